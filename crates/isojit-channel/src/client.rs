@@ -1,0 +1,194 @@
+//! The client's side of a channel. It sleeps on a descriptor and wakes the isolate by futex.
+
+use crate::endpoint::{Endpoint, Options, Side, has_frame};
+use crate::poller::{Bell, Poller};
+use crate::region::{Apart, Half, Region};
+use crate::ring::Source;
+use crate::sleep::Sleep;
+use rustix::thread::futex;
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+/// The reader is handling a message. Smaller values are the position at which it rests.
+const WORKING: u64 = u64::MAX;
+/// The reader is inside a call, asleep until the isolate does its part.
+const BLOCKED: u64 = u64::MAX - 1;
+
+/// The part of a channel that any of the client's threads may use.
+pub struct Control {
+    region: Region,
+    /// Rung by the isolate. The client only watches it, so the isolate cannot make it block.
+    bell: Bell,
+    closed: AtomicBool,
+    reader: Apart<AtomicU64>,
+}
+
+impl Control {
+    /// Makes a channel. The isolate needs the returned file and [`Control::bell`].
+    pub fn create(greeting: &[u8]) -> io::Result<(Arc<Self>, File)> {
+        let (region, file) = Region::create(greeting)?;
+        // Nobody reads the ring yet, so the first news must ring the bell.
+        region.client.sleep.announce(Sleep::Asleep);
+        let (closed, reader) = (AtomicBool::new(false), Apart(AtomicU64::new(0)));
+        Ok((Arc::new(Self { region, bell: Bell::new()?, closed, reader }), file))
+    }
+
+    /// The descriptor through which the isolate wakes the client.
+    pub fn bell(&self) -> BorrowedFd<'_> {
+        self.bell.as_fd()
+    }
+
+    /// Opens an offer of at most [`crate::SLOT_BYTES`]. Follow it with [`Control::wake`].
+    pub fn offer(&self, slot: usize, serial: u64, head: &[u8], body: &[u8]) {
+        self.region.board.offer(slot, serial, Source(head, body));
+    }
+
+    /// Takes an offer back, unless the isolate has claimed it.
+    pub fn withdraw(&self, slot: usize, serial: u64) -> bool {
+        self.region.board.withdraw(slot, serial)
+    }
+
+    /// Whether an offer is still unclaimed.
+    pub fn is_open(&self, slot: usize, serial: u64) -> bool {
+        self.region.board.is_open(slot, serial)
+    }
+
+    /// Asks the isolate to give up a claimed offer.
+    pub fn cancel(&self, serial: u64) {
+        // Relaxed: a request that carries no data. Only the latest claim can still be running.
+        self.region.cancelled.fetch_max(serial, Ordering::Relaxed);
+    }
+
+    /// Wakes the isolate if it sleeps.
+    pub fn wake(&self) {
+        if self.region.isolate.sleep.take(Sleep::Dozing) {
+            self.wake_futex();
+        }
+    }
+
+    fn wake_futex(&self) {
+        let _ = futex::wake(&self.region.isolate.sleep.0, futex::Flags::empty(), 1);
+    }
+
+    /// Asks the isolate to leave.
+    pub fn stop(&self) {
+        // Relaxed: the fence in `wake` orders it.
+        self.region.stop.store(1, Ordering::Relaxed);
+        self.wake();
+    }
+
+    /// Says that the isolate is gone. The caller must then wake the reader's [`Poller`].
+    pub fn close(&self) {
+        // Release pairs with the Acquire in `is_closed`: whatever told us of the death precedes it.
+        self.closed.store(true, Ordering::Release);
+    }
+
+    /// Whether [`Control::close`] was called.
+    #[inline]
+    pub fn is_closed(&self) -> bool {
+        // Acquire pairs with the Release in `close`.
+        self.closed.load(Ordering::Acquire)
+    }
+
+    /// Whether the reader rests while a message waits for it.
+    pub fn has_unread(&self) -> bool {
+        // Relaxed: a sample, which orders nothing.
+        let position = self.reader.0.load(Ordering::Relaxed);
+        position < BLOCKED && self.region.isolate.ring().ready_at(position)
+    }
+
+    /// Whether the isolate is held up by the client.
+    ///
+    /// The isolate's word for it is not enough, or a scribble could stop its clock for good: the
+    /// client must also know that it has something to do.
+    pub fn waits_for_client(&self) -> bool {
+        // Relaxed: a sample, which orders nothing.
+        let working = self.reader.0.load(Ordering::Relaxed) == WORKING;
+        self.region.isolate.sleep.is_set() && (working || self.has_unread())
+    }
+
+    /// The isolate's last note.
+    pub fn note(&self) -> String {
+        // Relaxed: read after the isolate's death, and harmless if torn.
+        let words = self.region.note.0.each_ref().map(|word| word.load(Ordering::Relaxed));
+        let bytes = bytemuck::bytes_of(&words).split(|&byte| byte == 0).next();
+        String::from_utf8_lossy(bytes.unwrap_or_default()).into_owned()
+    }
+
+    #[inline]
+    fn set_reader(&self, state: u64) {
+        // Relaxed: only sampled.
+        self.reader.0.store(state, Ordering::Relaxed);
+    }
+}
+
+/// The [`Side`] of a [`ClientEnd`].
+pub struct ClientSide {
+    control: Arc<Control>,
+    poller: Arc<Poller>,
+}
+
+impl Side for ClientSide {
+    #[inline]
+    fn halves(&self) -> (&Half, &Half) {
+        (&self.control.region.client, &self.control.region.isolate)
+    }
+
+    fn block(&self, _: Sleep) {
+        self.control.set_reader(BLOCKED);
+        self.poller.wait();
+        self.control.set_reader(WORKING);
+    }
+
+    fn wake_peer(&self) {
+        self.control.wake_futex();
+    }
+
+    fn is_closed(&self) -> bool {
+        self.control.is_closed()
+    }
+}
+
+impl Drop for ClientSide {
+    fn drop(&mut self) {
+        self.poller.unwatch(self.control.bell());
+    }
+}
+
+/// The client's end of a channel.
+pub type ClientEnd = Endpoint<ClientSide>;
+
+impl ClientEnd {
+    /// The one reader and writer of `control`'s rings, woken through `poller`. If the second part
+    /// is an error, the isolate cannot wake it.
+    pub fn attach(
+        control: Arc<Control>,
+        poller: Arc<Poller>,
+        options: Options,
+    ) -> (Self, io::Result<()>) {
+        let watched = poller.watch(control.bell());
+        (Self::new(ClientSide { control, poller }, options), watched)
+    }
+
+    /// Spins for a while, and says whether a frame or `other` news came.
+    #[inline]
+    pub fn spin_for(&mut self, other: impl Fn() -> bool) -> bool {
+        self.spin(|side, reader, _| has_frame(side, reader) || other())
+    }
+
+    /// Prepares to wait on the poller. It is false if a frame came first.
+    pub fn rest(&mut self, sleep: Sleep) -> bool {
+        self.side.control.set_reader(self.reader.position());
+        self.side.halves().0.sleep.announce(sleep);
+        !has_frame(&self.side, &self.reader)
+    }
+
+    /// Undoes [`ClientEnd::rest`].
+    pub fn resume(&mut self) {
+        self.side.halves().0.sleep.retract();
+        self.side.control.set_reader(WORKING);
+    }
+}

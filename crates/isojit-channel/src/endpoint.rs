@@ -1,0 +1,247 @@
+//! One side's end of the channel: whole messages, and waiting for them.
+
+use crate::os::current_cpu;
+use crate::region::Half;
+use crate::ring::{Reader, Source, Writer};
+use crate::sleep::Sleep;
+use crate::spin::Spinner;
+use std::fmt;
+use std::sync::atomic::Ordering;
+
+/// Why a message could not be sent or received.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ChannelError {
+    /// The peer is gone.
+    Closed,
+    /// The ring holds something that is not a frame.
+    Corrupt,
+    /// The message is longer than this limit.
+    TooLarge(usize),
+}
+
+impl fmt::Display for ChannelError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Closed => f.write_str("the other side is gone"),
+            Self::Corrupt => f.write_str("the shared memory is corrupt"),
+            Self::TooLarge(limit) => write!(f, "a message is over the limit of {limit} bytes"),
+        }
+    }
+}
+
+/// When the peer should see a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wake {
+    /// Whenever it next looks. This needs no fence and no system call.
+    Never,
+    /// Soon: a dozing peer's timer will do.
+    Soon,
+    /// At once.
+    Now,
+}
+
+/// What both ends are configured with.
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// The longest message, in bytes.
+    pub message_limit: usize,
+    /// How long to spin before sleeping.
+    pub spin_ns: u64,
+}
+
+/// What differs between the client's end and the isolate's.
+pub trait Side {
+    /// This side's half and the peer's.
+    #[doc(hidden)]
+    fn halves(&self) -> (&Half, &Half);
+    /// Blocks, having announced `sleep`. It may return early.
+    #[doc(hidden)]
+    fn block(&self, sleep: Sleep);
+    #[doc(hidden)]
+    fn wake_peer(&self);
+    #[doc(hidden)]
+    fn is_closed(&self) -> bool;
+}
+
+/// Sends and receives messages of any length up to the limit.
+pub struct Endpoint<S> {
+    pub(crate) side: S,
+    pub(crate) reader: Reader,
+    writer: Writer,
+    spinner: Spinner,
+    limit: usize,
+    /// The frames so far of a message that is not yet whole.
+    partial: Vec<u8>,
+    cpu: u32,
+    peer_is_waking: bool,
+}
+
+impl<S: Side> Endpoint<S> {
+    pub(crate) fn new(side: S, options: Options) -> Self {
+        Self {
+            side,
+            reader: Reader::default(),
+            writer: Writer::default(),
+            spinner: Spinner::new(options.spin_ns),
+            limit: options.message_limit,
+            partial: Vec::new(),
+            cpu: 0,
+            peer_is_waking: false,
+        }
+    }
+
+    /// Sends `head` and `body` as one message, waiting for room if need be.
+    #[inline(always)]
+    pub fn send(
+        &mut self,
+        tag: u8,
+        head: &[u8],
+        body: &[u8],
+        wake: Wake,
+    ) -> Result<(), ChannelError> {
+        let mut source = Source(head, body);
+        let ring = self.side.halves().0.ring();
+        let length = source.remaining();
+        if length <= crate::ring::LINE_BYTES && self.writer.has_room(ring, length) {
+            let before = self.writer.position();
+            self.writer.write(ring, tag, &mut source);
+            self.wake_if_filling(before);
+        } else {
+            self.send_frames(tag, source)?;
+        }
+        match wake {
+            Wake::Never => {}
+            Wake::Soon => self.wake(Sleep::Asleep),
+            Wake::Now => self.wake(Sleep::Dozing),
+        }
+        Ok(())
+    }
+
+    fn send_frames(&mut self, tag: u8, mut source: Source<'_>) -> Result<(), ChannelError> {
+        if source.remaining() > self.limit {
+            return Err(ChannelError::TooLarge(self.limit));
+        }
+        loop {
+            let remaining = source.remaining();
+            if !self.writer.has_room(self.side.halves().0.ring(), remaining) {
+                self.wake(Sleep::Dozing);
+                self.wait(Sleep::Stalled, |side, _, writer| {
+                    writer.has_room(side.halves().0.ring(), remaining)
+                })?;
+            }
+            let before = self.writer.position();
+            self.writer.write(self.side.halves().0.ring(), tag, &mut source);
+            self.wake_if_filling(before);
+            if source.remaining() == 0 {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Once a quarter lap, wakes a reader that is half a ring behind, so the writer need not stall.
+    #[inline]
+    fn wake_if_filling(&mut self, before: u64) {
+        let ring = self.side.halves().0.ring();
+        let quarter = ring.lines.len() as u64 / 4;
+        if before / quarter != self.writer.position() / quarter
+            && self.writer.backlog(ring) >= 2 * quarter
+        {
+            self.wake(Sleep::Dozing);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn wake(&mut self, least: Sleep) {
+        if self.side.halves().1.sleep.take(least) {
+            self.side.wake_peer();
+            self.peer_is_waking = true;
+        }
+    }
+
+    /// Replaces `out` with the next message and returns its tag, if all of it has come.
+    #[inline(always)]
+    pub fn try_receive(&mut self, out: &mut Vec<u8>) -> Result<Option<u8>, ChannelError> {
+        out.clear();
+        if !self.partial.is_empty() {
+            std::mem::swap(out, &mut self.partial);
+        }
+        loop {
+            let ring = self.side.halves().1.ring();
+            let Some(frame) = self.reader.read(ring, out).map_err(|_| ChannelError::Corrupt)?
+            else {
+                if !out.is_empty() {
+                    std::mem::swap(out, &mut self.partial);
+                }
+                return Ok(None);
+            };
+            if self.reader.release(ring) {
+                self.wake(Sleep::Stalled);
+            }
+            if out.len() > self.limit {
+                return Err(ChannelError::TooLarge(self.limit));
+            }
+            if !frame.more {
+                return Ok(Some(frame.tag));
+            }
+        }
+    }
+
+    /// Waits for the next message. What the peer sent before it went is still received.
+    #[inline(always)]
+    pub fn receive(&mut self, out: &mut Vec<u8>) -> Result<u8, ChannelError> {
+        loop {
+            self.wait(Sleep::Asleep, |side, reader, _| has_frame(side, reader))?;
+            if let Some(tag) = self.try_receive(out)? {
+                return Ok(tag);
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn wait(
+        &mut self,
+        sleep: Sleep,
+        mut ready: impl FnMut(&S, &Reader, &mut Writer) -> bool,
+    ) -> Result<(), ChannelError> {
+        if self.spin(&mut ready) {
+            return Ok(());
+        }
+        let flag = &self.side.halves().0.sleep;
+        let result = loop {
+            flag.announce(sleep);
+            // Read first: if the peer is gone, `ready` then sees all that it ever did.
+            let closed = self.side.is_closed();
+            if ready(&self.side, &self.reader, &mut self.writer) {
+                break Ok(());
+            }
+            if closed {
+                break Err(ChannelError::Closed);
+            }
+            self.side.block(sleep);
+        };
+        flag.retract();
+        result
+    }
+
+    #[inline(always)]
+    pub(crate) fn spin(&mut self, mut ready: impl FnMut(&S, &Reader, &mut Writer) -> bool) -> bool {
+        let (mine, theirs) = self.side.halves();
+        let cpu = current_cpu().wrapping_add(1);
+        if cpu != self.cpu {
+            self.cpu = cpu;
+            // Relaxed: only a hint for the line below.
+            mine.cpu.store(cpu, Ordering::Relaxed);
+        }
+        let peer_is_waking = std::mem::take(&mut self.peer_is_waking);
+        // Spinning on the peer's CPU only keeps the peer from answering. Relaxed: a hint.
+        theirs.cpu.load(Ordering::Relaxed) != cpu
+            && self
+                .spinner
+                .spin(peer_is_waking, || ready(&self.side, &self.reader, &mut self.writer))
+    }
+}
+
+#[inline]
+pub(crate) fn has_frame(side: &impl Side, reader: &Reader) -> bool {
+    side.halves().1.ring().ready_at(reader.position())
+}

@@ -1,0 +1,93 @@
+//! The isolate's side of a channel. It sleeps on a futex and wakes the client by descriptor.
+
+use crate::endpoint::{ChannelError, Endpoint, Options, Side};
+use crate::poller::Bell;
+use crate::region::{Half, NOTE_WORDS, Region};
+use crate::sleep::Sleep;
+use rustix::thread::futex;
+use std::fs::File;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::atomic::Ordering;
+
+/// The [`Side`] of an [`IsolateEnd`].
+pub struct IsolateSide {
+    region: Region,
+    bell: Bell,
+}
+
+impl Side for IsolateSide {
+    #[inline]
+    fn halves(&self) -> (&Half, &Half) {
+        (&self.region.isolate, &self.region.client)
+    }
+
+    fn block(&self, sleep: Sleep) {
+        // A waker clears the flag first, so the kernel's own check closes the last gap.
+        let _ =
+            futex::wait(&self.region.isolate.sleep.0, futex::Flags::empty(), sleep as u32, None);
+    }
+
+    fn wake_peer(&self) {
+        self.bell.ring();
+    }
+
+    #[inline]
+    fn is_closed(&self) -> bool {
+        // Relaxed: a request that carries no data; the sleep fences keep it from being missed.
+        self.region.stop.load(Ordering::Relaxed) != 0
+    }
+}
+
+/// The isolate's end of a channel.
+pub type IsolateEnd = Endpoint<IsolateSide>;
+
+impl IsolateEnd {
+    /// Maps the client's memory. `configure` reads the client's greeting.
+    pub fn open<T>(
+        memory: OwnedFd,
+        bell: OwnedFd,
+        configure: impl FnOnce(&[u8]) -> io::Result<(Options, T)>,
+    ) -> io::Result<(Self, T)> {
+        let (region, greeting) = Region::open(&File::from(memory))?;
+        let (options, rest) = configure(&greeting)?;
+        Ok((Self::new(IsolateSide { region, bell: Bell(bell) }, options), rest))
+    }
+
+    /// Waits for an offer, claims it, copies it to `out` and returns its serial.
+    pub fn claim(&mut self, out: &mut Vec<u8>) -> Result<u64, ChannelError> {
+        loop {
+            if self.side.is_closed() {
+                return Err(ChannelError::Closed);
+            }
+            if let Some(serial) = self.side.region.board.claim(out) {
+                return Ok(serial);
+            }
+            self.wait(Sleep::Asleep, |side, _, _| side.region.board.open_count() > 0)?;
+        }
+    }
+
+    /// The number of offers that wait.
+    pub fn open_offers(&self) -> usize {
+        self.side.region.board.open_count()
+    }
+
+    /// Whether the client has cancelled this offer, or everything.
+    #[inline]
+    pub fn is_cancelled(&self, serial: u64) -> bool {
+        // Relaxed: a request that carries no data.
+        self.side.region.cancelled.load(Ordering::Relaxed) == serial || self.side.is_closed()
+    }
+
+    /// Leaves the start of `text` where the client finds it even after a crash.
+    #[inline]
+    pub fn set_note(&self, text: &str) {
+        let text = &text.as_bytes()[..text.floor_char_boundary(NOTE_WORDS * 8 - 1)];
+        let mut words = [0u64; NOTE_WORDS];
+        bytemuck::bytes_of_mut(&mut words)[..text.len()].copy_from_slice(text);
+        for (cell, word) in self.side.region.note.0.iter().zip(words).take(text.len() / 8 + 1) {
+            // Relaxed: the client reads it after our death.
+            cell.store(word, Ordering::Relaxed);
+        }
+    }
+}

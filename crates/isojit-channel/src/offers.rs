@@ -1,0 +1,82 @@
+//! Slots in which the client offers work, apart from the rings.
+//!
+//! An offer has a serial number, which rises. A slot's state is the serial while the offer is
+//! open, and zero once it is claimed or withdrawn. Both are a compare-and-swap, so exactly one
+//! side gets the offer. The client fills a slot again only after the isolate has said, through the
+//! ring, that it has copied the bytes.
+
+use crate::ring::{LINE_BYTES, Line, Source, append_bytes, store_bytes};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// The offers that an isolate can have at once.
+pub const SLOTS: usize = 16;
+const SLOT_LINES: usize = 2048;
+/// The bytes that an offer can carry.
+pub const SLOT_BYTES: usize = SLOT_LINES * LINE_BYTES;
+
+#[repr(C)]
+pub(crate) struct Board {
+    states: [AtomicU64; SLOTS],
+    slots: [[Line; SLOT_LINES]; SLOTS],
+}
+
+impl Board {
+    pub fn offer(&self, slot: usize, serial: u64, mut source: Source<'_>) {
+        let (lines, length) = (&self.slots[slot], source.remaining());
+        // Relaxed: the state publishes it.
+        lines[0].words[0].store(length as u64, Ordering::Relaxed);
+        for line in &lines[..length.div_ceil(LINE_BYTES)] {
+            store_bytes(line, source.take_line());
+        }
+        // Release pairs with the Acquire in `oldest` and `claim`.
+        self.states[slot].store(serial, Ordering::Release);
+    }
+
+    pub fn withdraw(&self, slot: usize, serial: u64) -> bool {
+        // Relaxed: the isolate reads a slot only if it wins this race, and then we lose it.
+        self.states[slot].compare_exchange(serial, 0, Ordering::Relaxed, Ordering::Relaxed).is_ok()
+    }
+
+    pub fn is_open(&self, slot: usize, serial: u64) -> bool {
+        // Relaxed: a sample, which orders nothing.
+        self.states[slot].load(Ordering::Relaxed) == serial
+    }
+
+    pub fn open_count(&self) -> usize {
+        // Relaxed: a sample, which orders nothing.
+        self.states.iter().filter(|state| state.load(Ordering::Relaxed) != 0).count()
+    }
+
+    /// Claims the oldest open offer, copies it to `out` and returns its serial.
+    pub fn claim(&self, out: &mut Vec<u8>) -> Option<u64> {
+        loop {
+            // One scan can pass a slot just before it is filled and then find a younger offer.
+            // Having acquired that one, a second scan sees all that came before it.
+            let (serial, slot) = self.oldest()?;
+            if self.oldest() != Some((serial, slot)) {
+                continue;
+            }
+            let state = &self.states[slot];
+            // Acquire pairs with the Release in `offer`.
+            if state.compare_exchange(serial, 0, Ordering::Acquire, Ordering::Relaxed).is_err() {
+                continue;
+            }
+            let lines = &self.slots[slot];
+            // Relaxed: acquired with the state.
+            let length = (lines[0].words[0].load(Ordering::Relaxed) as usize).min(SLOT_BYTES);
+            out.clear();
+            out.reserve(length + LINE_BYTES);
+            for line in &lines[..length.div_ceil(LINE_BYTES)] {
+                append_bytes(line, out);
+            }
+            out.truncate(length);
+            return Some(serial);
+        }
+    }
+
+    fn oldest(&self) -> Option<(u64, usize)> {
+        // Acquire pairs with the Release in `offer`.
+        let serials = self.states.iter().map(|state| state.load(Ordering::Acquire));
+        serials.zip(0..).filter(|&(serial, _)| serial != 0).min()
+    }
+}

@@ -1,0 +1,246 @@
+//! One attempt at a task: its messages become events, and then an outcome.
+
+use super::calls::{Caller, answer_query, reply};
+use super::compilation::Run;
+use super::connection::Heard;
+use super::lane::Waiting;
+use super::link::Link;
+use super::remote::{Details, Lazy};
+use super::shared::Shared;
+use super::status::Outcome;
+use super::work::Work;
+use super::{Code, Compilation, Event, RemoteGraph, RemoteResult, RemoteTrace};
+use crate::handle::HandleKind;
+use crate::protocol::{
+    Failed, GraphRecord, Stamp, Success, TierFinished, Violation, down, split, up,
+};
+use crate::{CompilerHandle, Error, Failure, FailureKind, ResultData, Stage};
+use isojit_channel::ClientEnd;
+use isojit_channel::os::now;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+pub(super) struct Attempt {
+    work: Arc<Work>,
+    run: Run,
+    lane: usize,
+    link: Arc<Link>,
+    serial: u64,
+    outcome: Option<Outcome>,
+}
+
+impl Attempt {
+    pub fn begin(
+        shared: &Shared,
+        lane: usize,
+        link: &Arc<Link>,
+        (serial, waiting): (u64, Waiting),
+        time: u64,
+    ) -> Self {
+        let run = Run { attempt: waiting.attempt(), began: time, place: Some((lane, link.pid)) };
+        let attempt =
+            Self { work: waiting.work, run, lane, link: link.clone(), serial, outcome: None };
+        attempt.work.announce(&shared.config);
+        let waited = Duration::from_nanos(time.saturating_sub(attempt.work.queued_at));
+        attempt.compilation(shared, time).deliver(&Event::Started { waited }, None);
+        attempt
+    }
+
+    #[inline]
+    fn compilation<'a>(&'a self, shared: &'a Shared, time: u64) -> Compilation<'a> {
+        Compilation { config: &shared.config, work: &self.work, run: &self.run, time }
+    }
+
+    #[inline]
+    pub fn is_over(&self) -> bool {
+        self.outcome.is_some()
+    }
+
+    #[inline]
+    pub fn handle(
+        &mut self,
+        shared: &Shared,
+        end: &mut ClientEnd,
+        tag: u8,
+        message: &[u8],
+    ) -> Result<Heard, Violation> {
+        let compilation = self.compilation(shared, 0);
+        match tag {
+            up::TIER_FINISHED => {
+                let (record, _) = split::<TierFinished>(message)?;
+                let stage = Stage::from_number(record.stage)
+                    .ok_or_else(|| Violation::new("an unknown stage"))?;
+                let (compilation, waits) = (compilation.at(record.stamp)?, record.waits != 0);
+                let mut caller = Caller::new(compilation, end, waits);
+                self.lending(shared, &mut caller, [record.graph.handle], |lazy| {
+                    compilation.deliver(
+                        &Event::TierFinished { stage, graph: graph(record.graph, lazy) },
+                        Some(lazy),
+                    );
+                });
+                caller.resume().map(|()| if waits { Heard::Call } else { Heard::Post })
+            }
+            up::PHASE => {
+                let (stamp, name) = split::<Stamp>(message)?;
+                compilation
+                    .at(stamp)?
+                    .deliver(&Event::Phase { name: &String::from_utf8_lossy(name) }, None);
+                Ok(Heard::Post)
+            }
+            up::QUERY => answer_query(compilation, end, message).map(|()| Heard::Call),
+            up::FETCH => {
+                reply(end, down::REQUEST, self.work.name.as_bytes(), &self.work.request);
+                Ok(Heard::Post)
+            }
+            up::SUCCESS => self.on_success(shared, end, message),
+            up::FAILURE => self.on_failure(shared, end, message),
+            _ => Err(Violation::unexpected(tag)),
+        }
+    }
+
+    /// Runs `deliver` while the event's compiler handles are live.
+    #[inline]
+    fn lending<T, const N: usize>(
+        &self,
+        shared: &Shared,
+        caller: &mut Caller<'_>,
+        handles: [u64; N],
+        deliver: impl FnOnce(&dyn Lazy) -> T,
+    ) -> T {
+        let live = &shared.doorways[self.lane].handles;
+        // Relaxed: a statistic.
+        live.store(handles.iter().filter(|&&handle| handle != 0).count(), Ordering::Relaxed);
+        let result = deliver(&Details::new(|handle, value| caller.fetch(handle, value)));
+        live.store(0, Ordering::Relaxed);
+        result
+    }
+
+    fn on_success(
+        &mut self,
+        shared: &Shared,
+        end: &mut ClientEnd,
+        message: &[u8],
+    ) -> Result<Heard, Violation> {
+        let (record, code) = split::<Success>(message)?;
+        let (compilation, waits) =
+            (self.compilation(shared, 0).at(record.stamp)?, record.waits != 0);
+        let code = Code::copy(code);
+        let mut caller = Caller::new(compilation, end, waits);
+        let installed = match self.work.status().settle() {
+            true => compilation
+                .install(&code)
+                .map_err(|refusal| Failure::bailout(refusal.reason, refusal.permanent)),
+            false => Err(Failure::cancelled()),
+        };
+        let outcome = match installed {
+            Ok(()) => self.lending(
+                shared,
+                &mut caller,
+                [record.graph.handle, record.result.handle],
+                |lazy| {
+                    let (handle, data) = (record.result.handle, &ResultData(record.result.figures));
+                    let result = (handle != 0).then_some(RemoteResult { lazy, handle, data });
+                    compilation.deliver(
+                        &Event::Success { graph: graph(record.graph, lazy), result },
+                        Some(lazy),
+                    );
+                    Ok(code)
+                },
+            ),
+            Err(failure) => self.fail(compilation, failure, None),
+        };
+        let resumed = caller.resume();
+        self.outcome = Some(outcome);
+        resumed.map(|()| Heard::Outcome)
+    }
+
+    fn on_failure(
+        &mut self,
+        shared: &Shared,
+        end: &mut ClientEnd,
+        message: &[u8],
+    ) -> Result<Heard, Violation> {
+        let (record, reason) = split::<Failed>(message)?;
+        let reason = String::from_utf8_lossy(reason);
+        let failure = match FailureKind::from_number(record.kind) {
+            Some(FailureKind::Bailout) => Failure::bailout(reason, record.permanent != 0),
+            Some(kind @ (FailureKind::Cancelled | FailureKind::Error)) => {
+                Failure::new(kind, reason)
+            }
+            _ => return Err(Violation::new("a kind of failure that only the client can report")),
+        };
+        let (compilation, waits) =
+            (self.compilation(shared, 0).at(record.stamp)?, failure.kind == FailureKind::Error);
+        let handle = if waits { record.trace } else { 0 };
+        let mut caller = Caller::new(compilation, end, waits);
+        let outcome = self.lending(shared, &mut caller, [handle], |lazy| {
+            self.fail_unless_cancelled(
+                compilation,
+                failure,
+                (handle != 0).then_some(RemoteTrace { lazy, handle }),
+            )
+        });
+        let resumed = caller.resume();
+        self.outcome = Some(outcome);
+        resumed.map(|()| Heard::Outcome)
+    }
+
+    /// The isolate has died under the attempt. Its last output is the trace.
+    pub fn die(&mut self, shared: &Shared) {
+        let output = Details::new(|_, _| Ok(Vec::from_iter(self.link.output_tail())));
+        let handle = CompilerHandle::derive(HandleKind::Trace, self.serial, 0).to_bits();
+        let trace = self.link.output.is_some().then_some(RemoteTrace { lazy: &output, handle });
+        let outcome = self.fail_unless_cancelled(
+            self.compilation(shared, now()),
+            self.link.cause_of_death(),
+            trace,
+        );
+        drop(output);
+        self.outcome = Some(outcome);
+    }
+
+    /// A cancel that was accepted decides the outcome, whatever the compiler went on to do.
+    fn fail_unless_cancelled(
+        &self,
+        compilation: Compilation<'_>,
+        failure: Failure,
+        trace: Option<RemoteTrace<'_>>,
+    ) -> Outcome {
+        match self.work.status().settle() {
+            true => self.fail(compilation, failure, trace),
+            false if failure.kind == FailureKind::Cancelled => {
+                self.fail(compilation, failure, None)
+            }
+            false => self.fail(compilation, Failure::cancelled(), None),
+        }
+    }
+
+    fn fail(
+        &self,
+        compilation: Compilation<'_>,
+        failure: Failure,
+        trace: Option<RemoteTrace<'_>>,
+    ) -> Outcome {
+        compilation.deliver(&Event::Failure { failure: &failure, will_retry: false, trace }, None);
+        Err(Error::failed(failure))
+    }
+
+    pub fn conclude(self, shared: &Shared) {
+        shared.change(|state| {
+            state.scheduler.end(self.lane);
+            state.scheduler.refill(&shared.config);
+            state.unresolved -= 1;
+        });
+        self.work.conclude(self.outcome.expect("the attempt is over"), &shared.config);
+    }
+}
+
+#[inline]
+fn graph(record: GraphRecord, lazy: &dyn Lazy) -> Option<RemoteGraph<'_>> {
+    (record.handle != 0).then_some(RemoteGraph {
+        lazy,
+        handle: record.handle,
+        node_count: record.node_count,
+    })
+}

@@ -1,0 +1,99 @@
+//! What every callback is told about its task.
+
+use super::Compilable;
+use super::config::Config;
+use super::work::Work;
+use crate::{ClientHandle, Error, lock};
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+/// When and where an attempt runs.
+#[derive(Clone, Copy)]
+pub(super) struct Run {
+    pub attempt: u32,
+    pub began: u64,
+    /// The isolate's index and process id.
+    pub place: Option<(usize, u32)>,
+}
+
+/// A task, at the moment of one event, query or install.
+#[derive(Clone, Copy)]
+pub struct Compilation<'a> {
+    pub(super) config: &'a Config,
+    pub(super) work: &'a Work,
+    pub(super) run: &'a Run,
+    /// On the monotonic clock.
+    pub(super) time: u64,
+}
+
+impl<'a> Compilation<'a> {
+    /// A number that no other task of this process has.
+    pub fn id(&self) -> u64 {
+        self.work.status().id
+    }
+
+    /// The task's name.
+    pub fn name(&self) -> &'a str {
+        &self.work.name
+    }
+
+    /// The task's tier.
+    pub fn tier(&self) -> u32 {
+        self.work.tier
+    }
+
+    /// 1, or 2 from the retry event on.
+    pub fn attempt(&self) -> u32 {
+        self.run.attempt
+    }
+
+    /// When the event happened, which may be well before it is delivered.
+    pub fn time(&self) -> SystemTime {
+        let (wall, monotonic) = self.config.epoch;
+        wall + Duration::from_nanos(self.time.saturating_sub(monotonic))
+    }
+
+    /// The time from the attempt's start to the event. Before that, from the task's submission.
+    pub fn elapsed(&self) -> Duration {
+        Duration::from_nanos(self.time.saturating_sub(self.run.began))
+    }
+
+    /// The index of the isolate that runs the attempt. A replacement keeps the index.
+    pub fn isolate(&self) -> Option<usize> {
+        self.run.place.map(|(index, _)| index)
+    }
+
+    /// The process id of the isolate that runs the attempt.
+    pub fn pid(&self) -> Option<u32> {
+        self.run.place.map(|(_, pid)| pid)
+    }
+
+    /// The client's id in logs and dumps: 8 random base-58 characters.
+    pub fn ecid(&self) -> &'a str {
+        &self.config.ecid
+    }
+
+    /// The task's compilable, if it is a `T` or an `Arc<T>`.
+    pub fn compilable<T: Compilable>(&self) -> Option<&'a T> {
+        let any: &dyn Any = self.work.compilable.as_deref()?;
+        any.downcast_ref().or_else(|| any.downcast_ref::<Arc<T>>().map(Arc::as_ref))
+    }
+
+    /// Lends an object until the task's last event, usually to put its handle in an answer.
+    pub fn lend(&self, object: impl Any + Send + Sync) -> ClientHandle {
+        self.work.lend(Arc::new(object))
+    }
+
+    /// The `T` that was lent to this task under `handle`.
+    pub fn resolve<T: Any + Send + Sync>(&self, handle: ClientHandle) -> Result<Arc<T>, Error> {
+        lock(&self.work.loans).resolve(handle)
+    }
+}
+
+impl fmt::Debug for Compilation<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Compilation({}, {:?}, attempt {})", self.id(), self.name(), self.attempt())
+    }
+}

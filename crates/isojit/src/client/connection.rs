@@ -1,0 +1,146 @@
+//! A dispatcher's conversation with one isolate. Nothing that the isolate says is trusted.
+
+use super::LogLevel;
+use super::attempt::Attempt;
+use super::link::Link;
+use super::shared::Shared;
+use crate::protocol::{Stamp, Violation, split, trim, up};
+use crate::{Failure, FailureKind};
+use isojit_channel::ClientEnd;
+use isojit_channel::os::now;
+use std::sync::Arc;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Heard {
+    Nothing,
+    /// Something after which the compiler went straight on.
+    Post,
+    /// Something for which the compiler waited.
+    Call,
+    /// The end of an attempt, for which it did not wait.
+    Outcome,
+}
+
+pub(super) struct Connection {
+    pub end: ClientEnd,
+    pub link: Arc<Link>,
+    lane: usize,
+    attempt: Option<Attempt>,
+    /// It has talked nonsense, so the rest is not read.
+    broken: bool,
+}
+
+impl Connection {
+    pub fn new(shared: &Shared, lane: usize, link: Arc<Link>) -> Self {
+        let options = shared.config.settings().channel_options();
+        let (end, watched) =
+            ClientEnd::attach(link.control.clone(), shared.doorways[lane].poller.clone(), options);
+        let mut connection = Self { end, link, lane, attempt: None, broken: false };
+        if let Err(error) = watched {
+            connection.condemn(shared, Violation(format!("cannot watch the isolate: {error}")));
+        }
+        connection
+    }
+
+    pub fn is_broken(&self) -> bool {
+        self.broken
+    }
+
+    /// Handles the next message, if there is one.
+    #[inline]
+    pub fn hear(&mut self, shared: &Shared, message: &mut Vec<u8>) -> Heard {
+        if self.broken {
+            return Heard::Nothing;
+        }
+        let heard = match self.end.try_receive(message) {
+            Ok(None) => return Heard::Nothing,
+            Ok(Some(tag)) => self.handle(shared, tag, message),
+            Err(error) => Err(error.into()),
+        };
+        trim(message);
+        heard.unwrap_or_else(|violation| {
+            self.condemn(shared, violation);
+            Heard::Post
+        })
+    }
+
+    #[inline]
+    fn handle(&mut self, shared: &Shared, tag: u8, message: &[u8]) -> Result<Heard, Violation> {
+        let Some(attempt) = &mut self.attempt else {
+            return self.handle_between_attempts(shared, tag, message);
+        };
+        let heard = attempt.handle(shared, &mut self.end, tag, message);
+        if attempt.is_over() {
+            self.attempt.take().expect("just used").conclude(shared);
+        }
+        heard
+    }
+
+    fn handle_between_attempts(
+        &mut self,
+        shared: &Shared,
+        tag: u8,
+        message: &[u8],
+    ) -> Result<Heard, Violation> {
+        match tag {
+            up::STARTED => {
+                let (stamp, _) = split::<Stamp>(message)?;
+                let begun = shared.lock().scheduler.begin(self.lane, stamp.context);
+                let claim = begun.ok_or_else(|| {
+                    Violation::new("the isolate began a task that it was not offered")
+                })?;
+                self.attempt =
+                    Some(Attempt::begin(shared, self.lane, &self.link, claim, stamp.time));
+            }
+            up::LEAVING => shared.change(|state| {
+                self.link.retire();
+                state.scheduler.withdraw_all(self.lane);
+                state.scheduler.refill(&shared.config);
+                shared.supervisor.ring();
+            }),
+            _ => return Err(Violation::unexpected(tag)),
+        }
+        Ok(Heard::Post)
+    }
+
+    #[cold]
+    fn condemn(&mut self, shared: &Shared, violation: Violation) {
+        self.broken = true;
+        self.link.condemn(Failure::new(FailureKind::Protocol, violation.0));
+        shared.supervisor.ring();
+    }
+
+    /// The isolate is dead and all that it said is heard: fails its task and frees the lane.
+    pub fn bury(self, shared: &Shared) {
+        let Self { link, lane, attempt, end, .. } = self;
+        drop(end);
+        let victim = shared.change(|state| {
+            let had_begun = state.scheduler.lanes[lane].begun > 0;
+            let victim = state.scheduler.vacate(lane);
+            let demand = state.demand;
+            state.count_death(&link, had_begun || victim.is_some());
+            if state.demand && !demand {
+                shared.supervisor.ring();
+            }
+            victim
+        });
+        match attempt
+            .or_else(|| victim.map(|claim| Attempt::begin(shared, lane, &link, claim, now())))
+        {
+            Some(mut attempt) => {
+                attempt.die(shared);
+                attempt.conclude(shared);
+            }
+            None => {
+                shared.change(|state| state.scheduler.refill(&shared.config));
+                if !link.is_retired() {
+                    let cause = link.cause_of_death();
+                    shared.config.log(
+                        LogLevel::Warning,
+                        &format!("isolate {lane} was lost between tasks: {cause}"),
+                    );
+                }
+            }
+        }
+    }
+}

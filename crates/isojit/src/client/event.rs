@@ -1,0 +1,201 @@
+//! What listeners hear.
+
+use super::{Compilation, RemoteGraph, RemoteResult, RemoteTrace};
+use crate::terms::named_enum;
+use crate::{Failure, Stage};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// Hears about compilations. A closure that takes a compilation and an event is one.
+///
+/// For each task, a listener that wants everything hears:
+///
+/// ```text
+/// task    = queued (dequeued | started attempt (retry attempt)?)
+/// attempt = (phase | tier_finished)* (success | failure)
+/// ```
+///
+/// Calls for one task never overlap; those for different tasks may. A listener that panics is
+/// logged, and the others and the compilation go on.
+pub trait Listener: Send + Sync {
+    /// Called for each event that the listener's interest covers.
+    fn on_event(&self, compilation: &Compilation<'_>, event: &Event<'_>);
+
+    /// What to hear of a task. It is read once, when the task is submitted.
+    fn interest(&self) -> Interest {
+        Interest::default()
+    }
+}
+
+impl<F: Fn(&Compilation<'_>, &Event<'_>) + Send + Sync> Listener for F {
+    fn on_event(&self, compilation: &Compilation<'_>, event: &Event<'_>) {
+        self(compilation, event);
+    }
+}
+
+impl<L: Listener + ?Sized> Listener for Arc<L> {
+    fn on_event(&self, compilation: &Compilation<'_>, event: &Event<'_>) {
+        (**self).on_event(compilation, event);
+    }
+
+    fn interest(&self) -> Interest {
+        (**self).interest()
+    }
+}
+
+/// One step of a compilation. What it borrows stays in the isolate until it is asked for.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// The task has entered the queue.
+    #[non_exhaustive]
+    Queued {
+        /// The tasks that waited then, this one included.
+        queue_length: usize,
+    },
+    /// An isolate has taken the task.
+    #[non_exhaustive]
+    Started {
+        /// Its time in the queue.
+        waited: Duration,
+    },
+    /// The task has left the queue without starting.
+    #[non_exhaustive]
+    Dequeued {
+        /// Why.
+        reason: DequeueReason,
+    },
+    /// A pass begins. Listeners must opt in.
+    #[non_exhaustive]
+    Phase {
+        /// Its name.
+        name: &'a str,
+    },
+    /// A stage of the compiler has finished.
+    #[non_exhaustive]
+    TierFinished {
+        /// Which.
+        stage: Stage,
+        /// The IR after it, if the compiler shows any.
+        graph: Option<RemoteGraph<'a>>,
+    },
+    /// The code is installed.
+    #[non_exhaustive]
+    Success {
+        /// The final IR, if the compiler shows any.
+        graph: Option<RemoteGraph<'a>>,
+        /// The result's figures, if the compiler gives any.
+        result: Option<RemoteResult<'a>>,
+    },
+    /// The attempt has ended without code.
+    #[non_exhaustive]
+    Failure {
+        /// Its kind and reason.
+        failure: &'a Failure,
+        /// Whether a retry follows.
+        will_retry: bool,
+        /// An error's stack trace, or a dead isolate's last output.
+        trace: Option<RemoteTrace<'a>>,
+    },
+    /// The second attempt begins.
+    #[non_exhaustive]
+    Retry {},
+}
+
+impl Event<'_> {
+    /// Which event this is.
+    #[inline]
+    pub fn kind(&self) -> EventKind {
+        match self {
+            Self::Queued { .. } => EventKind::Queued,
+            Self::Started { .. } => EventKind::Started,
+            Self::Dequeued { .. } => EventKind::Dequeued,
+            Self::Phase { .. } => EventKind::Phase,
+            Self::TierFinished { .. } => EventKind::TierFinished,
+            Self::Success { .. } => EventKind::Success,
+            Self::Failure { .. } => EventKind::Failure,
+            Self::Retry { .. } => EventKind::Retry,
+        }
+    }
+}
+
+named_enum! {
+    /// An [`Event`] without its data.
+    EventKind {
+        /// [`Event::Queued`].
+        Queued = 0, "queued";
+        /// [`Event::Started`].
+        Started = 1, "started";
+        /// [`Event::Dequeued`].
+        Dequeued = 2, "dequeued";
+        /// [`Event::Phase`].
+        Phase = 3, "phase";
+        /// [`Event::TierFinished`].
+        TierFinished = 4, "tier_finished";
+        /// [`Event::Success`].
+        Success = 5, "success";
+        /// [`Event::Failure`].
+        Failure = 6, "failure";
+        /// [`Event::Retry`].
+        Retry = 7, "retry";
+    }
+}
+
+named_enum! {
+    /// Why a task left the queue without starting.
+    DequeueReason {
+        /// Its ticket cancelled it.
+        Cancelled = 1, "cancelled";
+        /// The client shut down.
+        Shutdown = 2, "shutdown";
+        /// No isolate could be started.
+        Unavailable = 3, "unavailable";
+    }
+}
+
+/// What a listener wants to hear. The less it is, the less crosses the boundary: an event that
+/// nobody wants is not sent, and the compiler does not wait in one whose details nobody wants.
+///
+/// The default is every event but [`EventKind::Phase`], with details. Events added in later
+/// versions will not be in it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Interest {
+    events: u32,
+    pub(super) details: bool,
+}
+
+impl Default for Interest {
+    fn default() -> Self {
+        use EventKind::*;
+        Self::only(&[Queued, Started, Dequeued, TierFinished, Success, Failure, Retry])
+    }
+}
+
+impl Interest {
+    /// Just these events, with details.
+    pub fn only(events: &[EventKind]) -> Self {
+        events
+            .iter()
+            .fold(Self { events: 0, details: true }, |interest, &event| interest.with(event))
+    }
+
+    /// Adds an event.
+    #[must_use]
+    pub fn with(mut self, event: EventKind) -> Self {
+        self.events |= 1 << event as u32;
+        self
+    }
+
+    /// Gives up node types and infopoints. A failure's trace can still be asked for.
+    #[must_use]
+    pub fn counts_only(mut self) -> Self {
+        self.details = false;
+        self
+    }
+
+    /// Whether it covers an event.
+    #[inline]
+    pub fn covers(self, event: EventKind) -> bool {
+        self.events >> event as u32 & 1 != 0
+    }
+}

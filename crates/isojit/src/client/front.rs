@@ -1,0 +1,251 @@
+//! The client as the host holds it.
+
+use super::callbacks::refuse_in_callback;
+use super::config::Config;
+use super::dispatcher::Dispatcher;
+use super::lane::Waiting;
+use super::launch::{Launch, Launcher};
+use super::notes::Note;
+use super::shared::{Phase, Shared, State};
+use super::supervisor::Supervisor;
+use super::work::Work;
+use super::{ClientBuilder, EventKind, Rejected, Task, Ticket, instant_after};
+use crate::{Error, ErrorKind, Isolate, lock};
+use isojit_channel::signals::spawn_thread;
+use std::fmt;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+/// A runtime's connection to its isolates. Share it between threads as you like.
+///
+/// Dropping it is [`Shutdown::Cancel`].
+pub struct Client {
+    shared: Arc<Shared>,
+    threads: Mutex<Vec<JoinHandle<()>>>,
+}
+
+/// What becomes of unfinished tasks at [`Client::shutdown`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Shutdown {
+    /// They get this long to finish, and the rest are cancelled.
+    Drain(Duration),
+    /// They are cancelled.
+    Cancel,
+}
+
+/// A client's state at one moment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ClientStats {
+    /// Tasks whose start has not been heard.
+    pub queued: usize,
+    /// Tasks between their start and their last event.
+    pub running: usize,
+    /// Isolates that are up, the spare included.
+    pub isolates: usize,
+    /// Isolates that have ever come up.
+    pub isolates_started: u64,
+    /// Handles that either side has lent and not released.
+    pub live_handles: usize,
+    /// Bytes of output that the [output callback](ClientBuilder::output) was too slow for.
+    pub output_dropped: u64,
+}
+
+impl Client {
+    /// Begins to configure a client whose compilers run in `isolate`.
+    pub fn builder(isolate: Isolate) -> ClientBuilder {
+        ClientBuilder::new(isolate)
+    }
+
+    pub(super) fn start(launch: Launch, mut config: Config) -> Result<Self, Error> {
+        let launcher = Launcher::new(launch, &mut config)?;
+        let shared =
+            Arc::new(Shared::new(config).map_err(|error| Error::io("set up the client", error))?);
+        let spawn = |name: String, body: Box<dyn FnOnce(&Shared) + Send>| {
+            let shared = shared.clone();
+            spawn_thread(name, move || body(&shared))
+                .map_err(|error| Error::io("start a thread", error))
+        };
+        let supervisor = spawn(
+            "isojit-watch".into(),
+            Box::new(|shared| Supervisor::new(shared, launcher).run()),
+        )?;
+        let client = Self { shared: shared.clone(), threads: Mutex::new(vec![supervisor]) };
+        let config = &shared.config;
+        for lane in (0..config.isolates).filter(|_| !config.manual) {
+            let thread = spawn(
+                format!("isojit-{lane}"),
+                Box::new(move |shared| Dispatcher::new(lane).run(shared)),
+            )?;
+            lock(&client.threads).push(thread);
+        }
+        let wanted = if config.lazy { 0 } else { config.isolates + usize::from(config.spare) };
+        let mut state = shared.lock();
+        while state.isolates_started < wanted as u64 && state.demand {
+            if let Some(outage) = &state.outage {
+                let error = Error::new(ErrorKind::Unavailable, &outage.message);
+                drop(state);
+                return Err(error);
+            }
+            state = shared.await_change(state, None);
+        }
+        drop(state);
+        Ok(client)
+    }
+
+    /// Queues a task. It never blocks and runs no callback, so callbacks may use it.
+    ///
+    /// A task that is not taken comes back in the error: when the queue is full, the request is
+    /// over the message limit, no isolate can be started, or the client has shut down.
+    pub fn submit(&self, task: Task) -> Result<Ticket, Rejected> {
+        let (shared, config) = (&self.shared, &self.shared.config);
+        let checked = shared.check_process().and_then(|()| {
+            let (size, limit) = (task.name.len() + task.request.len(), config.message_limit);
+            if size > limit {
+                let message = format!(
+                    "a name and request of {size} bytes are over the message limit of {limit}"
+                );
+                return Err(Error::new(ErrorKind::TooLarge, message));
+            }
+            config.limits(task.deadline, task.memory_limit)
+        });
+        let limits = match checked {
+            Ok(limits) => limits,
+            Err(error) => return Err(Rejected { error, task: Box::new(task) }),
+        };
+        let listeners = config.listeners.iter().chain(&task.listeners);
+        let interests: Box<[_]> = listeners.map(|listener| listener.interest()).collect();
+        shared.change(|state| {
+            let waiting = state.scheduler.waiting();
+            if let Err(error) = admit(state, waiting, config) {
+                return Err(Rejected { error, task: Box::new(task) });
+            }
+            let work = Arc::new(Work::new(task, interests, limits, waiting + 1, config));
+            let ticket = Ticket { shared: shared.clone(), status: work.status().clone() };
+            if work.interests.iter().any(|interest| interest.covers(EventKind::Queued)) {
+                state.scheduler.notes.push(Note::Queued(Arc::downgrade(&work)));
+            }
+            state.scheduler.enqueue(Waiting { work });
+            state.scheduler.refill(config);
+            state.unresolved += 1;
+            state.had_work = true;
+            if !(state.ticking && state.demand) {
+                (state.ticking, state.demand) = (true, true);
+                shared.supervisor.ring();
+            }
+            Ok(ticket)
+        })
+    }
+
+    /// In manual dispatch, runs the callbacks that are due, and returns without waiting for more.
+    /// If another thread is dispatching, it leaves them to that one.
+    pub fn poll(&self) -> Result<(), Error> {
+        self.shared.check_process()?;
+        refuse_in_callback("poll")?;
+        let not_manual =
+            || Error::new(ErrorKind::InvalidArgument, "poll needs a client with manual dispatch");
+        let manual = self.shared.manual.as_ref().ok_or_else(not_manual)?;
+        let state = self.shared.lock();
+        if !state.driven {
+            manual.drive(&self.shared, state, Some(Duration::ZERO));
+        }
+        Ok(())
+    }
+
+    /// In manual dispatch, the descriptor that is readable when [`poll`](Self::poll) is due. It
+    /// stays the same for the client's life. Only watch it: do not read it.
+    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        self.shared.manual.as_ref().map(|manual| manual.descriptor.as_fd())
+    }
+
+    /// The client's state now. In a forked child it is all zeros.
+    pub fn stats(&self) -> ClientStats {
+        let shared = &self.shared;
+        if shared.check_process().is_err() {
+            return ClientStats::default();
+        }
+        let state = shared.lock();
+        let handles = shared
+            .doorways
+            .iter()
+            .map(|doorway| &doorway.handles)
+            .chain([&*shared.config.live_handles]);
+        ClientStats {
+            queued: state.scheduler.waiting(),
+            running: state.scheduler.lanes.iter().filter(|lane| lane.running.is_some()).count(),
+            isolates: state.scheduler.isolates_up(),
+            isolates_started: state.isolates_started,
+            // Relaxed: statistics.
+            live_handles: handles.map(|count| count.load(Ordering::Relaxed)).sum(),
+            output_dropped: state.scheduler.notes.output_dropped,
+        }
+    }
+
+    /// Refuses new tasks, resolves every ticket, and ends the isolates and the library's threads.
+    ///
+    /// Besides the time to drain, it takes at most twice the [grace](ClientBuilder::grace), and
+    /// whatever the host's own callbacks take.
+    pub fn shutdown(&self, how: Shutdown) -> Result<(), Error> {
+        let shared = &self.shared;
+        shared.check_process()?;
+        refuse_in_callback("shutdown")?;
+        if let Shutdown::Drain(time) = how {
+            shared.change(|state| state.phase = state.phase.max(Phase::Closing));
+            shared.wait_until(instant_after(time), |state| state.unresolved == 0);
+        }
+        self.cancel_all();
+        shared.wait_until(None, |state| state.phase == Phase::Closed);
+        if shared.manual.is_some() {
+            shared.wait_until(None, |state| state.scheduler.is_spent());
+        }
+        for thread in lock(&self.threads).drain(..) {
+            let _ = thread.join();
+        }
+        Ok(())
+    }
+
+    fn cancel_all(&self) {
+        self.shared.change(|state| {
+            state.phase = state.phase.max(Phase::Closing);
+            state.forcing = true;
+            state.scheduler.cancel_all();
+        });
+    }
+}
+
+fn admit(state: &State, waiting: usize, config: &Config) -> Result<(), Error> {
+    let backing_off = state.outage.as_ref().filter(|outage| Instant::now() < outage.retry_at);
+    if state.phase != Phase::Open {
+        Err(Error::new(ErrorKind::ShutDown, "the client has shut down"))
+    } else if let Some(outage) = backing_off.filter(|_| state.scheduler.isolates_up() == 0) {
+        Err(Error::new(ErrorKind::Unavailable, &outage.message))
+    } else if waiting >= config.queue_capacity {
+        Err(Error::new(ErrorKind::QueueFull, format!("the queue is full, with {waiting} tasks")))
+    } else {
+        Ok(())
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        match self.shutdown(Shutdown::Cancel).map_err(|error| error.kind()) {
+            Ok(()) => {}
+            // The threads, locks and mappings are the parent's: none of it may be touched.
+            Err(ErrorKind::Forked) => {
+                std::mem::forget((self.shared.clone(), std::mem::take(&mut self.threads)))
+            }
+            // A callback cannot wait for dispatch, so the threads wind down by themselves.
+            Err(_) => self.cancel_all(),
+        }
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Client({})", self.shared.config.ecid)
+    }
+}

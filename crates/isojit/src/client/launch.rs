@@ -1,0 +1,105 @@
+//! Starting one isolate, up to the client's half of the handshake.
+
+use super::config::Config;
+use super::link::Link;
+use crate::protocol::handshake::Hello;
+use crate::{Error, ErrorKind};
+use isojit_channel::process::{Child, Program};
+use isojit_channel::{Control, Socket, signals};
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+type ThreadBody = Arc<dyn Fn(Socket) + Send + Sync>;
+
+#[derive(Clone)]
+pub(crate) enum Launch {
+    Process(Command),
+    Thread(ThreadBody),
+}
+
+#[derive(Clone)]
+pub(crate) struct Command {
+    file: OsString,
+    pub arguments: Vec<OsString>,
+    pub variables: Vec<(OsString, OsString)>,
+    pub directory: Option<PathBuf>,
+}
+
+impl Command {
+    pub fn new(file: OsString, name: OsString) -> Self {
+        Self { file, arguments: vec![name], variables: Vec::new(), directory: None }
+    }
+}
+
+enum Starter {
+    Process(Program),
+    Thread(ThreadBody),
+}
+
+pub(super) struct Launcher {
+    starter: Starter,
+    /// For messages.
+    pub name: String,
+    greeting: Vec<u8>,
+}
+
+impl Launcher {
+    pub fn new(launch: Launch, config: &mut Config) -> Result<Self, Error> {
+        let greeting =
+            [bytemuck::bytes_of(&config.settings()), &std::mem::take(&mut config.setup)].concat();
+        let command = match launch {
+            Launch::Thread(body) => {
+                return Ok(Self { starter: Starter::Thread(body), name: "thread".into(), greeting });
+            }
+            Launch::Process(command) => command,
+        };
+        let mut name = format!("{:?}", command.arguments[0]);
+        if let Some(directory) = &command.directory {
+            name += &format!(" in {directory:?}");
+        }
+        let mut program = Program::new(
+            &command.file,
+            &command.arguments,
+            &command.variables,
+            command.directory.as_deref(),
+        )
+        .map_err(|error| {
+            Error::new(
+                ErrorKind::InvalidArgument,
+                format!("cannot use the command {name}: {error}"),
+            )
+        })?;
+        // If the file is missing, the first start says so.
+        let _ = program.pin();
+        Ok(Self { starter: Starter::Process(program), name, greeting })
+    }
+
+    pub fn launch(&mut self) -> io::Result<(Link, Option<Child>)> {
+        let (control, memory) = Control::create(&self.greeting)?;
+        let (socket, theirs) = Socket::pair()?;
+        socket.send(&Hello::ours("", None).encode(), &[memory.as_fd(), control.bell()])?;
+        drop(memory);
+        match &mut self.starter {
+            Starter::Process(program) => {
+                let (child, output) = program.spawn(theirs)?;
+                Ok((Link::new(control, socket, child.pid(), Some(output)), Some(child)))
+            }
+            Starter::Thread(body) => {
+                let body = body.clone();
+                // Never joined: its socket tells of its end, and a stuck one is abandoned.
+                signals::spawn_thread("isojit-isolate".into(), move || body(theirs))?;
+                Ok((Link::new(control, socket, std::process::id(), None), None))
+            }
+        }
+    }
+
+    /// After a failed start, the file may be repaired by replacing it.
+    pub fn forget_file(&mut self) {
+        if let Starter::Process(program) = &mut self.starter {
+            program.unpin();
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Dispatch on the host's own threads, one at a time.
+
+use super::callbacks::dispatching;
+use super::dispatcher::Dispatcher;
+use super::shared::{Doorway, Shared, State};
+use crate::lock;
+use isojit_channel::{PollerGroup, wait_readable};
+use std::io;
+use std::os::fd::AsFd;
+use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
+
+pub(super) struct Manual {
+    pub descriptor: PollerGroup,
+    /// Only the thread that set `State::driven` takes this lock.
+    dispatchers: Mutex<Vec<Dispatcher>>,
+}
+
+impl Manual {
+    pub fn new(doorways: &[Doorway]) -> io::Result<Self> {
+        Ok(Self {
+            descriptor: PollerGroup::new(doorways.iter().map(|doorway| &*doorway.poller))?,
+            dispatchers: Mutex::new((0..doorways.len()).map(Dispatcher::new).collect()),
+        })
+    }
+
+    /// Waits up to `timeout` for something to do, and gives each lane a turn. Nobody else may be driving.
+    pub fn drive(
+        &self,
+        shared: &Shared,
+        mut state: MutexGuard<'_, State>,
+        timeout: Option<Duration>,
+    ) {
+        state.driven = true;
+        drop(state);
+        if timeout != Some(Duration::ZERO) {
+            wait_readable(&[self.descriptor.as_fd()], timeout);
+        }
+        for (dispatcher, doorway) in lock(&self.dispatchers).iter_mut().zip(&shared.doorways) {
+            doorway.poller.clear();
+            if !dispatching(|| dispatcher.turn(shared)) {
+                doorway.poller.wake();
+            }
+        }
+        shared.change(|state| state.driven = false);
+    }
+}

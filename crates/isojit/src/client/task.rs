@@ -1,0 +1,200 @@
+//! What a runtime submits.
+
+use super::loans::Loans;
+use super::{Code, Compilation, Listener};
+use crate::{ClientHandle, Error};
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// Something to compile.
+pub struct Task {
+    pub(super) name: String,
+    pub(super) request: Vec<u8>,
+    pub(super) tier: u32,
+    pub(super) priority: i32,
+    /// `None` leaves the client's setting.
+    pub(super) deadline: Option<Option<Duration>>,
+    pub(super) memory_limit: Option<Option<u64>>,
+    pub(super) compilable: Option<Box<dyn Compilable>>,
+    pub(super) listeners: Vec<Box<dyn Listener>>,
+    pub(super) loans: Loans,
+}
+
+impl Task {
+    /// A task of tier 1 and priority 0. The request is opaque to isojit.
+    pub fn new(name: impl Into<String>, request: impl Into<Vec<u8>>) -> Self {
+        Self {
+            name: name.into(),
+            request: request.into(),
+            tier: 1,
+            priority: 0,
+            deadline: None,
+            memory_limit: None,
+            compilable: None,
+            listeners: Vec::new(),
+            loans: Loans::default(),
+        }
+    }
+
+    /// Sets the tier, whose meaning is between the runtime and its compiler.
+    #[must_use]
+    pub fn tier(mut self, tier: u32) -> Self {
+        self.tier = tier;
+        self
+    }
+
+    /// Sets the priority. Higher runs first.
+    #[must_use]
+    pub fn priority(mut self, priority: i32) -> Self {
+        self.priority = priority;
+        self
+    }
+
+    /// Replaces the client's [deadline](crate::ClientBuilder::deadline) for this task.
+    #[must_use]
+    pub fn deadline(mut self, deadline: impl Into<Option<Duration>>) -> Self {
+        self.deadline = Some(deadline.into());
+        self
+    }
+
+    /// Replaces the client's [memory limit](crate::ClientBuilder::memory_limit) for this task.
+    #[must_use]
+    pub fn memory_limit(mut self, bytes: impl Into<Option<u64>>) -> Self {
+        self.memory_limit = Some(bytes.into());
+        self
+    }
+
+    /// Sets the runtime's object behind the task.
+    #[must_use]
+    pub fn compilable(mut self, compilable: impl Compilable) -> Self {
+        self.compilable = Some(Box::new(compilable));
+        self
+    }
+
+    /// Adds a listener for this task alone. It runs after the client's.
+    #[must_use]
+    pub fn listener(mut self, listener: impl Listener + 'static) -> Self {
+        self.listeners.push(Box::new(listener));
+        self
+    }
+
+    /// Lends an object until the task's last event. Put the handle in [`Task::request_mut`].
+    pub fn lend(&mut self, object: impl Any + Send + Sync) -> ClientHandle {
+        self.loans.lend(Arc::new(object))
+    }
+
+    /// The request, to be written once its handles are known.
+    pub fn request_mut(&mut self) -> &mut Vec<u8> {
+        &mut self.request
+    }
+}
+
+impl fmt::Debug for Task {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Task")
+            .field("name", &self.name)
+            .field("tier", &self.tier)
+            .finish_non_exhaustive()
+    }
+}
+
+/// The runtime's object behind a task. A panic in it is logged, and counts as a permanent refusal.
+pub trait Compilable: Any + Send + Sync {
+    /// Answers the compiler. It may take its time: the task's deadline does not run meanwhile.
+    fn query(
+        &self,
+        compilation: &Compilation<'_>,
+        kind: u32,
+        question: &[u8],
+    ) -> Result<Vec<u8>, Refusal> {
+        let _ = (compilation, question);
+        Err(Refusal::unanswered(kind))
+    }
+
+    /// Installs the code, before listeners hear of the success. A refusal makes a bailout instead.
+    /// Cancelled code never comes here.
+    fn install(&self, compilation: &Compilation<'_>, code: &Code) -> Result<(), Refusal> {
+        let _ = (compilation, code);
+        Ok(())
+    }
+}
+
+impl<C: Compilable> Compilable for Arc<C> {
+    fn query(
+        &self,
+        compilation: &Compilation<'_>,
+        kind: u32,
+        question: &[u8],
+    ) -> Result<Vec<u8>, Refusal> {
+        (**self).query(compilation, kind, question)
+    }
+
+    fn install(&self, compilation: &Compilation<'_>, code: &Code) -> Result<(), Refusal> {
+        (**self).install(compilation, code)
+    }
+}
+
+/// The runtime's no to a query or to code.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    pub(crate) reason: String,
+    pub(crate) permanent: bool,
+}
+
+impl Refusal {
+    /// No for now.
+    pub fn temporary(reason: impl Into<String>) -> Self {
+        Self { reason: reason.into(), permanent: false }
+    }
+
+    /// No for good.
+    pub fn permanent(reason: impl Into<String>) -> Self {
+        Self { reason: reason.into(), permanent: true }
+    }
+
+    pub(super) fn unanswered(kind: u32) -> Self {
+        Self::permanent(format!("the runtime does not answer queries of kind {kind}"))
+    }
+}
+
+impl From<Error> for Refusal {
+    /// A permanent refusal, so that `?` works on [`Compilation::resolve`].
+    fn from(error: Error) -> Self {
+        Self::permanent(error.to_string())
+    }
+}
+
+/// A task that [`Client::submit`](crate::Client::submit) did not take. `?` turns it into its error.
+#[derive(Debug)]
+pub struct Rejected {
+    pub(super) error: Error,
+    pub(super) task: Box<Task>,
+}
+
+impl Rejected {
+    /// Why.
+    pub fn error(&self) -> &Error {
+        &self.error
+    }
+
+    /// The task, as it was.
+    pub fn into_task(self) -> Task {
+        *self.task
+    }
+}
+
+impl From<Rejected> for Error {
+    fn from(rejected: Rejected) -> Self {
+        rejected.error
+    }
+}
+
+impl fmt::Display for Rejected {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.error.fmt(f)
+    }
+}
+
+impl std::error::Error for Rejected {}

@@ -1,0 +1,208 @@
+//! The compiler's view of one attempt at a task.
+
+use super::lending::Lent;
+use super::line::Line;
+use super::{CodeInfo, CompileError, Graph, fault};
+use crate::handle::HandleKind;
+use crate::protocol::{Failed, GraphRecord, Offer, ResultRecord, Success, TierFinished, up, wants};
+use crate::{CompilerHandle, FailureKind, Fault, Stage};
+use bytemuck::bytes_of;
+use isojit_channel::Wake;
+
+/// With fewer offers left, a result wakes the client at once, so that more come in time.
+const FEW_OFFERS: usize = 3;
+
+/// Proof that a job has reported its outcome.
+#[derive(Debug)]
+pub struct Finished(());
+
+/// One attempt at a task.
+///
+/// Once the task is cancelled, the calls that report or ask return that as an error, so a compiler
+/// that uses `?` stops by itself.
+pub struct Job<'a> {
+    pub(super) line: &'a mut Line,
+    pub(super) offer: Offer,
+    name: &'a str,
+    request: &'a [u8],
+    /// Events so far, from which handles are derived.
+    events: u64,
+    pub(super) finished: bool,
+}
+
+impl<'a> Job<'a> {
+    pub(super) fn new(line: &'a mut Line, offer: Offer, name: &'a str, request: &'a [u8]) -> Self {
+        Self { line, offer, name, request, events: 0, finished: false }
+    }
+
+    /// The compilation's id, as listeners see it.
+    pub fn id(&self) -> u64 {
+        self.offer.id
+    }
+
+    /// The task's name.
+    pub fn name(&self) -> &'a str {
+        self.name
+    }
+
+    /// The task's tier.
+    pub fn tier(&self) -> u32 {
+        self.offer.tier
+    }
+
+    /// 1, or 2 for a retry.
+    pub fn attempt(&self) -> u32 {
+        self.offer.attempt
+    }
+
+    /// What to compile.
+    pub fn request(&self) -> &'a [u8] {
+        self.request
+    }
+
+    /// Returns the cancellation, if there is one. It costs one load: call it in long loops.
+    #[inline]
+    pub fn check_cancelled(&self) -> Result<(), CompileError> {
+        if self.finished {
+            return Err(CompileError::new("the job has already ended"));
+        }
+        self.line.check_cancelled()
+    }
+
+    /// Asks the task's [`Compilable`](crate::Compilable) and waits for the answer. A refusal is a
+    /// bailout, which the compiler may pass on or handle.
+    pub fn query(&mut self, kind: u32, question: &[u8]) -> Result<Vec<u8>, CompileError> {
+        self.check_cancelled()?;
+        self.line.query(kind, question)
+    }
+
+    /// Says that a pass begins. The last one is named if the isolate dies.
+    pub fn phase(&mut self, name: &str) -> Result<(), CompileError> {
+        self.check_cancelled()?;
+        self.line.end.set_note(name);
+        if !self.wants(wants::PHASES) {
+            return Ok(());
+        }
+        let stamp = self.line.stamp();
+        self.line.send(up::PHASE, bytes_of(&stamp), name.as_bytes(), Wake::Never)
+    }
+
+    /// Says that a stage has finished. It waits only if a listener may ask about `graph`.
+    pub fn tier_finished(
+        &mut self,
+        stage: Stage,
+        graph: Option<&dyn Graph>,
+    ) -> Result<(), CompileError> {
+        self.check_cancelled()?;
+        if self.wants(wants::TIERS) {
+            let waits = self.wants(wants::TIER_DETAILS);
+            let mut lent = Lent::default();
+            let graph = self.lend_graph(graph, &mut lent);
+            let record = TierFinished {
+                stamp: self.line.stamp(),
+                graph,
+                stage: stage as u32,
+                waits: waits.into(),
+            };
+            let wake = if waits { Wake::Now } else { Wake::Never };
+            self.line.send(up::TIER_FINISHED, bytes_of(&record), &[], wake)?;
+            if waits {
+                lent.serve(self.line)?;
+            }
+        }
+        match Fault::from_number(self.offer.fault) {
+            Some(fault) if stage == Stage::Frontend => {
+                Err(fault::commit(fault, self.offer.memory_limit))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Ends the job with `code`, which reaches the runtime as opaque bytes.
+    pub fn succeed(
+        &mut self,
+        code: &[u8],
+        graph: Option<&dyn Graph>,
+        info: Option<&dyn CodeInfo>,
+    ) -> Result<Finished, CompileError> {
+        self.check_cancelled()?;
+        let (figures, waits) = (self.wants(wants::FIGURES), self.wants(wants::SUCCESS_DETAILS));
+        let mut lent = Lent::default();
+        let graph = self.lend_graph(graph.filter(|_| figures), &mut lent);
+        let mut result = ResultRecord::default();
+        if let Some(info) = info.filter(|_| figures) {
+            result =
+                ResultRecord { handle: self.handle(HandleKind::Result), figures: info.data().0 };
+            lent.result = Some((result.handle, info));
+        }
+        let record =
+            Success { stamp: self.line.stamp(), graph, result, waits: waits.into(), reserved: 0 };
+        let wake = self.wake_for_outcome(waits);
+        self.line.send(up::SUCCESS, bytes_of(&record), code, wake)?;
+        Ok(self.finish(waits, lent))
+    }
+
+    /// Ends the job with `error` now, as returning it from `compile` would.
+    pub fn fail(&mut self, error: CompileError) -> Finished {
+        if self.finished {
+            return Finished(());
+        }
+        let (failure, trace) = *error.0;
+        let waits = failure.kind == FailureKind::Error;
+        let trace =
+            trace.filter(|_| waits).map(|supplier| (self.handle(HandleKind::Trace), supplier));
+        let record = Failed {
+            stamp: self.line.stamp(),
+            trace: trace.as_ref().map_or(0, |lent| lent.0),
+            kind: failure.kind as u32,
+            permanent: failure.permanent.into(),
+        };
+        let wake = self.wake_for_outcome(waits);
+        let sent = self.line.send_reason(up::FAILURE, bytes_of(&record), &failure.reason, wake);
+        self.finish(waits && sent.is_ok(), Lent { trace, ..Lent::default() })
+    }
+
+    /// Ends the job with `error`, and the isolate with it, from where the compiler cannot return:
+    /// a C++ fatal error handler, say. A thread isolate's thread is parked for good.
+    pub fn fatal(&mut self, error: CompileError) -> ! {
+        self.fail(error);
+        super::serve::leave_now(self.line)
+    }
+
+    /// Asks for a fresh isolate after this job, because this one's state can no longer be trusted.
+    pub fn replace_isolate(&mut self) {
+        self.line.leaving = true;
+    }
+
+    fn finish(&mut self, waits: bool, mut lent: Lent<'_>) -> Finished {
+        self.finished = true;
+        if waits {
+            // It fails only with the line, which then has the isolate leave.
+            let _ = lent.serve(self.line);
+        }
+        Finished(())
+    }
+
+    fn wake_for_outcome(&self, waits: bool) -> Wake {
+        if waits || self.line.end.open_offers() < FEW_OFFERS { Wake::Now } else { Wake::Soon }
+    }
+
+    #[inline]
+    pub(super) fn wants(&self, bit: u32) -> bool {
+        self.offer.wants & bit != 0
+    }
+
+    #[inline]
+    fn handle(&mut self, kind: HandleKind) -> u64 {
+        self.events += 1;
+        CompilerHandle::derive(kind, self.line.serial, self.events).to_bits()
+    }
+
+    #[inline]
+    fn lend_graph<'g>(&mut self, graph: Option<&'g dyn Graph>, lent: &mut Lent<'g>) -> GraphRecord {
+        let Some(graph) = graph else { return GraphRecord::default() };
+        let handle = self.handle(HandleKind::Graph);
+        lent.graph = Some((handle, graph));
+        GraphRecord { handle, node_count: graph.node_count() as u64 }
+    }
+}

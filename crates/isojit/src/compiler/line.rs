@@ -1,0 +1,112 @@
+//! The isolate's line to the client.
+
+use super::CompileError;
+use crate::Failure;
+use crate::protocol::{Query, Refused, Stamp, Violation, down, split, up};
+use bytemuck::bytes_of;
+use isojit_channel::{ChannelError, IsolateEnd, Wake, os};
+
+pub(super) struct Line {
+    pub end: IsolateEnd,
+    pub is_process: bool,
+    /// The most loose bytes in a message.
+    pub limit: usize,
+    /// The isolate takes no further job.
+    pub leaving: bool,
+    /// The serial and the context handle of the offer being worked on.
+    pub serial: u64,
+    pub context: u64,
+    /// Kept between events, so that waiting in one allocates nothing.
+    pub inbox: Vec<u8>,
+}
+
+impl Line {
+    #[inline]
+    pub fn stamp(&self) -> Stamp {
+        Stamp { context: self.context, time: os::now() }
+    }
+
+    #[inline]
+    pub fn check_cancelled(&self) -> Result<(), CompileError> {
+        match self.end.is_cancelled(self.serial) {
+            true => Err(CompileError::of(Failure::cancelled())),
+            false => Ok(()),
+        }
+    }
+
+    #[inline(always)]
+    pub fn send(
+        &mut self,
+        tag: u8,
+        record: &[u8],
+        bytes: &[u8],
+        wake: Wake,
+    ) -> Result<(), CompileError> {
+        if bytes.len() > self.limit {
+            return Err(self.too_large(bytes.len()));
+        }
+        self.end.send(tag, record, bytes, wake).map_err(|error| self.lost(error))
+    }
+
+    /// Sends a reason, cut to the limit rather than lost.
+    pub fn send_reason(
+        &mut self,
+        tag: u8,
+        record: &[u8],
+        reason: &str,
+        wake: Wake,
+    ) -> Result<(), CompileError> {
+        self.send(tag, record, &reason.as_bytes()[..reason.floor_char_boundary(self.limit)], wake)
+    }
+
+    #[inline(always)]
+    pub fn receive(&mut self, out: &mut Vec<u8>) -> Result<u8, CompileError> {
+        self.end.receive(out).map_err(|error| self.lost(error))
+    }
+
+    pub fn query(&mut self, kind: u32, question: &[u8]) -> Result<Vec<u8>, CompileError> {
+        self.check_cancelled()?;
+        let record = Query { stamp: self.stamp(), kind, reserved: 0 };
+        self.send(up::QUERY, bytes_of(&record), question, Wake::Now)?;
+        let mut reply = Vec::new();
+        let tag = self.receive(&mut reply)?;
+        self.check_cancelled()?;
+        match tag {
+            down::ANSWER => Ok(reply),
+            down::REFUSAL => {
+                let (refused, reason) =
+                    split::<Refused>(&reply).map_err(|violation| self.broken(violation))?;
+                Err(CompileError::of(Failure::bailout(
+                    String::from_utf8_lossy(reason),
+                    refused.permanent != 0,
+                )))
+            }
+            _ => Err(self.broken(Violation::unexpected(tag))),
+        }
+    }
+
+    #[cold]
+    fn too_large(&self, length: usize) -> CompileError {
+        CompileError::new(format!("{length} bytes are over the message limit of {}", self.limit))
+    }
+
+    #[cold]
+    fn lost(&mut self, error: ChannelError) -> CompileError {
+        if error != ChannelError::Closed {
+            return self.broken(error.into());
+        }
+        self.leaving = true;
+        CompileError::of(Failure::cancelled())
+    }
+
+    /// The two sides are out of step, so a process can only die, which the client understands.
+    #[cold]
+    pub fn broken(&mut self, violation: Violation) -> CompileError {
+        if self.is_process {
+            eprintln!("isojit: {}", violation.0);
+            isojit_channel::process::exit_now(70);
+        }
+        self.leaving = true;
+        CompileError::new(violation.0)
+    }
+}

@@ -1,0 +1,150 @@
+//! An isolate's life: the handshake, then one job after another.
+
+use super::line::Line;
+use super::{CompileError, Compiler, Job, panic};
+use crate::protocol::handshake::{Hello, PACKET_LIMIT, agree};
+use crate::protocol::{Offer, Settings, Violation, down, split, trim, up};
+use bytemuck::bytes_of;
+use isojit_channel::os::MemoryGauge;
+use isojit_channel::{IsolateEnd, Socket, Wake, process};
+use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+static HAS_HOOK: AtomicBool = AtomicBool::new(false);
+
+/// If a client started this process as an isolate, serves it and exits. Otherwise returns at once.
+///
+/// Call it first in `main`. `make` gets the client's [setup](crate::ClientBuilder::setup) bytes;
+/// its error fails the isolate's start, and the client reports the reason.
+pub fn serve_if_isolate<C: Compiler>(make: impl FnOnce(&[u8]) -> Result<C, CompileError>) {
+    // Relaxed: it guards no data.
+    HAS_HOOK.store(true, Ordering::Relaxed);
+    if let Some(socket) = process::inherited_socket() {
+        process::prefer_for_oom_kill();
+        panic::install_hook();
+        let served = serve(&socket, true, make);
+        std::process::exit(if served { 0 } else { 1 });
+    }
+}
+
+pub(crate) fn has_serve_hook() -> bool {
+    // Relaxed: it guards no data.
+    HAS_HOOK.load(Ordering::Relaxed)
+}
+
+/// Closing the socket tells the client that the thread has ended.
+pub(crate) fn serve_thread<C: Compiler>(
+    socket: Socket,
+    make: impl FnOnce(&[u8]) -> Result<C, CompileError>,
+) {
+    serve(&socket, false, make);
+}
+
+fn serve<C: Compiler>(
+    socket: &Socket,
+    is_process: bool,
+    make: impl FnOnce(&[u8]) -> Result<C, CompileError>,
+) -> bool {
+    let started = connect(socket, is_process).and_then(|(line, settings, setup)| {
+        let made = panic::catch(|| make(&setup)).flatten();
+        let compiler = made.map_err(|error| error.failure().reason().to_owned())?;
+        Ok((line, settings, compiler))
+    });
+    let hello = match &started {
+        Ok((_, _, compiler)) => Hello::ours(compiler.identity(), None),
+        Err(reason) => Hello::ours("", Some(reason.clone())),
+    };
+    let (Ok(()), Ok((mut line, settings, mut compiler))) =
+        (socket.send(&hello.encode(), &[]), started)
+    else {
+        return false;
+    };
+    let gauge = (settings.recycle_bytes != 0).then(MemoryGauge::own).and_then(Result::ok);
+    let (mut offered, mut jobs) = (Vec::new(), 0);
+    while let Ok(serial) = line.end.claim(&mut offered) {
+        line.serial = serial;
+        let spoilt = run_job(&mut line, &mut compiler, &mut offered).is_err() || line.leaving;
+        if spoilt && is_process {
+            leave_now(&mut line);
+        }
+        trim(&mut offered);
+        jobs += 1;
+        let resident = gauge.as_ref().and_then(MemoryGauge::resident);
+        let worn = jobs == settings.recycle_tasks
+            || resident.is_some_and(|bytes| bytes > settings.recycle_bytes);
+        if spoilt || worn {
+            let _ = line.send(up::LEAVING, &[], &[], Wake::Now);
+            break;
+        }
+    }
+    true
+}
+
+/// Leaves without running any more of the compiler's code.
+pub(super) fn leave_now(line: &mut Line) -> ! {
+    let _ = line.send(up::LEAVING, &[], &[], Wake::Now);
+    if line.is_process {
+        let _ = io::stdout().flush();
+        process::exit_now(0);
+    }
+    loop {
+        std::thread::park();
+    }
+}
+
+fn connect(socket: &Socket, is_process: bool) -> Result<(Line, Settings, Vec<u8>), String> {
+    let (packet, fds) =
+        socket.receive(PACKET_LIMIT).map_err(|error| format!("no handshake: {error}"))?;
+    agree(&Hello::decode(&packet).map_err(|violation| violation.0)?, &Hello::ours("", None))?;
+    let mut fds = fds.into_iter();
+    let (memory, bell) =
+        fds.next().zip(fds.next()).ok_or("the isolate has no descriptors to spare")?;
+    let (end, (settings, setup)) = IsolateEnd::open(memory, bell, |greeting| {
+        let (settings, setup) =
+            split::<Settings>(greeting).map_err(|violation| io::Error::other(violation.0))?;
+        Ok((settings.channel_options(), (settings, setup.to_vec())))
+    })
+    .map_err(|error| format!("cannot map the shared memory: {error}"))?;
+    let limit = settings.message_limit as usize;
+    let line =
+        Line { end, is_process, limit, leaving: false, serial: 0, context: 0, inbox: Vec::new() };
+    Ok((line, settings, setup))
+}
+
+fn run_job(
+    line: &mut Line,
+    compiler: &mut impl Compiler,
+    offered: &mut Vec<u8>,
+) -> Result<(), CompileError> {
+    let (offer, _) = split::<Offer>(offered).map_err(|violation| line.broken(violation))?;
+    line.context = offer.context;
+    line.end.set_note("");
+    let stamp = line.stamp();
+    line.send(up::STARTED, bytes_of(&stamp), &[], Wake::Never)?;
+    let mut start = size_of::<Offer>();
+    if !offer.is_whole() {
+        line.send(up::FETCH, &[], &[], Wake::Now)?;
+        match line.receive(offered)? {
+            down::REQUEST => start = 0,
+            tag => return Err(line.broken(Violation::unexpected(tag))),
+        }
+    }
+    let Some((name, request)) = offered[start..].split_at_checked(offer.name_length as usize)
+    else {
+        return Err(line.broken(Violation::new("an offer is cut short")));
+    };
+    let name = String::from_utf8_lossy(name);
+    let mut job = Job::new(line, offer, &name, request);
+    let error =
+        match panic::catch(|| job.check_cancelled().and_then(|()| compiler.compile(&mut job))) {
+            Ok(Ok(_)) if job.finished => return Ok(()),
+            Ok(Ok(_)) => CompileError::new("the compiler returned without ending this job"),
+            Ok(Err(error)) => error,
+            Err(panicked) => {
+                job.replace_isolate();
+                panicked
+            }
+        };
+    job.fail(error);
+    Ok(())
+}

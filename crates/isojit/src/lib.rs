@@ -1,0 +1,62 @@
+//! Run a JIT compiler in an **isolate**: another process, reached over shared memory.
+//!
+//! The runtime starts a [`Client`], submits a [`Task`] and hears about it through a [`Listener`],
+//! as if the compiler were a library call. The compiler implements [`Compiler`] and reports
+//! through its [`Job`]. When it crashes, the runtime loses one compilation.
+//!
+//! ```no_run
+//! use isojit::{Client, CompileError, Compiler, Finished, Isolate, Job, Task};
+//!
+//! struct Reverse;
+//!
+//! impl Compiler for Reverse {
+//!     fn compile(&mut self, job: &mut Job<'_>) -> Result<Finished, CompileError> {
+//!         let code: Vec<u8> = job.request().iter().rev().copied().collect();
+//!         job.succeed(&code, None, None)
+//!     }
+//! }
+//!
+//! fn main() -> Result<(), isojit::Error> {
+//!     isojit::serve_if_isolate(|_setup| Ok(Reverse));
+//!     let client = Client::builder(Isolate::current_exe()).start()?;
+//!     let code = client.submit(Task::new("greeting", "olleh"))?.wait()?;
+//!     assert_eq!(&code[..], b"hello");
+//!     Ok(())
+//! }
+//! ```
+#![forbid(unsafe_code)]
+
+mod client;
+mod compiler;
+mod error;
+mod handle;
+mod isolate;
+mod listeners;
+mod protocol;
+mod terms;
+
+pub use client::{
+    Client, ClientBuilder, ClientStats, Code, Compilable, Compilation, DequeueReason, Event,
+    EventKind, Interest, Listener, LogLevel, Refusal, Rejected, RemoteGraph, RemoteResult,
+    RemoteTrace, Shutdown, Task, Ticket,
+};
+pub use compiler::{
+    CodeInfo, CompileError, Compiler, Finished, Graph, Job, Supply, serve_if_isolate,
+};
+pub use error::{Error, ErrorKind, Failure};
+pub use handle::{ClientHandle, CompilerHandle};
+pub use isolate::Isolate;
+pub use listeners::{EventLog, StatisticsListener, TraceListener};
+pub use terms::{FailureKind, Fault, Figure, NameForm, ResultData, Stage};
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// No lock is held across foreign code, so a poisoned one still guards whole data.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn panic_message(payload: &(dyn std::any::Any + Send)) -> &str {
+    let owned = || payload.downcast_ref::<String>().map(String::as_str);
+    payload.downcast_ref::<&str>().copied().or_else(owned).unwrap_or("(no message)")
+}

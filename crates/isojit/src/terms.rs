@@ -1,0 +1,176 @@
+//! The words that both sides use.
+
+use bytemuck::{Pod, Zeroable};
+use std::fmt;
+
+/// Defines an enum whose numbers cross the boundary and whose names appear in logs.
+macro_rules! named_enum {
+    ($(#[$doc:meta])* $name:ident { $($(#[$vdoc:meta])* $variant:ident = $number:literal, $text:literal;)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[non_exhaustive]
+        #[repr(u32)]
+        pub enum $name { $($(#[$vdoc])* $variant = $number,)* }
+
+        impl $name {
+            /// Every value that this version knows.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// Its name in logs and on the command line.
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $text,)* }
+            }
+
+            /// The value with this number, which is the same in the C API.
+            #[inline]
+            pub fn from_number(number: u32) -> Option<Self> {
+                match number { $($number => Some(Self::$variant),)* _ => None }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.name())
+            }
+        }
+    };
+}
+pub(crate) use named_enum;
+
+named_enum! {
+    /// The part of a compiler that has finished.
+    Stage {
+        /// Parsing and high-level optimisation.
+        Frontend = 1, "frontend";
+        /// Lowering and code generation.
+        Backend = 2, "backend";
+    }
+}
+
+named_enum! {
+    /// How node types are spelled.
+    NameForm {
+        /// Short, such as `iadd`.
+        Simple = 1, "simple";
+        /// In full, such as `clif.iadd.i64`.
+        Qualified = 2, "qualified";
+    }
+}
+
+named_enum! {
+    /// Why an attempt gave no code.
+    FailureKind {
+        /// The compiler or the runtime declined, for now or for good.
+        Bailout = 1, "bailout";
+        /// The task was cancelled while it ran. This is a temporary bailout.
+        Cancelled = 2, "cancelled";
+        /// The compiler returned an error or panicked.
+        Error = 3, "error";
+        /// The isolate died.
+        Crashed = 4, "crashed";
+        /// The isolate was killed at the task's deadline.
+        TimedOut = 5, "timed_out";
+        /// The isolate was killed at the task's memory limit.
+        OutOfMemory = 6, "out_of_memory";
+        /// The isolate was killed for sending nonsense.
+        Protocol = 7, "protocol";
+    }
+}
+
+impl FailureKind {
+    /// Whether this is an expected way to give no code, rather than a defect.
+    pub fn is_bailout(self) -> bool {
+        matches!(self, Self::Bailout | Self::Cancelled)
+    }
+}
+
+named_enum! {
+    /// A misbehaviour to inject: see [`ClientBuilder::crash_at`](crate::ClientBuilder::crash_at).
+    Fault {
+        /// A temporary bailout.
+        Bailout = 1, "bailout";
+        /// A permanent bailout.
+        PermanentBailout = 2, "permanent-bailout";
+        /// A panic.
+        Panic = 3, "panic";
+        /// Death by SIGSEGV.
+        Segv = 4, "segv";
+        /// Death by SIGABRT.
+        Abort = 5, "abort";
+        /// An exit with status 1.
+        Exit = 6, "exit";
+        /// Sleep without end.
+        Hang = 7, "hang";
+        /// Allocation until the memory limit.
+        Oom = 8, "oom";
+    }
+}
+
+named_enum! {
+    /// One number in [`ResultData`].
+    Figure {
+        /// Bytes of machine code.
+        TargetCodeSize = 0, "target_code_size";
+        /// Bytes of stack frame.
+        TotalFrameSize = 1, "total_frame_size";
+        /// Exception handlers.
+        ExceptionHandlersCount = 2, "exception_handlers_count";
+        /// Places at which the runtime can look into the code, such as calls and traps.
+        InfopointsCount = 3, "infopoints_count";
+        /// Marked positions in the code.
+        MarksCount = 4, "marks_count";
+        /// Places in the code that the runtime must patch.
+        DataPatchesCount = 5, "data_patches_count";
+    }
+}
+
+/// The figures of a compiled function. Each may be absent.
+///
+/// ```
+/// use isojit::{Figure, ResultData};
+///
+/// let data = ResultData::new().with(Figure::TargetCodeSize, 96);
+/// assert_eq!(data.get(Figure::TargetCodeSize), Some(96));
+/// assert_eq!(data.get(Figure::MarksCount), None);
+/// ```
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct ResultData(pub(crate) Figures);
+
+#[repr(C)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Pod, Zeroable)]
+pub(crate) struct Figures {
+    /// A bit a figure.
+    present: u64,
+    values: [u64; 6],
+}
+
+impl ResultData {
+    /// Every figure absent.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets a figure.
+    #[must_use]
+    pub fn with(mut self, figure: Figure, value: u64) -> Self {
+        self.0.present |= 1 << figure as u32;
+        self.0.values[figure as usize] = value;
+        self
+    }
+
+    /// A figure, if the compiler gave it.
+    pub fn get(&self, figure: Figure) -> Option<u64> {
+        (self.0.present >> figure as u32 & 1 != 0).then_some(self.0.values[figure as usize])
+    }
+
+    /// The figures that the compiler gave.
+    pub fn iter(&self) -> impl Iterator<Item = (Figure, u64)> + '_ {
+        Figure::ALL.iter().filter_map(|&figure| Some((figure, self.get(figure)?)))
+    }
+}
+
+impl fmt::Debug for ResultData {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.iter()).finish()
+    }
+}
