@@ -110,6 +110,15 @@ impl Control {
         self.region.isolate.sleep.is_set() && (working || self.has_unread())
     }
 
+    /// When the isolate made the call that it waits in.
+    pub fn called_at(&self) -> u64 {
+        // Relaxed: see `IsolateEnd::call`. If the isolate has yet to read the clock, it is still now.
+        match self.region.called_at.0.load(Ordering::Relaxed) {
+            0 => crate::os::now(),
+            time => time,
+        }
+    }
+
     /// The isolate's last note.
     pub fn note(&self) -> String {
         // Relaxed: read after the isolate's death, and harmless if torn.

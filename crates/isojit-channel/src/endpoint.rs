@@ -99,15 +99,14 @@ impl<S: Side> Endpoint<S> {
         body: &[u8],
         wake: Wake,
     ) -> Result<(), ChannelError> {
-        let mut source = Source(head, body);
         let ring = self.side.halves().0.ring();
-        let length = source.remaining();
+        let length = head.len() + body.len();
         if length <= crate::ring::LINE_BYTES && self.writer.has_room(ring, length) {
             let before = self.writer.position();
-            self.writer.write(ring, tag, &mut source);
+            self.writer.write_short(ring, tag, head, body);
             self.wake_if_filling(before);
         } else {
-            self.send_frames(tag, source)?;
+            self.send_frames(tag, Source(head, body))?;
         }
         match wake {
             Wake::Never => {}

@@ -1,6 +1,6 @@
 //! The isolate's side of a channel. It sleeps on a futex and wakes the client by descriptor.
 
-use crate::endpoint::{ChannelError, Endpoint, Options, Side};
+use crate::endpoint::{ChannelError, Endpoint, Options, Side, Wake};
 use crate::poller::Bell;
 use crate::region::{Half, NOTE_WORDS, Region};
 use crate::sleep::Sleep;
@@ -65,6 +65,19 @@ impl IsolateEnd {
             }
             self.wait(Sleep::Asleep, |side, _, _| side.region.board.open_count() > 0)?;
         }
+    }
+
+    /// Sends a message that the isolate will wait on. The clock is read while the message is on its
+    /// way, and left for [`Control::called_at`](crate::Control::called_at), so that it adds
+    /// nothing to the round trip.
+    #[inline(always)]
+    pub fn call(&mut self, tag: u8, head: &[u8], body: &[u8]) -> Result<(), ChannelError> {
+        // Relaxed: the message publishes the zero, and the client can do without the time.
+        self.side.region.called_at.0.store(0, Ordering::Relaxed);
+        self.send(tag, head, body, Wake::Never)?;
+        self.side.region.called_at.0.store(crate::os::now(), Ordering::Relaxed);
+        self.wake(Sleep::Dozing);
+        Ok(())
     }
 
     /// The number of offers that wait.

@@ -45,6 +45,8 @@ pub struct Layout {
     pub(crate) cancelled: AtomicU64,
     /// A short text that the isolate keeps current, to be read after its death.
     pub(crate) note: Apart<[AtomicU64; NOTE_WORDS]>,
+    /// When the isolate made the call that it waits in, or 0 if it is yet to say.
+    pub(crate) called_at: Apart<AtomicU64>,
     pub(crate) client: Half,
     pub(crate) isolate: Half,
     pub(crate) board: Board,

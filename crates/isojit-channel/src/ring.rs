@@ -125,13 +125,31 @@ impl Writer {
         self.position - self.released
     }
 
-    /// Writes the next frame of `source`, for which [`Writer::has_room`] must have held.
+    /// Writes a message of one line, for which [`Writer::has_room`] must have held.
     #[inline(always)]
+    pub fn write_short(&mut self, ring: Ring<'_>, tag: u8, head: &[u8], body: &[u8]) {
+        let (mut words, length) = ([0u64; 7], head.len() + body.len());
+        let bytes = bytemuck::bytes_of_mut(&mut words);
+        bytes[..head.len()].copy_from_slice(head);
+        bytes[head.len()..length].copy_from_slice(body);
+        self.publish(ring, words, u64::from(tag) << TAG_SHIFT | length as u64, 1);
+    }
+
+    /// The reader polls a frame's first line, so that one is written last and in one go.
+    #[inline(always)]
+    fn publish(&mut self, ring: Ring<'_>, first: [u64; 7], mark: u64, lines: u64) {
+        let line = ring.line(self.position);
+        store_bytes(line, first);
+        // Release pairs with the Acquire in `Reader::read`: the bytes precede the mark.
+        line.words[0].store(stamp(self.position) | mark, Ordering::Release);
+        self.position += lines;
+    }
+
+    /// Writes the next frame of `source`, for which [`Writer::has_room`] must have held.
     pub fn write(&mut self, ring: Ring<'_>, tag: u8, source: &mut Source<'_>) {
         let length = source.remaining().min(ring.frame_limit());
         let more = if length < source.remaining() { MORE } else { 0 };
         let count = lines_for(length);
-        // The reader polls the first line, so that one is written last and in one go.
         let first = source.take_line();
         for index in 1..count {
             let line = ring.line(self.position + index);
@@ -139,12 +157,7 @@ impl Writer {
             // Relaxed: the first mark publishes it.
             line.words[0].store(0, Ordering::Relaxed);
         }
-        let line = ring.line(self.position);
-        store_bytes(line, first);
-        let mark = stamp(self.position) | more | u64::from(tag) << TAG_SHIFT | length as u64;
-        // Release pairs with the Acquire in `Reader::read`: the bytes precede the mark.
-        line.words[0].store(mark, Ordering::Release);
-        self.position += count;
+        self.publish(ring, first, more | u64::from(tag) << TAG_SHIFT | length as u64, count);
     }
 }
 
@@ -193,7 +206,7 @@ impl Reader {
     /// Appends the next frame's bytes to `out`, if one is ready.
     #[inline(always)]
     pub fn read(&mut self, ring: Ring<'_>, out: &mut Vec<u8>) -> Result<Option<Frame>, BadFrame> {
-        // Acquire pairs with the Release in `Writer::write`.
+        // Acquire pairs with the Release in `Writer::publish`.
         let mark = ring.line(self.position).words[0].load(Ordering::Acquire);
         if mark & STAMP_MASK != stamp(self.position) {
             return Ok(None);
@@ -206,8 +219,8 @@ impl Reader {
         }
         let end = out.len() + length;
         let count = lines_for(length);
-        out.reserve(count as usize * LINE_BYTES);
-        for index in 0..count {
+        append_bytes(ring.line(self.position), out);
+        for index in 1..count {
             append_bytes(ring.line(self.position + index), out);
         }
         out.truncate(end);

@@ -64,7 +64,9 @@ impl Isolate {
         match &mut self.0 {
             Ok(Launch::Process(command)) => change(command),
             Ok(Launch::Thread(_)) => {
-                return Self::invalid("a thread isolate has no arguments, environment or directory");
+                return Self::invalid(
+                    "a thread isolate has no arguments, environment or directory",
+                );
             }
             Err(_) => {}
         }

@@ -54,7 +54,7 @@ impl Child {
     }
 
     /// Kills what is left of the group, and collects the process's status.
-    pub fn reap(self) -> Exit {
+    pub fn reap(&self) -> Exit {
         self.kill();
         let wait = || waitid(WaitId::PidFd(self.pidfd.as_fd()), WaitIdOptions::EXITED);
         match rustix::io::retry_on_intr(wait) {

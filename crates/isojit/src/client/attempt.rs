@@ -38,7 +38,8 @@ impl Attempt {
         (serial, waiting): (u64, Waiting),
         time: u64,
     ) -> Self {
-        let run = Run { attempt: waiting.attempt(), began: time, place: Some((lane, link.pid)) };
+        let run =
+            Run { attempt: waiting.attempt(), began: time, place: Some((lane, link.clone())) };
         let attempt =
             Self { work: waiting.work, run, lane, link: link.clone(), serial, outcome: None };
         attempt.work.announce(&shared.config);

@@ -2,6 +2,7 @@
 
 use super::Compilable;
 use super::config::Config;
+use super::link::Link;
 use super::work::Work;
 use crate::{ClientHandle, Error, lock};
 use std::any::Any;
@@ -10,12 +11,11 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 /// When and where an attempt runs.
-#[derive(Clone, Copy)]
 pub(super) struct Run {
     pub attempt: u32,
     pub began: u64,
-    /// The isolate's index and process id.
-    pub place: Option<(usize, u32)>,
+    /// The isolate, and its index.
+    pub place: Option<(usize, Arc<Link>)>,
 }
 
 /// A task, at the moment of one event, query or install.
@@ -24,7 +24,7 @@ pub struct Compilation<'a> {
     pub(super) config: &'a Config,
     pub(super) work: &'a Work,
     pub(super) run: &'a Run,
-    /// On the monotonic clock.
+    /// On the monotonic clock, or 0 for the time of the call that the isolate waits in.
     pub(super) time: u64,
 }
 
@@ -52,22 +52,29 @@ impl<'a> Compilation<'a> {
     /// When the event happened, which may be well before it is delivered.
     pub fn time(&self) -> SystemTime {
         let (wall, monotonic) = self.config.epoch;
-        wall + Duration::from_nanos(self.time.saturating_sub(monotonic))
+        wall + Duration::from_nanos(self.nanoseconds().saturating_sub(monotonic))
+    }
+
+    fn nanoseconds(&self) -> u64 {
+        match &self.run.place {
+            Some((_, link)) if self.time == 0 => link.control.called_at(),
+            _ => self.time,
+        }
     }
 
     /// The time from the attempt's start to the event. Before that, from the task's submission.
     pub fn elapsed(&self) -> Duration {
-        Duration::from_nanos(self.time.saturating_sub(self.run.began))
+        Duration::from_nanos(self.nanoseconds().saturating_sub(self.run.began))
     }
 
     /// The index of the isolate that runs the attempt. A replacement keeps the index.
     pub fn isolate(&self) -> Option<usize> {
-        self.run.place.map(|(index, _)| index)
+        self.run.place.as_ref().map(|(index, _)| *index)
     }
 
     /// The process id of the isolate that runs the attempt.
     pub fn pid(&self) -> Option<u32> {
-        self.run.place.map(|(_, pid)| pid)
+        self.run.place.as_ref().map(|(_, link)| link.pid)
     }
 
     /// The client's id in logs and dumps: 8 random base-58 characters.

@@ -34,6 +34,13 @@ impl Command {
     }
 }
 
+/// What runs an isolate.
+pub(super) enum Body {
+    Process(Child),
+    /// The socket hangs up when the thread ends.
+    Thread(Socket),
+}
+
 enum Starter {
     Process(Program),
     Thread(ThreadBody),
@@ -52,7 +59,11 @@ impl Launcher {
             [bytemuck::bytes_of(&config.settings()), &std::mem::take(&mut config.setup)].concat();
         let command = match launch {
             Launch::Thread(body) => {
-                return Ok(Self { starter: Starter::Thread(body), name: "thread".into(), greeting });
+                return Ok(Self {
+                    starter: Starter::Thread(body),
+                    name: "thread".into(),
+                    greeting,
+                });
             }
             Launch::Process(command) => command,
         };
@@ -77,7 +88,7 @@ impl Launcher {
         Ok(Self { starter: Starter::Process(program), name, greeting })
     }
 
-    pub fn launch(&mut self) -> io::Result<(Link, Option<Child>)> {
+    pub fn launch(&mut self) -> io::Result<(Link, Body)> {
         let (control, memory) = Control::create(&self.greeting)?;
         let (socket, theirs) = Socket::pair()?;
         socket.send(&Hello::ours("", None).encode(), &[memory.as_fd(), control.bell()])?;
@@ -85,13 +96,17 @@ impl Launcher {
         match &mut self.starter {
             Starter::Process(program) => {
                 let (child, output) = program.spawn(theirs)?;
-                Ok((Link::new(control, socket, child.pid(), Some(output)), Some(child)))
+                Ok((Link::new(control, socket, child.pid(), Some(output)), Body::Process(child)))
             }
             Starter::Thread(body) => {
                 let body = body.clone();
-                // Never joined: its socket tells of its end, and a stuck one is abandoned.
-                signals::spawn_thread("isojit-isolate".into(), move || body(theirs))?;
-                Ok((Link::new(control, socket, std::process::id(), None), None))
+                let (watched, held) = Socket::pair()?;
+                // Never joined: a stuck one is abandoned.
+                signals::spawn_thread("isojit-isolate".into(), move || {
+                    let _until_the_end = held;
+                    body(theirs);
+                })?;
+                Ok((Link::new(control, socket, std::process::id(), None), Body::Thread(watched)))
             }
         }
     }

@@ -97,7 +97,7 @@ impl<'a> Supervisor<'a> {
 
     fn start_one(&mut self) {
         match self.launcher.launch() {
-            Ok((link, child)) => self.wards.push(Ward::new(link, child)),
+            Ok((link, body)) => self.wards.push(Ward::new(link, body)),
             Err(error) => self.start_failed(&error.to_string()),
         }
     }

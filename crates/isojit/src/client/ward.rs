@@ -1,12 +1,12 @@
 //! One isolate in the supervisor's care, from its start to its end.
 
 use super::config::Config;
+use super::launch::Body;
 use super::link::Link;
 use super::meter::Meter;
 use super::shared::{Shared, State};
 use crate::protocol::handshake::{Hello, PACKET_LIMIT, agree};
 use isojit_channel::os::MemoryGauge;
-use isojit_channel::process::Child;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,8 +21,7 @@ pub(super) enum Sign {
 
 pub(super) struct Ward {
     pub link: Arc<Link>,
-    /// `None` for a thread.
-    child: Option<Child>,
+    body: Body,
     gauge: Option<MemoryGauge>,
     meter: Meter,
     /// Its handshake was accepted.
@@ -38,10 +37,10 @@ pub(super) struct Ward {
 }
 
 impl Ward {
-    pub fn new(link: Link, child: Option<Child>) -> Self {
+    pub fn new(link: Link, body: Body) -> Self {
         Self {
             link: Arc::new(link),
-            child,
+            body,
             gauge: None,
             meter: Meter::default(),
             up: false,
@@ -68,7 +67,10 @@ impl Ward {
             .filter(|_| self.prints)
             .map(|output| (Sign::Output, output.as_fd()));
         let hello = self.awaits_hello.then_some((Sign::Hello, socket));
-        let death = self.child.as_ref().map_or(socket, Child::as_fd);
+        let death = match &self.body {
+            Body::Process(child) => child.as_fd(),
+            Body::Thread(socket) => socket.as_fd(),
+        };
         output.into_iter().chain(hello).chain([(Sign::Death, death)])
     }
 
@@ -87,7 +89,9 @@ impl Ward {
         }
         match check_hello(&packet, identity) {
             Ok(hello) => {
-                self.gauge = self.child.as_ref().and_then(|child| child.gauge(hello.pid).ok());
+                if let Body::Process(child) = &self.body {
+                    self.gauge = child.gauge(hello.pid).ok();
+                }
                 (self.up, self.waited) = (true, Duration::ZERO);
             }
             Err(reason) => self.refuse(reason),
@@ -114,18 +118,18 @@ impl Ward {
     /// A thread cannot be killed. It is told to stop, and counts as dead.
     pub fn kill(&mut self) {
         if !std::mem::replace(&mut self.killed, true) {
-            match &self.child {
-                Some(child) => child.kill(),
-                None => self.dead = true,
+            match &self.body {
+                Body::Process(child) => child.kill(),
+                Body::Thread(_) => self.dead = true,
             }
         }
     }
 
     /// Collects what a dead isolate left, and tells its channel.
     pub fn reap(&mut self, shared: &Shared) {
-        match self.child.take() {
-            Some(child) => _ = self.link.exit.set(child.reap()),
-            None => self.link.control.stop(),
+        match &self.body {
+            Body::Process(child) => _ = self.link.exit.set(child.reap()),
+            Body::Thread(_) => self.link.control.stop(),
         }
         self.read_output(shared);
         self.link.control.close();

@@ -98,16 +98,13 @@ impl<'a> Job<'a> {
             let waits = self.wants(wants::TIER_DETAILS);
             let mut lent = Lent::default();
             let graph = self.lend_graph(graph, &mut lent);
-            let record = TierFinished {
-                stamp: self.line.stamp(),
-                graph,
-                stage: stage as u32,
-                waits: waits.into(),
-            };
-            let wake = if waits { Wake::Now } else { Wake::Never };
-            self.line.send(up::TIER_FINISHED, bytes_of(&record), &[], wake)?;
+            let stamp = if waits { self.line.timeless_stamp() } else { self.line.stamp() };
+            let record = TierFinished { stamp, graph, stage: stage as u32, waits: waits.into() };
             if waits {
+                self.line.call(up::TIER_FINISHED, bytes_of(&record))?;
                 lent.serve(self.line)?;
+            } else {
+                self.line.send(up::TIER_FINISHED, bytes_of(&record), &[], Wake::Never)?;
             }
         }
         match Fault::from_number(self.offer.fault) {

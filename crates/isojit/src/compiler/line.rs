@@ -26,6 +26,17 @@ impl Line {
         Stamp { context: self.context, time: os::now() }
     }
 
+    /// For [`Line::call`], which passes the time beside the message.
+    #[inline]
+    pub fn timeless_stamp(&self) -> Stamp {
+        Stamp { context: self.context, time: 0 }
+    }
+
+    #[inline(always)]
+    pub fn call(&mut self, tag: u8, record: &[u8]) -> Result<(), CompileError> {
+        self.end.call(tag, record, &[]).map_err(|error| self.lost(error))
+    }
+
     #[inline]
     pub fn check_cancelled(&self) -> Result<(), CompileError> {
         match self.end.is_cancelled(self.serial) {

@@ -32,7 +32,6 @@ pub(crate) fn has_serve_hook() -> bool {
     HAS_HOOK.load(Ordering::Relaxed)
 }
 
-/// Closing the socket tells the client that the thread has ended.
 pub(crate) fn serve_thread<C: Compiler>(
     socket: Socket,
     make: impl FnOnce(&[u8]) -> Result<C, CompileError>,

@@ -105,6 +105,7 @@ records! {
     /// Whose event it is, and when it happened on the monotonic clock.
     Stamp[16] {
         context: u64,
+        /// 0 in a tier event that waits, whose time is beside the ring.
         time: u64,
     }
 

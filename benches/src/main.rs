@@ -1,0 +1,71 @@
+//! `isojit-bench`: isojit against its peers, in one run. `docs/performance.md` has the method.
+
+mod corpus;
+mod latency;
+mod machine;
+mod probe;
+mod rounds;
+
+use clap::{Parser, Subcommand};
+use isojit::{CompileError, Compiler, Finished, Job};
+use isojit_cranelift::Cranelift;
+use std::path::PathBuf;
+
+type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
+
+/// Benchmarks of isojit. Run them from a release build, on an otherwise idle machine.
+#[derive(Parser)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print one JSON object instead of a table.
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Events, queries and lazy values against a bare ping-pong, iceoryx2 and a Unix socket.
+    Latency,
+    /// A CLIF file through isolates against plain Cranelift.
+    Corpus {
+        /// A large CLIF file.
+        file: PathBuf,
+        /// Only check that an isolate gives the same bytes as plain Cranelift.
+        #[arg(long)]
+        check: bool,
+    },
+    /// The other process of a peer's measurement.
+    #[command(hide = true)]
+    Peer(latency::Peer),
+}
+
+/// The setup bytes choose the compiler.
+enum Either {
+    Probe(probe::Probe),
+    Cranelift(Box<Cranelift>),
+}
+
+impl Compiler for Either {
+    fn compile(&mut self, job: &mut Job<'_>) -> Result<Finished, CompileError> {
+        match self {
+            Self::Probe(probe) => probe.compile(job),
+            Self::Cranelift(cranelift) => cranelift.compile(job),
+        }
+    }
+}
+
+fn main() -> Outcome<()> {
+    isojit::serve_if_isolate(|setup| match setup {
+        probe::SETUP => Ok(Either::Probe(probe::Probe)),
+        _ => Ok(Either::Cranelift(Cranelift::from_setup(setup)?.into())),
+    });
+    let cli = Cli::parse();
+    let report = match cli.command {
+        Command::Latency => latency::measure()?,
+        Command::Corpus { file, check } => corpus::measure(&file, check)?,
+        Command::Peer(peer) => return peer.serve(),
+    };
+    report.print(cli.json);
+    Ok(())
+}

@@ -1,0 +1,81 @@
+//! A compiler that does nothing but cross the boundary, and times that.
+
+use crate::{Outcome, machine};
+use isojit::{Client, CompileError, Compiler, Finished, Graph, Job, NameForm, Stage, Supply, Task};
+use serde::{Deserialize, Serialize};
+use std::time::{Duration, Instant};
+
+pub const SETUP: &[u8] = b"probe";
+
+#[derive(Serialize, Deserialize)]
+pub enum Drill {
+    /// Tier events in a row, up to when the listener has heard them all. Gives one time.
+    Events,
+    /// Gives each query's time.
+    Queries,
+    /// Tier events, each after a pause in which the client falls asleep. Gives each one's time.
+    EventsAfterPause,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Order {
+    pub drill: Drill,
+    pub count: u64,
+    pub cpu: usize,
+}
+
+impl Order {
+    /// Runs it, and returns nanoseconds.
+    pub fn run(&self, client: &Client, dress: impl FnOnce(Task) -> Task) -> Outcome<Vec<u64>> {
+        let code = client.submit(dress(Task::new("probe", postcard::to_stdvec(self)?)))?.wait()?;
+        Ok(postcard::from_bytes(&code)?)
+    }
+}
+
+pub struct Probe;
+
+impl Graph for Probe {
+    fn node_count(&self) -> usize {
+        1
+    }
+
+    fn node_types(&self, _: NameForm, out: &mut Supply<'_>) -> Result<(), CompileError> {
+        out.push("a node type of 24 bytes.");
+        Ok(())
+    }
+}
+
+impl Compiler for Probe {
+    fn compile(&mut self, job: &mut Job<'_>) -> Result<Finished, CompileError> {
+        let Order { drill, count, cpu } = postcard::from_bytes(job.request())?;
+        machine::pin(cpu);
+        let events = |job: &mut Job<'_>, count| {
+            (0..count).try_for_each(|_| job.tier_finished(Stage::Frontend, Some(&Probe)))
+        };
+        let times: Result<Vec<u64>, _> = match drill {
+            Drill::Events => {
+                // Messages keep their order, so an answer shows that all before it was delivered.
+                let mut heard =
+                    |count| events(job, count).and_then(|()| job.query(0, &[]).map(drop));
+                heard(count / 10)?;
+                timed(|| heard(count)).map(|time| vec![time])
+            }
+            Drill::Queries => {
+                (0..count).map(|_| timed(|| job.query(0, &[7; 16]).map(drop))).collect()
+            }
+            Drill::EventsAfterPause => (0..count)
+                .map(|_| {
+                    let pause = Instant::now();
+                    while pause.elapsed() < Duration::from_micros(500) {}
+                    timed(|| events(job, 1))
+                })
+                .collect(),
+        };
+        job.succeed(&postcard::to_stdvec(&times?)?, None, None)
+    }
+}
+
+fn timed(work: impl FnOnce() -> Result<(), CompileError>) -> Result<u64, CompileError> {
+    let start = Instant::now();
+    work().map(|()| start.elapsed().as_nanos() as u64)
+}

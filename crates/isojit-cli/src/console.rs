@@ -1,0 +1,42 @@
+//! Results on standard output; messages, trace lines and progress on standard error.
+
+use indicatif::{ProgressBar, ProgressStyle};
+use std::io::{self, Write};
+use std::sync::LazyLock;
+
+/// It draws only on a terminal.
+pub static PROGRESS: LazyLock<ProgressBar> = LazyLock::new(|| {
+    let style =
+        ProgressStyle::with_template("{bar:32} {pos}/{len} functions").expect("a valid template");
+    ProgressBar::new(0).with_style(style)
+});
+
+/// Names and reasons come from users' files, and must not drive the terminal.
+fn printable(text: &str) -> String {
+    let show = |c: char| {
+        if c.is_control() && c != '\n' { c.escape_default().to_string() } else { c.to_string() }
+    };
+    text.chars().map(show).collect()
+}
+
+/// Prints a result. A reader that has gone away does not change the exit status.
+pub fn say(text: &str) {
+    let _ = PROGRESS.suspend(|| writeln!(io::stdout(), "{}", printable(text)));
+}
+
+pub fn complain(text: &str) {
+    let _ = AboveProgress.write_all(format!("isojit: {}\n", printable(text)).as_bytes());
+}
+
+/// Standard error, for whole lines.
+pub struct AboveProgress;
+
+impl Write for AboveProgress {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        PROGRESS.suspend(|| io::stderr().write_all(bytes)).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,90 @@
+//! The command line.
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use std::path::{Path, PathBuf};
+
+const EXIT_STATUS: &str = "Exit status: 0 all well; 1 a compilation or a `; run` line failed; 2 bad usage or an unreadable file.";
+
+/// Compile and run Cranelift IR (CLIF), with the compiler in another process.
+#[derive(Parser)]
+#[command(name = "isojit", version, after_help = EXIT_STATUS)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Compile every function, and check the files' `; run` lines.
+    #[command(after_help = EXIT_STATUS)]
+    Run(Options),
+    /// Compile every function, and run nothing.
+    #[command(after_help = EXIT_STATUS)]
+    Compile(Options),
+}
+
+#[derive(Args)]
+pub struct Options {
+    /// CLIF files.
+    #[arg(value_name = "FILE", required = true)]
+    pub files: Vec<PathBuf>,
+    /// Where compilers run.
+    #[arg(long, value_enum, default_value_t = IsolateKind::Process)]
+    pub isolate: IsolateKind,
+    /// How many compilers run at once.
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    pub isolates: usize,
+    /// How hard to optimise.
+    #[arg(long, value_enum, default_value_t = Tier::Two)]
+    pub tier: Tier,
+    /// A Cranelift setting, such as preserve_frame_pointers=true. It may be repeated.
+    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = setting)]
+    pub settings: Vec<(String, String)>,
+    /// Write every event to FILE, as JSON Lines.
+    #[arg(long, value_name = "FILE")]
+    pub events: Option<PathBuf>,
+    /// Print statistics at the end.
+    #[arg(long)]
+    pub stats: bool,
+    /// Print no trace lines.
+    #[arg(long, short)]
+    pub quiet: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum IsolateKind {
+    /// Another process, which may crash.
+    Process,
+    /// A thread, for debuggers.
+    Thread,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Tier {
+    /// Unoptimised.
+    #[value(name = "1")]
+    One,
+    /// Optimised.
+    #[value(name = "2")]
+    Two,
+}
+
+fn setting(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
+    Ok((name.into(), value.into()))
+}
+
+impl Options {
+    /// Checks that writing `path` would not destroy an input.
+    pub fn output<'a>(&self, path: &'a Path) -> Result<&'a Path, String> {
+        not_an_input(path, &self.files)
+    }
+}
+
+pub fn not_an_input<'a>(output: &'a Path, inputs: &[PathBuf]) -> Result<&'a Path, String> {
+    let real = output.canonicalize().ok();
+    match real.is_some() && inputs.iter().any(|input| input.canonicalize().ok() == real) {
+        true => Err(format!("{} is an input, and will not be overwritten", output.display())),
+        false => Ok(output),
+    }
+}

@@ -1,0 +1,154 @@
+//! `isojit run`: compile a file for each target, and check its `; run` lines.
+
+mod guest;
+mod helpers;
+mod link;
+mod program;
+mod trampoline;
+
+use crate::options::Options;
+use crate::session::{self, Session};
+use crate::source::SourceFile;
+use crate::{Trouble, Verdict, console};
+use cranelift_reader::{Comparison, RunCommand};
+use guest::Guest;
+use isojit::Client;
+use isojit_cranelift::codegen::data_value::{DataValue, DisplayDataValues};
+use isojit_cranelift::codegen::isa::OwnedTargetIsa;
+use link::Linked;
+use program::Program;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use trampoline::Trampolines;
+
+struct Runner<'a> {
+    client: &'a Arc<Client>,
+    /// Compiles trampolines, so that they stay out of the user's events, dumps and injected faults.
+    aside: Arc<Client>,
+    guest: Guest,
+    passed: usize,
+    failed: usize,
+}
+
+/// What a file has to report, by line. Of several targets, the first failure stands.
+#[derive(Default)]
+struct Findings {
+    failures: BTreeMap<usize, String>,
+    results: BTreeMap<usize, String>,
+}
+
+pub fn run(options: &Options) -> Result<Verdict, Trouble> {
+    let session = Session::start(options)?;
+    helpers::load_libm();
+    let aside = Client::builder(session::isolate(options.isolate)).lazy_start(true).start()?.into();
+    let mut runner =
+        Runner { client: &session.client, aside, guest: Guest::new()?, passed: 0, failed: 0 };
+    let verdict =
+        session.for_each_file(true, |file, isas| runner.run_file(file, isas, !options.quiet));
+    let summary = format!("{} passed, {} failed", runner.passed, runner.failed);
+    drop(runner);
+    session.finish(&summary)?;
+    Ok(verdict)
+}
+
+impl Runner<'_> {
+    fn run_file(
+        &mut self,
+        file: &SourceFile,
+        isas: &[OwnedTargetIsa],
+        verbose: bool,
+    ) -> Result<Verdict, Trouble> {
+        let (linked, mut findings) = (Linked::new(file)?, Findings::default());
+        for isa in isas {
+            self.run_target(file, &linked, isa, verbose, &mut findings)
+                .map_err(|trouble| format!("{}: {trouble}", file.name))?;
+        }
+        let checks = file.functions.iter().flat_map(|function| &function.checks);
+        for check in checks.filter(|check| matches!(check.command, RunCommand::Run(..))) {
+            *if findings.failures.contains_key(&check.line) {
+                &mut self.failed
+            } else {
+                &mut self.passed
+            } += 1;
+        }
+        let verdict = if findings.failures.is_empty() { Verdict::Well } else { Verdict::Failed };
+        findings.results.append(&mut findings.failures);
+        for (line, text) in findings.results {
+            console::say(&format!("{}:{line}: {text}", file.name));
+        }
+        Ok(verdict)
+    }
+
+    fn run_target(
+        &mut self,
+        file: &SourceFile,
+        linked: &Linked,
+        isa: &OwnedTargetIsa,
+        verbose: bool,
+        findings: &mut Findings,
+    ) -> Result<(), Trouble> {
+        let program = Program::compile(file, linked, isa, self.client)?;
+        let mut trampolines = Trampolines::new(isa, &self.aside)?;
+        let blockers = linked.blockers(|index| program.failure(index).is_some());
+        for (index, function) in file.functions.iter().enumerate() {
+            if let Some(failure) = program.failure(index) {
+                findings
+                    .failures
+                    .entry(function.line)
+                    .or_insert(format!("{} did not compile: {failure}", function.name));
+            }
+            for check in &function.checks {
+                let (RunCommand::Run(call, ..) | RunCommand::Print(call)) = &check.command;
+                let returned = match &blockers[index] {
+                    Some(blocker) => Err(format!("cannot run, as {blocker}")),
+                    None => trampolines.call(
+                        &mut self.guest,
+                        &program,
+                        index,
+                        &function.ir.signature,
+                        &call.args,
+                    ),
+                };
+                let values = |values| DisplayDataValues(values).to_string();
+                let arguments: Vec<_> = call.args.iter().map(DataValue::to_string).collect();
+                let call = format!("{}({})", function.name, arguments.join(", "));
+                let failure = match (&returned, &check.command) {
+                    (Err(why), _) => format!("FAILED {call} {why}"),
+                    (Ok(got), RunCommand::Run(_, comparison, wanted))
+                        if !holds(got, comparison, wanted) =>
+                    {
+                        format!(
+                            "FAILED {call} gave {}, expected {comparison} {}",
+                            values(got),
+                            values(wanted)
+                        )
+                    }
+                    (Ok(got), command) => {
+                        if verbose || matches!(command, RunCommand::Print(_)) {
+                            findings
+                                .results
+                                .entry(check.line)
+                                .or_insert(format!("{call} -> {}", values(got)));
+                        }
+                        continue;
+                    }
+                };
+                findings.failures.entry(check.line).or_insert(failure);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn holds(got: &[DataValue], comparison: &Comparison, wanted: &[DataValue]) -> bool {
+    // A bare `; run` wants a value that is not an 8-bit zero, whatever the function's own width.
+    let same = |(got, wanted): (&DataValue, &DataValue)| match (got, wanted) {
+        (
+            DataValue::I16(0) | DataValue::I32(0) | DataValue::I64(0) | DataValue::I128(0),
+            DataValue::I8(0),
+        ) => true,
+        _ => got.bitwise_eq(wanted),
+    };
+    (got.len() == wanted.len() && got.iter().zip(wanted).all(same))
+        == (*comparison == Comparison::Equals)
+}

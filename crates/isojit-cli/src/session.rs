@@ -1,0 +1,111 @@
+//! What `run` and `compile` have in common: the client, its listeners, and the loop over files.
+
+use crate::console::{self, AboveProgress, PROGRESS};
+use crate::options::{IsolateKind, Options};
+use crate::source::SourceFile;
+use crate::{Trouble, Verdict, targets};
+use isojit::{
+    Client, Compilation, Event, EventKind, EventLog, Interest, Isolate, Listener, Shutdown,
+    StatisticsListener, TraceListener,
+};
+use isojit_cranelift::Cranelift;
+use isojit_cranelift::codegen::isa::OwnedTargetIsa;
+use std::sync::Arc;
+
+pub struct Session<'a> {
+    options: &'a Options,
+    pub client: Arc<Client>,
+    log: Option<Arc<EventLog>>,
+    statistics: Option<Arc<StatisticsListener>>,
+}
+
+pub fn isolate(kind: IsolateKind) -> Isolate {
+    match kind {
+        IsolateKind::Process => Isolate::current_exe(),
+        IsolateKind::Thread => Isolate::thread(Cranelift::from_setup),
+    }
+}
+
+impl<'a> Session<'a> {
+    pub fn start(options: &'a Options) -> Result<Self, Trouble> {
+        targets::check_settings(options)?;
+        let mut builder = Client::builder(isolate(options.isolate))
+            .isolates(options.isolates)
+            // The files are in memory anyway, so a bound would protect nothing.
+            .queue_capacity(usize::MAX)
+            .log(|_, message| console::complain(message));
+        if !PROGRESS.is_hidden() {
+            builder = builder.listener(Progress);
+        }
+        if !options.quiet {
+            builder = builder.listener(TraceListener::new(AboveProgress));
+        }
+        let events = options.events.as_deref().map(|path| options.output(path)).transpose()?;
+        let log = events.map(EventLog::create).transpose()?.map(Arc::new);
+        if let Some(log) = &log {
+            builder = builder.listener(log.clone());
+        }
+        let statistics = options.stats.then(|| Arc::new(StatisticsListener::detailed()));
+        if let Some(statistics) = &statistics {
+            builder = builder.listener(statistics.clone());
+        }
+        Ok(Self { options, client: Arc::new(builder.start()?), log, statistics })
+    }
+
+    /// Calls `work` for each readable file, with the targets that this machine can run.
+    pub fn for_each_file(
+        &self,
+        with_checks: bool,
+        mut work: impl FnMut(&SourceFile, &[OwnedTargetIsa]) -> Result<Verdict, Trouble>,
+    ) -> Verdict {
+        let mut one = |path| {
+            let file = SourceFile::read(path, with_checks)?;
+            let targets = targets::choose(&file.isas, self.options)?;
+            if targets.is_empty() {
+                console::complain(&format!(
+                    "{}: skipped, as none of its targets fits this CPU",
+                    file.name
+                ));
+                return Ok(Verdict::Well);
+            }
+            work(&file, &targets)
+        };
+        let verdicts = self.options.files.iter().map(|path| {
+            one(path).unwrap_or_else(|trouble: Trouble| {
+                console::complain(&trouble.to_string());
+                Verdict::BadInput
+            })
+        });
+        verdicts.max().unwrap_or(Verdict::Well)
+    }
+
+    /// Prints the statistics and then `summary`, which is the last line.
+    pub fn finish(self, summary: &str) -> Result<(), Trouble> {
+        self.client.shutdown(Shutdown::Cancel)?;
+        PROGRESS.finish_and_clear();
+        if let Some(statistics) = &self.statistics {
+            console::say(&statistics.to_string());
+        }
+        console::say(summary);
+        match self.log.map(|log| log.check()) {
+            Some(Err(error)) => Err(format!("the event log is incomplete: {error}").into()),
+            _ => Ok(()),
+        }
+    }
+}
+
+struct Progress;
+
+impl Listener for Progress {
+    fn interest(&self) -> Interest {
+        Interest::only(&[EventKind::Queued, EventKind::Success, EventKind::Failure]).counts_only()
+    }
+
+    fn on_event(&self, _: &Compilation<'_>, event: &Event<'_>) {
+        match event {
+            Event::Queued { .. } => PROGRESS.inc_length(1),
+            Event::Failure { will_retry: true, .. } => {}
+            _ => PROGRESS.inc(1),
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! The `isojit` program, as its users run it.
+
+mod run;
+
+use serde_json::Value;
+use std::path::PathBuf;
+use std::process::Command;
+
+struct Ran {
+    status: i32,
+    out: String,
+    err: String,
+}
+
+impl Ran {
+    #[track_caller]
+    fn ends(&self, status: i32, last_line: &str) {
+        assert_eq!(
+            (self.status, self.out.lines().last().unwrap_or("")),
+            (status, last_line),
+            "{}{}",
+            self.out,
+            self.err
+        );
+    }
+}
+
+/// A scratch folder to run in, which has the examples.
+struct Folder(tempfile::TempDir);
+
+impl Folder {
+    fn new() -> Self {
+        let folder = Self(tempfile::tempdir().unwrap());
+        for example in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples"))
+            .unwrap()
+            .flatten()
+        {
+            std::fs::copy(example.path(), folder.0.path().join(example.file_name())).unwrap();
+        }
+        folder
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        std::fs::write(self.path(name), content).unwrap();
+    }
+
+    fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    fn json_lines(&self, name: &str) -> Vec<Value> {
+        self.read(name).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    fn isojit(&self, words: &str) -> Ran {
+        let output = Command::new(env!("CARGO_BIN_EXE_isojit"))
+            .args(words.split(' '))
+            .current_dir(&self.0)
+            .output()
+            .unwrap();
+        let [out, err] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Ran {
+            status: output.status.code().unwrap_or_else(|| panic!("{}: {err}", output.status)),
+            out,
+            err,
+        }
+    }
+}

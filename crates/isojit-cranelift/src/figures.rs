@@ -1,0 +1,98 @@
+//! What listeners learn of Cranelift's IR and code.
+
+use cranelift_codegen::ir::{Function, Inst, Value};
+use cranelift_codegen::{CompiledCode, FinalizedMachExceptionHandler};
+use isojit::{CodeInfo, CompileError, Figure, Graph, NameForm, ResultData, Supply};
+use std::cell::OnceCell;
+
+/// A node of a function's graph.
+#[derive(Clone, Copy)]
+pub(crate) enum Node {
+    Parameter(Value),
+    Instruction(Inst),
+}
+
+/// Each block's parameters and then its instructions, in layout order.
+pub(crate) fn nodes(function: &Function) -> impl Iterator<Item = Node> + '_ {
+    function.layout.blocks().flat_map(|block| {
+        let parameters = function.dfg.block_params(block).iter().copied().map(Node::Parameter);
+        parameters.chain(function.layout.block_insts(block).map(Node::Instruction))
+    })
+}
+
+impl Node {
+    /// Such as `iadd`, or `clif.iadd.i64`.
+    pub fn type_name(self, function: &Function, form: NameForm) -> String {
+        let (name, ty) = match self {
+            Self::Parameter(value) => ("param".to_owned(), function.dfg.value_type(value)),
+            Self::Instruction(inst) => {
+                (function.dfg.insts[inst].opcode().to_string(), function.dfg.ctrl_typevar(inst))
+            }
+        };
+        match form {
+            NameForm::Qualified if ty.is_invalid() => format!("clif.{name}"),
+            NameForm::Qualified => format!("clif.{name}.{ty}"),
+            _ => name,
+        }
+    }
+}
+
+pub(crate) struct Ir<'a> {
+    function: &'a Function,
+    count: OnceCell<usize>,
+}
+
+impl<'a> Ir<'a> {
+    pub fn new(function: &'a Function) -> Self {
+        Self { function, count: OnceCell::new() }
+    }
+}
+
+impl Graph for Ir<'_> {
+    fn node_count(&self) -> usize {
+        *self.count.get_or_init(|| nodes(self.function).count())
+    }
+
+    fn node_types(&self, form: NameForm, out: &mut Supply<'_>) -> Result<(), CompileError> {
+        nodes(self.function).for_each(|node| out.push(&node.type_name(self.function, form)));
+        Ok(())
+    }
+}
+
+pub(crate) struct Machine(pub CompiledCode);
+
+impl CodeInfo for Machine {
+    fn data(&self) -> ResultData {
+        let buffer = &self.0.buffer;
+        let handlers = buffer.call_sites().flat_map(|site| site.exception_handlers);
+        let handlers = handlers
+            .filter(|handler| !matches!(handler, FinalizedMachExceptionHandler::Context(_)));
+        let data = ResultData::new()
+            .with(Figure::TargetCodeSize, buffer.total_size().into())
+            .with(Figure::ExceptionHandlersCount, handlers.count() as u64)
+            .with(
+                Figure::InfopointsCount,
+                (buffer.traps().len() + buffer.call_sites().count()) as u64,
+            )
+            .with(Figure::MarksCount, buffer.get_srclocs_sorted().len() as u64)
+            .with(Figure::DataPatchesCount, buffer.relocs().len() as u64);
+        buffer.frame_layout().map_or(data, |frame| {
+            data.with(Figure::TotalFrameSize, frame.frame_to_fp_offset.into())
+        })
+    }
+
+    fn infopoints(&self, out: &mut Supply<'_>) -> Result<(), CompileError> {
+        let traps =
+            self.0.buffer.traps().iter().map(|trap| (trap.offset, format!("trap {}", trap.code)));
+        // A call is known by its return address, which may also be where the next trap is.
+        let calls = self
+            .0
+            .buffer
+            .call_sites()
+            .map(|site| (site.ret_addr.saturating_sub(1), "call".to_owned()));
+        let mut infopoints: Vec<_> = traps.chain(calls).collect();
+        infopoints.sort();
+        infopoints.iter().for_each(|(_, reason)| out.push(reason));
+        Ok(())
+    }
+}

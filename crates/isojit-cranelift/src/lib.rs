@@ -1,0 +1,34 @@
+//! Cranelift as an isolated compiler.
+//!
+//! A front end that uses a [`module::Module`] moves its compiler out of process by wrapping it:
+//!
+//! ```no_run
+//! use isojit::{Client, Isolate};
+//! use isojit_cranelift::jit::{JITBuilder, JITModule};
+//! use isojit_cranelift::{Cranelift, IsolatedModule, module};
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! isojit::serve_if_isolate(Cranelift::from_setup);
+//! let client = Client::builder(Isolate::current_exe()).start()?;
+//! let jit = JITModule::new(JITBuilder::new(module::default_libcall_names())?);
+//! let mut module = IsolatedModule::new(jit, client);
+//! // Declare, define and finalise as before.
+//! # Ok(()) }
+//! ```
+//!
+//! Without a module, [`Target::task`] makes a task and [`compiled_code`] reads its result.
+#![deny(unsafe_code)]
+
+mod compiler;
+mod figures;
+mod isolated_module;
+mod request;
+
+pub use compiler::Cranelift;
+pub use isolated_module::IsolatedModule;
+pub use request::{Target, compiled_code};
+
+pub use {
+    cranelift_codegen as codegen, cranelift_frontend as frontend, cranelift_jit as jit,
+    cranelift_module as module, cranelift_native as native,
+};

@@ -1,0 +1,102 @@
+//! `IsolatedModule` against a real process isolate, which is this executable again.
+
+use isojit::{Client, Compilation, Event, FailureKind, Figure, Isolate, NameForm};
+use isojit_cranelift::codegen::Context;
+use isojit_cranelift::codegen::ir::Function;
+use isojit_cranelift::jit::{JITBuilder, JITModule};
+use isojit_cranelift::module::{FuncId, Linkage, Module, ModuleError, default_libcall_names};
+use isojit_cranelift::{Cranelift, IsolatedModule};
+use std::sync::{Arc, Mutex};
+
+const DIVIDE: &str = "function u0:0(i64, i64) -> i64 system_v {
+    block0(v0: i64, v1: i64):
+        v2 = udiv v0, v1
+        return v2
+    }";
+const INVALID: &str = "function u0:0(i64) -> i32 system_v {
+    block0(v0: i64):
+        return v0
+    }";
+
+fn main() {
+    isojit::serve_if_isolate(Cranelift::from_setup);
+    one_by_one_gives_the_code_and_the_figures_of_plain_cranelift();
+    a_batch_outgrows_the_queue_and_reports_each_outcome();
+    println!("2 passed, 0 failed");
+}
+
+fn jit() -> JITModule {
+    JITModule::new(
+        JITBuilder::with_flags(&[("opt_level", "speed")], default_libcall_names()).unwrap(),
+    )
+}
+
+fn parse(text: &str) -> Function {
+    cranelift_reader::parse_functions(text).unwrap().remove(0)
+}
+
+fn divide(module: &JITModule, id: FuncId) -> u64 {
+    // SAFETY: the function is `DIVIDE`, which has this signature.
+    let divide: extern "C" fn(u64, u64) -> u64 =
+        unsafe { std::mem::transmute(module.get_finalized_function(id)) };
+    divide(84, 2)
+}
+
+fn one_by_one_gives_the_code_and_the_figures_of_plain_cranelift() {
+    let heard = Arc::new(Mutex::new(None));
+    let sink = heard.clone();
+    let listener = move |_: &Compilation<'_>, event: &Event<'_>| {
+        if let Event::Success { graph: Some(graph), result: Some(result), .. } = event {
+            let types = graph.node_types(NameForm::Qualified).unwrap().to_vec();
+            *sink.lock().unwrap() = Some((
+                graph.node_count(),
+                types,
+                result.data(),
+                result.infopoints().unwrap().to_vec(),
+            ));
+        }
+    };
+    let client = Client::builder(Isolate::current_exe())
+        .identity(Cranelift::expected_identity())
+        .listener(listener);
+    let mut module = IsolatedModule::new(jit(), client.start().unwrap());
+    let mut context = Context::for_function(parse(DIVIDE));
+    context.set_disasm(true);
+    let id = module.declare_function("divide", Linkage::Local, &context.func.signature).unwrap();
+    module.define_function(id, &mut context).unwrap();
+    module.finalize_definitions().unwrap();
+    assert_eq!(divide(&module, id), 42);
+    assert_eq!(context.func.to_string(), parse(DIVIDE).to_string());
+
+    let mut plain = Context::for_function(parse(DIVIDE));
+    plain.set_disasm(true);
+    let expected = plain.compile(module.isa(), &mut Default::default()).unwrap();
+    assert_eq!(context.compiled_code(), Some(expected));
+    let (count, types, data, infopoints) = heard.lock().unwrap().take().unwrap();
+    assert_eq!(types, ["clif.param.i64", "clif.param.i64", "clif.udiv.i64", "clif.return"]);
+    assert_eq!(count, 4);
+    assert_eq!(data.get(Figure::TargetCodeSize), Some(expected.code_buffer().len() as u64));
+    assert_eq!(data.get(Figure::InfopointsCount), Some(1));
+    assert_eq!(infopoints, ["trap int_divz"]);
+}
+
+fn a_batch_outgrows_the_queue_and_reports_each_outcome() {
+    let client =
+        Client::builder(Isolate::current_exe()).isolates(2).queue_capacity(3).start().unwrap();
+    let mut module = IsolatedModule::new(jit(), client);
+    for index in 0..40 {
+        let function = parse(if index == 7 { INVALID } else { DIVIDE });
+        let id = module.declare_anonymous_function(&function.signature).unwrap();
+        module.submit_function(id, &function).unwrap();
+    }
+    let mut outcomes = module.wait();
+    module.finalize_definitions().unwrap();
+    let (_, Err(ModuleError::Backend(error))) = outcomes.remove(7) else {
+        panic!("invalid IR compiled")
+    };
+    let failure = error.downcast_ref::<isojit::Error>().unwrap().failure().unwrap();
+    assert_eq!(failure.kind(), FailureKind::Error);
+    assert!(failure.reason().starts_with("invalid IR"), "{failure}");
+    assert_eq!(outcomes.len(), 39);
+    assert!(outcomes.iter().all(|(id, outcome)| outcome.is_ok() && divide(&module, *id) == 42));
+}

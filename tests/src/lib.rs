@@ -1,0 +1,13 @@
+//! What isojit's cross-process tests share: a compiler that does as it is told, the checker of the
+//! event grammar, and a client that is held to it.
+
+mod grammar;
+mod history;
+mod misdeeds;
+mod rig;
+mod script;
+
+pub use grammar::Grammar;
+pub use history::{History, describe};
+pub use rig::{Gate, PATIENCE, Rig, eventually, failure, is_gone, text};
+pub use script::{ODD_STRINGS, Scripted};

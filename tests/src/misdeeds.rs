@@ -1,0 +1,146 @@
+//! The steps of a script that need no job: what a compiler can do to its process.
+
+use isojit::CompileError;
+use std::hint::black_box;
+use std::io::Write;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+const MIB: usize = 1 << 20;
+/// `allocate` stops here, so that a broken limit fails a test and not the machine.
+const MOST_MIB: usize = 1024;
+
+/// Takes a step, and returns what it emits.
+pub fn commit(word: &str, argument: &str) -> Result<String, CompileError> {
+    let number = || argument.parse::<usize>();
+    match word {
+        "pid" => return Ok(std::process::id().to_string()),
+        "read" => return Ok(std::fs::read_to_string(argument)?),
+        "env" => return Ok(std::env::var(argument)?),
+        "cwd" => return Ok(std::env::current_dir()?.display().to_string()),
+        "args" => return Ok(std::env::args().skip(1).collect::<Vec<_>>().join("|")),
+        "fds" => {
+            let links = std::fs::read_dir("/proc/self/fd")?
+                .flatten()
+                .flat_map(|entry| entry.path().read_link());
+            return Ok(links.map(|link| format!("{}\n", link.display())).collect());
+        }
+        "run-self" => {
+            return Ok(String::from_utf8(Command::new(std::env::current_exe()?).output()?.stdout)?);
+        }
+        "start-child" => return Ok(Command::new("sleep").arg("600").spawn()?.id().to_string()),
+        "await" => crate::eventually(|| Path::new(argument).exists()),
+        "touch" => std::fs::write(argument, "")?,
+        "say" => eprintln!("{argument}"),
+        "print-mib" => {
+            (0..number()?).try_for_each(|_| std::io::stdout().write_all(&[b'p'; MIB]))?
+        }
+        "panic" => panic!("scripted panic {argument}"),
+        "abort" => std::process::abort(),
+        "exit" => std::process::exit(argument.parse().unwrap_or(0)),
+        "say-and-exit" => {
+            eprintln!("{argument}");
+            std::process::exit(3);
+        }
+        // SAFETY: it is not safe, which is the point; nothing runs after it.
+        "segv" => unsafe { black_box(8 as *mut u8).write_volatile(1) },
+        // SAFETY: it only ends this process.
+        "kill" => _ = unsafe { libc::raise(libc::SIGKILL) },
+        "overflow" => _ = recurse(0),
+        "spin" => loop {
+            std::hint::spin_loop();
+        },
+        "sleep" => loop {
+            std::thread::sleep(Duration::from_secs(600));
+        },
+        "leak-mib" => _ = black_box(vec![1u8; number()? * MIB].leak()),
+        "allocate" => {
+            (0..MOST_MIB).for_each(|_| _ = black_box(vec![1u8; MIB].leak()));
+            return commit("sleep", "");
+        }
+        "reserve-8-gib-touch-mib" => {
+            let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+            // SAFETY: the mapping is new, and longer than what is written.
+            unsafe {
+                let start = libc::mmap(
+                    std::ptr::null_mut(),
+                    8 << 30,
+                    libc::PROT_READ | libc::PROT_WRITE,
+                    flags,
+                    -1,
+                    0,
+                );
+                assert_ne!(start, libc::MAP_FAILED);
+                start.write_bytes(1, number()?.min(MOST_MIB) * MIB);
+            }
+        }
+        "scribble" => scribble(&mut fastrand::Rng::with_seed(number()? as u64))?,
+        "forge" => forge(&argument.split(' ').map(str::parse).collect::<Result<Vec<u64>, _>>()?)?,
+        _ => return Err(CompileError::new(format!("unknown step {word:?}"))),
+    }
+    Ok(String::new())
+}
+
+fn recurse(depth: u64) -> u64 {
+    let frame = black_box([depth; 512]);
+    if black_box(true) { recurse(depth + 1) + frame[7] } else { 0 }
+}
+
+/// This process's mapping of a memfd, as words.
+pub fn mapping(name: &str) -> Result<(*mut u64, usize), CompileError> {
+    let maps = std::fs::read_to_string("/proc/self/maps")?;
+    let line = maps
+        .lines()
+        .find(|line| line.contains(&format!("/memfd:{name} ")))
+        .ok_or_else(|| CompileError::new("no mapping"))?;
+    let mut bounds = line.split([' ', '-']).map(|address| usize::from_str_radix(address, 16));
+    let (start, end) = (bounds.next().unwrap()?, bounds.next().unwrap()?);
+    Ok((start as *mut u64, (end - start) / 8))
+}
+
+/// The channel's layout, in words: where the isolate's half and its ring begin, and the offers' states.
+const ISOLATE_HALF: usize = (384 + 256 + (256 << 10)) / 8;
+const ISOLATE_RING: usize = ISOLATE_HALF + 32;
+const OFFER_STATES: usize = ISOLATE_RING + (256 << 10) / 8;
+
+/// Overwrites random stretches of the channel, mostly where it hurts.
+fn scribble(random: &mut fastrand::Rng) -> Result<(), CompileError> {
+    let (start, words) = mapping("isojit")?;
+    for _ in 0..random.usize(1..6) {
+        let near = random
+            .choice([0, ISOLATE_HALF, ISOLATE_RING, OFFER_STATES, random.clone().usize(..words)])
+            .unwrap();
+        let (from, length) = (near + random.usize(..64), 1 << random.u32(..12));
+        let fill = random.choice([Some(0), Some(u64::MAX), Some(2), None]).unwrap();
+        for index in from.min(words)..(from + length).min(words) {
+            // SAFETY: the index is inside the mapping, which the library sees only as atomics.
+            unsafe { start.add(index).write_volatile(fill.unwrap_or_else(|| random.u64(..))) };
+        }
+    }
+    Ok(())
+}
+
+/// Puts well-marked frames `[tag, length, more]` behind the library's back, as if it had sent them,
+/// and then sleeps. With `more`, it goes on for ever.
+fn forge(frame: &[u64]) -> Result<(), CompileError> {
+    let (ring, lines) = (mapping("isojit")?.0.wrapping_add(ISOLATE_RING), 4096);
+    let mark = |position: u64| ring.wrapping_add(position as usize % lines * 8);
+    // SAFETY: marks and the released cursor are inside the mapping, and only ever seen as atomics.
+    unsafe {
+        let mut position = 0;
+        while mark(position).read_volatile() != 0 {
+            position += (mark(position).read_volatile() & 0xf_ffff).div_ceil(56).max(1);
+        }
+        loop {
+            mark(position).write_volatile(
+                1 << 63 | position << 32 | frame[2] << 31 | frame[0] << 20 | frame[1],
+            );
+            position += frame[1].div_ceil(56);
+            if frame[2] == 0 {
+                return commit("sleep", "").map(drop);
+            }
+            crate::eventually(|| ring.sub(16).read_volatile() + 2048 >= position);
+        }
+    }
+}
