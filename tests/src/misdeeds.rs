@@ -100,7 +100,7 @@ pub fn mapping(name: &str) -> Result<(*mut u64, usize), CompileError> {
 }
 
 /// The channel's layout, in words: where the isolate's half and its ring begin, and the offers' states.
-const ISOLATE_HALF: usize = (384 + 256 + (256 << 10)) / 8;
+const ISOLATE_HALF: usize = (512 + 256 + (256 << 10)) / 8;
 const ISOLATE_RING: usize = ISOLATE_HALF + 32;
 const OFFER_STATES: usize = ISOLATE_RING + (256 << 10) / 8;
 

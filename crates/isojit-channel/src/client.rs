@@ -1,8 +1,8 @@
 //! The client's side of a channel. It sleeps on a descriptor and wakes the isolate by futex.
 
-use crate::endpoint::{Endpoint, Options, Side, has_frame};
+use crate::endpoint::{Endpoint, Options, Side};
 use crate::poller::{Bell, Poller};
-use crate::region::{Apart, Half, Region};
+use crate::region::{Apart, Layout, Region};
 use crate::ring::Source;
 use crate::sleep::Sleep;
 use rustix::thread::futex;
@@ -12,7 +12,8 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-/// The reader is handling a message. Smaller values are the position at which it rests.
+/// The reader is handling a message. Smaller values are twice the position at which it rests,
+/// plus one if it holds the baton.
 const WORKING: u64 = u64::MAX;
 /// The reader is inside a call, asleep until the isolate does its part.
 const BLOCKED: u64 = u64::MAX - 1;
@@ -96,8 +97,9 @@ impl Control {
     /// Whether the reader rests while a message waits for it.
     pub fn has_unread(&self) -> bool {
         // Relaxed: a sample, which orders nothing.
-        let position = self.reader.0.load(Ordering::Relaxed);
-        position < BLOCKED && self.region.isolate.ring().ready_at(position)
+        let state = self.reader.0.load(Ordering::Relaxed);
+        let in_baton = state & 1 == 0 && self.region.baton.mark(state >> 1, false).is_some();
+        state < BLOCKED && (in_baton || self.region.isolate.ring().ready_at(state >> 1))
     }
 
     /// Whether the isolate is held up by the client.
@@ -141,9 +143,11 @@ pub struct ClientSide {
 }
 
 impl Side for ClientSide {
+    const IS_CLIENT: bool = true;
+
     #[inline]
-    fn halves(&self) -> (&Half, &Half) {
-        (&self.control.region.client, &self.control.region.isolate)
+    fn layout(&self) -> &Layout {
+        &self.control.region
     }
 
     fn block(&self, _: Sleep) {
@@ -185,14 +189,15 @@ impl ClientEnd {
     /// Spins for a while, and says whether a frame or `other` news came.
     #[inline]
     pub fn spin_for(&mut self, other: impl Fn() -> bool) -> bool {
-        self.spin(|side, reader, _| has_frame(side, reader) || other())
+        let has_news = self.news_check();
+        self.spin(|side, _| has_news(side) || other())
     }
 
     /// Prepares to wait on the poller. It is false if a frame came first.
     pub fn rest(&mut self, sleep: Sleep) -> bool {
-        self.side.control.set_reader(self.reader.position());
+        self.side.control.set_reader(self.reader.position() << 1 | u64::from(self.holds_baton));
         self.side.halves().0.sleep.announce(sleep);
-        !has_frame(&self.side, &self.reader)
+        !self.news_check()(&self.side)
     }
 
     /// Undoes [`ClientEnd::rest`].

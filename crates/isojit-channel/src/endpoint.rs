@@ -1,8 +1,8 @@
 //! One side's end of the channel: whole messages, and waiting for them.
 
 use crate::os::current_cpu;
-use crate::region::Half;
-use crate::ring::{Reader, Source, Writer};
+use crate::region::{Half, Layout};
+use crate::ring::{LINE_BYTES, Reader, Source, Writer};
 use crate::sleep::Sleep;
 use crate::spin::Spinner;
 use std::fmt;
@@ -51,9 +51,17 @@ pub struct Options {
 
 /// What differs between the client's end and the isolate's.
 pub trait Side {
+    #[doc(hidden)]
+    const IS_CLIENT: bool;
+    #[doc(hidden)]
+    fn layout(&self) -> &Layout;
     /// This side's half and the peer's.
     #[doc(hidden)]
-    fn halves(&self) -> (&Half, &Half);
+    #[inline]
+    fn halves(&self) -> (&Half, &Half) {
+        let Layout { client, isolate, .. } = self.layout();
+        if Self::IS_CLIENT { (client, isolate) } else { (isolate, client) }
+    }
     /// Blocks, having announced `sleep`. It may return early.
     #[doc(hidden)]
     fn block(&self, sleep: Sleep);
@@ -74,6 +82,7 @@ pub struct Endpoint<S> {
     partial: Vec<u8>,
     cpu: u32,
     peer_is_waking: bool,
+    pub(crate) holds_baton: bool,
 }
 
 impl<S: Side> Endpoint<S> {
@@ -87,6 +96,7 @@ impl<S: Side> Endpoint<S> {
             partial: Vec::new(),
             cpu: 0,
             peer_is_waking: false,
+            holds_baton: !S::IS_CLIENT,
         }
     }
 
@@ -99,19 +109,34 @@ impl<S: Side> Endpoint<S> {
         body: &[u8],
         wake: Wake,
     ) -> Result<(), ChannelError> {
-        let ring = self.side.halves().0.ring();
-        let length = head.len() + body.len();
-        if length <= crate::ring::LINE_BYTES && self.writer.has_room(ring, length) {
-            let before = self.writer.position();
-            self.writer.write_short(ring, tag, head, body);
-            self.wake_if_filling(before);
-        } else {
-            self.send_frames(tag, Source(head, body))?;
-        }
+        self.put(tag, head, body, wake == Wake::Now)?;
         match wake {
             Wake::Never => {}
             Wake::Soon => self.wake(Sleep::Asleep),
             Wake::Now => self.wake(Sleep::Dozing),
+        }
+        Ok(())
+    }
+
+    /// Sends without waking. The baton goes only with a message that is likely to be answered.
+    #[inline(always)]
+    pub(crate) fn put(
+        &mut self,
+        tag: u8,
+        head: &[u8],
+        body: &[u8],
+        is_call: bool,
+    ) -> Result<(), ChannelError> {
+        let (ring, position) = (self.side.halves().0.ring(), self.writer.position());
+        let is_short = head.len() + body.len() <= LINE_BYTES;
+        if is_short && is_call && self.holds_baton {
+            self.holds_baton = false;
+            self.side.layout().baton.pass(position, S::IS_CLIENT, tag, head, body);
+        } else if is_short && self.writer.has_room(ring, LINE_BYTES) {
+            self.writer.write_short(ring, tag, head, body);
+            self.wake_if_filling(position);
+        } else {
+            return self.send_frames(tag, Source(head, body));
         }
         Ok(())
     }
@@ -124,7 +149,7 @@ impl<S: Side> Endpoint<S> {
             let remaining = source.remaining();
             if !self.writer.has_room(self.side.halves().0.ring(), remaining) {
                 self.wake(Sleep::Dozing);
-                self.wait(Sleep::Stalled, |side, _, writer| {
+                self.wait(Sleep::Stalled, |side, writer| {
                     writer.has_room(side.halves().0.ring(), remaining)
                 })?;
             }
@@ -166,8 +191,17 @@ impl<S: Side> Endpoint<S> {
         }
         loop {
             let ring = self.side.halves().1.ring();
-            let Some(frame) = self.reader.read(ring, out).map_err(|_| ChannelError::Corrupt)?
-            else {
+            // The ring is looked at first: a baton passed before a frame is then seen too.
+            let (position, baton) = (self.reader.position(), &self.side.layout().baton);
+            let has_frame = ring.ready_at(position);
+            if !self.holds_baton
+                && let Some(mark) = baton.mark(position, !S::IS_CLIENT)
+            {
+                self.holds_baton = true;
+                return baton.take(mark, out).map(Some).map_err(|_| ChannelError::Corrupt);
+            }
+            let read = if has_frame { self.reader.read(ring, out) } else { Ok(None) };
+            let Some(frame) = read.map_err(|_| ChannelError::Corrupt)? else {
                 if !out.is_empty() {
                     std::mem::swap(out, &mut self.partial);
                 }
@@ -189,7 +223,8 @@ impl<S: Side> Endpoint<S> {
     #[inline(always)]
     pub fn receive(&mut self, out: &mut Vec<u8>) -> Result<u8, ChannelError> {
         loop {
-            self.wait(Sleep::Asleep, |side, reader, _| has_frame(side, reader))?;
+            let has_news = self.news_check();
+            self.wait(Sleep::Asleep, |side, _| has_news(side))?;
             if let Some(tag) = self.try_receive(out)? {
                 return Ok(tag);
             }
@@ -200,7 +235,7 @@ impl<S: Side> Endpoint<S> {
     pub(crate) fn wait(
         &mut self,
         sleep: Sleep,
-        mut ready: impl FnMut(&S, &Reader, &mut Writer) -> bool,
+        mut ready: impl FnMut(&S, &mut Writer) -> bool,
     ) -> Result<(), ChannelError> {
         if self.spin(&mut ready) {
             return Ok(());
@@ -210,7 +245,7 @@ impl<S: Side> Endpoint<S> {
             flag.announce(sleep);
             // Read first: if the peer is gone, `ready` then sees all that it ever did.
             let closed = self.side.is_closed();
-            if ready(&self.side, &self.reader, &mut self.writer) {
+            if ready(&self.side, &mut self.writer) {
                 break Ok(());
             }
             if closed {
@@ -223,7 +258,7 @@ impl<S: Side> Endpoint<S> {
     }
 
     #[inline(always)]
-    pub(crate) fn spin(&mut self, mut ready: impl FnMut(&S, &Reader, &mut Writer) -> bool) -> bool {
+    pub(crate) fn spin(&mut self, mut ready: impl FnMut(&S, &mut Writer) -> bool) -> bool {
         let (mine, theirs) = self.side.halves();
         let cpu = current_cpu().wrapping_add(1);
         if cpu != self.cpu {
@@ -234,13 +269,16 @@ impl<S: Side> Endpoint<S> {
         let peer_is_waking = std::mem::take(&mut self.peer_is_waking);
         // Spinning on the peer's CPU only keeps the peer from answering. Relaxed: a hint.
         theirs.cpu.load(Ordering::Relaxed) != cpu
-            && self
-                .spinner
-                .spin(peer_is_waking, || ready(&self.side, &self.reader, &mut self.writer))
+            && self.spinner.spin(peer_is_waking, || ready(&self.side, &mut self.writer))
     }
-}
 
-#[inline]
-pub(crate) fn has_frame(side: &impl Side, reader: &Reader) -> bool {
-    side.halves().1.ring().ready_at(reader.position())
+    /// Tells whether there is something to receive, for as long as nothing is received.
+    #[inline(always)]
+    pub(crate) fn news_check(&self) -> impl Fn(&S) -> bool + use<S> {
+        let (position, holds_baton) = (self.reader.position(), self.holds_baton);
+        move |side| {
+            !holds_baton && side.layout().baton.mark(position, !S::IS_CLIENT).is_some()
+                || side.halves().1.ring().ready_at(position)
+        }
+    }
 }

@@ -1,8 +1,8 @@
 //! The isolate's side of a channel. It sleeps on a futex and wakes the client by descriptor.
 
-use crate::endpoint::{ChannelError, Endpoint, Options, Side, Wake};
+use crate::endpoint::{ChannelError, Endpoint, Options, Side};
 use crate::poller::Bell;
-use crate::region::{Half, NOTE_WORDS, Region};
+use crate::region::{Layout, NOTE_WORDS, Region};
 use crate::sleep::Sleep;
 use rustix::thread::futex;
 use std::fs::File;
@@ -17,9 +17,11 @@ pub struct IsolateSide {
 }
 
 impl Side for IsolateSide {
+    const IS_CLIENT: bool = false;
+
     #[inline]
-    fn halves(&self) -> (&Half, &Half) {
-        (&self.region.isolate, &self.region.client)
+    fn layout(&self) -> &Layout {
+        &self.region
     }
 
     fn block(&self, sleep: Sleep) {
@@ -63,7 +65,7 @@ impl IsolateEnd {
             if let Some(serial) = self.side.region.board.claim(out) {
                 return Ok(serial);
             }
-            self.wait(Sleep::Asleep, |side, _, _| side.region.board.open_count() > 0)?;
+            self.wait(Sleep::Asleep, |side, _| side.region.board.open_count() > 0)?;
         }
     }
 
@@ -74,7 +76,7 @@ impl IsolateEnd {
     pub fn call(&mut self, tag: u8, head: &[u8], body: &[u8]) -> Result<(), ChannelError> {
         // Relaxed: the message publishes the zero, and the client can do without the time.
         self.side.region.called_at.0.store(0, Ordering::Relaxed);
-        self.send(tag, head, body, Wake::Never)?;
+        self.put(tag, head, body, true)?;
         self.side.region.called_at.0.store(crate::os::now(), Ordering::Relaxed);
         self.wake(Sleep::Dozing);
         Ok(())

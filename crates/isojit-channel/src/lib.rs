@@ -20,6 +20,8 @@ use std::sync::atomic;
 
 // loom's atomics cannot live in a mapping, so its build has the two algorithms above only.
 #[cfg(not(loom))]
+mod baton;
+#[cfg(not(loom))]
 mod client;
 #[cfg(not(loom))]
 mod endpoint;

@@ -1,5 +1,6 @@
 //! The memory that a client shares with one isolate, and its layout.
 
+use crate::baton::Baton;
 use crate::offers::Board;
 use crate::ring::{Line, Ring};
 use crate::sleep::SleepFlag;
@@ -47,6 +48,7 @@ pub struct Layout {
     pub(crate) note: Apart<[AtomicU64; NOTE_WORDS]>,
     /// When the isolate made the call that it waits in, or 0 if it is yet to say.
     pub(crate) called_at: Apart<AtomicU64>,
+    pub(crate) baton: Baton,
     pub(crate) client: Half,
     pub(crate) isolate: Half,
     pub(crate) board: Board,

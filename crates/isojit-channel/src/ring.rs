@@ -11,10 +11,10 @@ use crate::atomic::{AtomicU64, Ordering};
 pub const LINE_BYTES: usize = 56;
 
 const READY: u64 = 1 << 63;
-const STAMP_MASK: u64 = !0 << 32;
+pub(crate) const STAMP_MASK: u64 = !0 << 32;
 const MORE: u64 = 1 << 31;
-const TAG_SHIFT: u32 = 20;
-const LENGTH_MASK: u64 = (1 << TAG_SHIFT) - 1;
+pub(crate) const TAG_SHIFT: u32 = 20;
+pub(crate) const LENGTH_MASK: u64 = (1 << TAG_SHIFT) - 1;
 
 /// One cache line of a ring.
 #[repr(C, align(64))]
@@ -43,8 +43,8 @@ impl Ring<'_> {
     /// Whether a frame is ready at `position`.
     #[inline]
     pub fn ready_at(self, position: u64) -> bool {
-        // Relaxed: only a hint; `Reader::read` loads the mark again.
-        self.line(position).words[0].load(Ordering::Relaxed) & STAMP_MASK == stamp(position)
+        // Acquire pairs with the Release in `Writer::publish`.
+        self.line(position).words[0].load(Ordering::Acquire) & STAMP_MASK == stamp(position)
     }
 
     #[inline]
@@ -54,7 +54,7 @@ impl Ring<'_> {
 }
 
 #[inline]
-fn stamp(position: u64) -> u64 {
+pub(crate) fn stamp(position: u64) -> u64 {
     READY | position << 32
 }
 
@@ -83,13 +83,8 @@ impl Source<'_> {
             self.0 = rest;
             return bytemuck::cast(*line);
         }
-        let mut line = [0; LINE_BYTES];
-        let (first, second) = line.split_at_mut(self.0.len());
-        first.copy_from_slice(self.0);
-        let (taken, rest) = self.1.split_at(self.1.len().min(second.len()));
-        second[..taken.len()].copy_from_slice(taken);
-        *self = Source(rest, &[]);
-        bytemuck::cast(line)
+        let (taken, rest) = self.1.split_at(self.1.len().min(LINE_BYTES - self.0.len()));
+        pack(std::mem::replace(self, Source(rest, &[])).0, taken)
     }
 }
 
@@ -128,11 +123,8 @@ impl Writer {
     /// Writes a message of one line, for which [`Writer::has_room`] must have held.
     #[inline(always)]
     pub fn write_short(&mut self, ring: Ring<'_>, tag: u8, head: &[u8], body: &[u8]) {
-        let (mut words, length) = ([0u64; 7], head.len() + body.len());
-        let bytes = bytemuck::bytes_of_mut(&mut words);
-        bytes[..head.len()].copy_from_slice(head);
-        bytes[head.len()..length].copy_from_slice(body);
-        self.publish(ring, words, u64::from(tag) << TAG_SHIFT | length as u64, 1);
+        let length = (head.len() + body.len()) as u64;
+        self.publish(ring, pack(head, body), u64::from(tag) << TAG_SHIFT | length, 1);
     }
 
     /// The reader polls a frame's first line, so that one is written last and in one go.
@@ -159,6 +151,15 @@ impl Writer {
         }
         self.publish(ring, first, more | u64::from(tag) << TAG_SHIFT | length as u64, count);
     }
+}
+
+#[inline(always)]
+pub(crate) fn pack(head: &[u8], body: &[u8]) -> [u64; 7] {
+    let mut words = [0; 7];
+    let (first, second) = bytemuck::bytes_of_mut(&mut words).split_at_mut(head.len());
+    first.copy_from_slice(head);
+    second[..body.len()].copy_from_slice(body);
+    words
 }
 
 #[inline(always)]

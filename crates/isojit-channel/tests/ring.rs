@@ -121,6 +121,28 @@ proptest! {
     }
 }
 
+proptest! {
+    #![proptest_config(seeded(100))]
+
+    /// Short urgent messages may take the baton, and the others the ring.
+    #[test]
+    fn messages_keep_their_order_whichever_way_they_go(
+        steps in vec((any::<bool>(), proptest::option::of((0..120usize, any::<bool>()))), 0..200)
+    ) {
+        let (_control, mut client, mut isolate) = connect(1000, 0);
+        let (mut to_client, mut to_isolate, mut out) = (VecDeque::new(), VecDeque::new(), Vec::new());
+        for (index, (is_client, step)) in steps.into_iter().enumerate() {
+            let tag = index as u8;
+            match step.map(|(size, urgent)| (vec![tag; size], if urgent { Wake::Now } else { Wake::Never })) {
+                Some((bytes, wake)) if is_client => to_isolate.push_back(client.send(tag, &[], &bytes, wake).map(|()| (tag, bytes)).unwrap()),
+                Some((bytes, wake)) => to_client.push_back(isolate.send(tag, &[], &bytes, wake).map(|()| (tag, bytes)).unwrap()),
+                None if is_client => prop_assert_eq!(client.try_receive(&mut out).unwrap().map(|tag| (tag, out.clone())), to_client.pop_front()),
+                None => prop_assert_eq!(isolate.try_receive(&mut out).unwrap().map(|tag| (tag, out.clone())), to_isolate.pop_front()),
+            }
+        }
+    }
+}
+
 #[test]
 fn a_message_over_the_limit_is_refused_and_the_channel_goes_on() {
     let (_control, mut client, mut isolate) = connect(100, 0);

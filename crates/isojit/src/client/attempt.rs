@@ -70,7 +70,9 @@ impl Attempt {
         match tag {
             up::TIER_FINISHED => {
                 let (record, _) = split::<TierFinished>(message)?;
-                let stage = Stage::from_number(record.stage)
+                let stage = u32::try_from(record.stage)
+                    .ok()
+                    .and_then(Stage::from_number)
                     .ok_or_else(|| Violation::new("an unknown stage"))?;
                 let (compilation, waits) = (compilation.at(record.stamp)?, record.waits != 0);
                 let mut caller = Caller::new(compilation, end, waits);

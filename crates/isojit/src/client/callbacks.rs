@@ -73,7 +73,7 @@ impl Work {
 }
 
 impl Compilation<'_> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn deliver(&self, event: &Event<'_>, lazy: Option<&dyn Lazy>) {
         let kind = event.kind();
         let listeners = self.config.listeners.iter().chain(&self.work.listeners);

@@ -99,7 +99,7 @@ impl<'a> Job<'a> {
             let mut lent = Lent::default();
             let graph = self.lend_graph(graph, &mut lent);
             let stamp = if waits { self.line.timeless_stamp() } else { self.line.stamp() };
-            let record = TierFinished { stamp, graph, stage: stage as u32, waits: waits.into() };
+            let record = TierFinished { stamp, graph, stage: stage as u64, waits: waits.into() };
             if waits {
                 self.line.call(up::TIER_FINISHED, bytes_of(&record))?;
                 lent.serve(self.line)?;

@@ -115,12 +115,12 @@ records! {
         node_count: u64,
     }
 
-    TierFinished[40] {
+    TierFinished[48] {
         stamp: Stamp,
         graph: GraphRecord,
-        stage: u32,
+        stage: u64,
         /// Not 0 if the isolate serves `ASK` until `RESUME`.
-        waits: u32,
+        waits: u64,
     }
 
     ResultRecord[64] {
