@@ -5,6 +5,7 @@ mod handles;
 mod isolates;
 mod lazy;
 mod listeners;
+mod readme;
 
 use isojit::{Client, ClientBuilder, Compilable, Compilation, Isolate, Refusal};
 use isojit_tests::Scripted;
