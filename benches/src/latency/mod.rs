@@ -1,5 +1,6 @@
 //! What one crossing of the boundary costs, beside what it costs through the alternatives.
 
+mod c_abi;
 mod floor;
 mod iceoryx;
 mod ours;
@@ -81,6 +82,7 @@ fn against(
 
 pub fn measure() -> Outcome<Report> {
     let [here, there] = machine::two_cpus()?;
+    let c_program = c_abi::build()?;
     machine::pin(here);
     let mut rounds = Rounds::default();
     let histogram = || Histogram::<u64>::new(3);
@@ -89,6 +91,7 @@ pub fn measure() -> Outcome<Report> {
         let name = format!("isojit-bench-{}-{round}", std::process::id());
         rounds.add("floor_ns", floor::round_trip(there)?);
         rounds.add("round_trip_ns", ours::event(there, true, 200_000)?);
+        rounds.add("c_round_trip_ns", c_abi::event(&c_program, there, 200_000)?);
         let published = iceoryx::publish_subscribe(&name, there)?;
         let requested = iceoryx::request_response(&name, there)?;
         rounds.add("iceoryx2_publish_subscribe_ns", published);
@@ -104,6 +107,7 @@ pub fn measure() -> Outcome<Report> {
     }
     let mut report = rounds.report();
     report.figure("round_trip_over_floor", rounds.ratio("round_trip_ns", "floor_ns"));
+    report.figure("c_over_rust", rounds.ratio("c_round_trip_ns", "round_trip_ns"));
     report.figure(
         "iceoryx2_over_round_trip",
         rounds.ratio("iceoryx2_round_trip_ns", "round_trip_ns"),

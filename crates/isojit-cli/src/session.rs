@@ -61,6 +61,9 @@ impl<'a> Session<'a> {
         let mut one = |path| {
             let file = SourceFile::read(path, with_checks)?;
             let targets = targets::choose(&file.isas, self.options)?;
+            if file.functions.is_empty() {
+                console::complain(&format!("{}: there is no function in it", file.name));
+            }
             if targets.is_empty() {
                 console::complain(&format!(
                     "{}: skipped, as none of its targets fits this CPU",

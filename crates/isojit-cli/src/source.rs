@@ -52,7 +52,7 @@ fn parse(bytes: &[u8], with_checks: bool) -> Result<(IsaSpec, Vec<SourceFunction
             "the file is not UTF-8 text".to_owned(),
         )
     })?;
-    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    let text = &text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     check_numbers(text)?;
     let line_ends: Vec<usize> = text
         .split_inclusive('\n')

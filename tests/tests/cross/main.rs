@@ -1,5 +1,6 @@
 //! isojit across real processes and threads.
 
+mod c_abi;
 mod events;
 mod handles;
 mod isolates;

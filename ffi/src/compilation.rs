@@ -1,0 +1,279 @@
+//! What a callback can ask about its compilation: facts, lent objects and lazy values.
+
+use crate::arguments::{Growable, Owned, fill, growable, isojit_finalise_fn, known, out, parts};
+use crate::scope::{self, Scoped, bad_handle};
+use crate::status::{Checked, guard, isojit_status, same_numbers};
+use crate::task::ForeignCompilable;
+use isojit::{ClientHandle, Compilation, CompilerHandle, Event, NameForm};
+use std::ffi::{c_char, c_void};
+use std::time::UNIX_EPOCH;
+
+/// The handle of a task, at the moment of one event, query or install.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct isojit_compilation {
+    pub bits: u64,
+}
+
+/// The handle of an object that the runtime lent to a task. It can travel inside requests, questions,
+/// answers and code, and is valid until the task's last event.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct isojit_client_handle {
+    pub bits: u64,
+}
+
+/// The handle of a graph, a result or a trace that the compiler lent for one event.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct isojit_compiler_handle {
+    pub bits: u64,
+}
+
+impl From<CompilerHandle> for isojit_compiler_handle {
+    fn from(handle: CompilerHandle) -> Self {
+        Self { bits: handle.to_bits() }
+    }
+}
+
+/// An `ISOJIT_FORM_` number: how node types are spelled.
+pub type isojit_name_form = u32;
+/// Short, such as "iadd".
+pub const ISOJIT_FORM_SIMPLE: isojit_name_form = 1;
+/// In full, such as "clif.iadd.i64".
+pub const ISOJIT_FORM_QUALIFIED: isojit_name_form = 2;
+same_numbers!(NameForm: ISOJIT_FORM_SIMPLE = Simple, ISOJIT_FORM_QUALIFIED = Qualified);
+
+/// One string of a list. It is a pointer and a length, and never grows.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct isojit_string {
+    pub text: *const c_char,
+    pub length: usize,
+}
+
+/// Facts about a compilation.
+#[repr(C)]
+pub struct isojit_compilation_info {
+    pub struct_size: u32,
+    pub tier: u32,
+    /// No other task of this process has it.
+    pub id: u64,
+    pub name: *const c_char,
+    pub name_length: usize,
+    /// 1, or 2 from the retry event on.
+    pub attempt: u32,
+    /// The index of the isolate that runs the attempt, or -1.
+    pub isolate: i32,
+    /// That isolate's process id, or 0.
+    pub pid: u32,
+    pub reserved: u32,
+    /// When the event happened, in Unix time.
+    pub time_ns: u64,
+    /// From the attempt's start to the event. Before that, from the task's submission.
+    pub elapsed_ns: u64,
+    /// The `data` of the task's compilable, or null.
+    pub compilable: *mut c_void,
+    /// The client's id in logs and dumps.
+    pub ecid: *const c_char,
+    pub ecid_length: usize,
+}
+growable!(isojit_compilation_info = 88);
+
+pub(crate) struct Lent {
+    pub type_id: u32,
+    pub object: Owned,
+}
+
+pub(crate) struct Context<'a> {
+    pub compilation: &'a Compilation<'a>,
+    pub event: Option<&'a Event<'a>>,
+    /// Lists that C was given, by the address of their strings, kept until the callback returns.
+    lists: Vec<(*const String, Vec<isojit_string>)>,
+}
+
+// SAFETY: no other type has this kind.
+unsafe impl Scoped for Context<'_> {
+    const KIND: u8 = 0xe2;
+}
+
+#[inline(always)]
+pub(crate) fn lend_compilation<'a>(
+    compilation: &'a Compilation<'a>,
+    event: Option<&'a Event<'a>>,
+    callback: impl FnOnce(isojit_compilation),
+) {
+    scope::lend(&mut Context { compilation, event, lists: Vec::new() }, |bits| {
+        callback(isojit_compilation { bits })
+    });
+}
+
+/// Fills `info`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_compilation_describe(
+    compilation: isojit_compilation,
+    info: *mut isojit_compilation_info,
+) -> isojit_status {
+    guard(|| {
+        scope::with(compilation.bits, |Context { compilation, .. }| {
+            let ((name, name_length), (ecid, ecid_length)) =
+                (parts(Some(compilation.name())), parts(Some(compilation.ecid())));
+            let filled = isojit_compilation_info {
+                tier: compilation.tier(),
+                id: compilation.id(),
+                name,
+                name_length,
+                attempt: compilation.attempt(),
+                isolate: compilation.isolate().map_or(-1, |index| index as i32),
+                pid: compilation.pid().unwrap_or(0),
+                time_ns: compilation
+                    .time()
+                    .duration_since(UNIX_EPOCH)
+                    .unwrap_or_default()
+                    .as_nanos() as u64,
+                elapsed_ns: compilation.elapsed().as_nanos() as u64,
+                compilable: compilation
+                    .compilable::<ForeignCompilable>()
+                    .map_or(std::ptr::null_mut(), |foreign| foreign.0.get()),
+                ecid,
+                ecid_length,
+                ..Growable::blank()
+            };
+            // SAFETY: the caller's contract.
+            unsafe { fill(info, filled) }
+        })
+    })
+}
+
+/// Like `isojit_task_lend`, usually to put the handle in an answer.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_compilation_lend(
+    compilation: isojit_compilation,
+    type_id: u32,
+    object: *mut c_void,
+    finalise: isojit_finalise_fn,
+    handle: *mut isojit_client_handle,
+) -> isojit_status {
+    guard(|| {
+        let lent = Lent { type_id, object: Owned::new(object, finalise) };
+        // SAFETY: the caller's contract.
+        let handle = unsafe { out(handle) }?;
+        handle.write(isojit_client_handle {
+            bits: scope::with(compilation.bits, |Context { compilation, .. }| {
+                Ok(compilation.lend(lent).to_bits())
+            })?,
+        });
+        Ok(())
+    })
+}
+
+/// Gives the object that was lent to this task under `handle`, with the same `type_id`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_compilation_resolve(
+    compilation: isojit_compilation,
+    handle: isojit_client_handle,
+    type_id: u32,
+    object: *mut *mut c_void,
+) -> isojit_status {
+    guard(|| {
+        // SAFETY: the caller's contract.
+        let object = unsafe { out(object) }?.write(std::ptr::null_mut());
+        let lent = scope::with(compilation.bits, |Context { compilation, .. }| {
+            Ok(compilation.resolve::<Lent>(ClientHandle::from_bits(handle.bits))?)
+        })?;
+        *object = (lent.type_id == type_id)
+            .then(|| lent.object.get())
+            .ok_or_else(|| bad_handle(handle.bits))?;
+        Ok(())
+    })
+}
+
+/// `fetch` gives `None` if `handle` is not one of the event's.
+unsafe fn give_list(
+    compilation: isojit_compilation,
+    handle: isojit_compiler_handle,
+    strings: *mut *const isojit_string,
+    count: *mut usize,
+    fetch: impl for<'a> FnOnce(&Event<'a>) -> Option<Result<&'a [String], isojit::Error>>,
+) -> Checked<()> {
+    // SAFETY: the caller's contract.
+    let (strings, count) = unsafe { (out(strings)?.write(std::ptr::null()), out(count)?.write(0)) };
+    scope::with(compilation.bits, |Context { event, lists, .. }| {
+        let fetched = event.and_then(fetch).ok_or_else(|| bad_handle(handle.bits))??;
+        let index =
+            lists.iter().position(|(source, _)| *source == fetched.as_ptr()).unwrap_or_else(|| {
+                let list = fetched
+                    .iter()
+                    .map(|string| parts(Some(string)))
+                    .map(|(text, length)| isojit_string { text, length });
+                lists.push((fetched.as_ptr(), list.collect()));
+                lists.len() - 1
+            });
+        (*strings, *count) = (lists[index].1.as_ptr(), fetched.len());
+        Ok(())
+    })
+}
+
+/// Fetches one string a node of the event's graph, in graph order.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_compilation_node_types(
+    compilation: isojit_compilation,
+    graph: isojit_compiler_handle,
+    form: isojit_name_form,
+    strings: *mut *const isojit_string,
+    count: *mut usize,
+) -> isojit_status {
+    // SAFETY: the caller's contract.
+    guard(|| unsafe {
+        let form = known(NameForm::from_number(form), "form", form)?;
+        give_list(compilation, graph, strings, count, |event| match event {
+            Event::TierFinished { graph: Some(lent), .. }
+            | Event::Success { graph: Some(lent), .. } => {
+                (lent.handle().to_bits() == graph.bits).then(|| lent.node_types(form))
+            }
+            _ => None,
+        })
+    })
+}
+
+/// Fetches one reason an infopoint of the event's result.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_compilation_infopoints(
+    compilation: isojit_compilation,
+    result: isojit_compiler_handle,
+    strings: *mut *const isojit_string,
+    count: *mut usize,
+) -> isojit_status {
+    // SAFETY: the caller's contract.
+    guard(|| unsafe {
+        give_list(compilation, result, strings, count, |event| match event {
+            Event::Success { result: Some(lent), .. } if lent.handle().to_bits() == result.bits => {
+                Some(lent.infopoints())
+            }
+            _ => None,
+        })
+    })
+}
+
+/// Fetches the event's trace: an error's stack trace, or a dead isolate's last output.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_compilation_trace(
+    compilation: isojit_compilation,
+    trace: isojit_compiler_handle,
+    text: *mut *const c_char,
+    length: *mut usize,
+) -> isojit_status {
+    guard(|| {
+        // SAFETY: the caller's contract.
+        let (text, length) = unsafe { (out(text)?.write(std::ptr::null()), out(length)?.write(0)) };
+        (*text, *length) = scope::with(compilation.bits, |Context { event, .. }| match event {
+            Some(Event::Failure { trace: Some(lent), .. })
+                if lent.handle().to_bits() == trace.bits =>
+            {
+                Ok(parts(Some(lent.text()?)))
+            }
+            _ => Err(bad_handle(trace.bits)),
+        })?;
+        Ok(())
+    })
+}

@@ -1,0 +1,139 @@
+//! Tickets.
+
+use crate::arguments::{Growable, fill, free, growable, object, put_optional};
+use crate::events::isojit_failure;
+use crate::status::{Checked, guard, invalid, isojit_status};
+use isojit::{Code, Error, ErrorKind, Ticket};
+use std::ffi::c_void;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+/// A submitted task. It resolves once, after listeners have heard the last event and all that was
+/// lent is finalised. Any number of threads may use it at once.
+pub struct isojit_ticket(Arc<Inner>);
+
+struct Inner {
+    ticket: Ticket,
+    /// Keeps alive what the caller was given pointers to.
+    outcome: OnceLock<Result<Code, Error>>,
+}
+
+impl isojit_ticket {
+    pub(crate) fn new(ticket: Ticket) -> Self {
+        Self(Arc::new(Inner { ticket, outcome: OnceLock::new() }))
+    }
+}
+
+impl Inner {
+    fn kept(&self) -> Checked<&Result<Code, Error>> {
+        match self.ticket.check() {
+            None => Err(Error::new(ErrorKind::Pending, "the task has not ended yet").into()),
+            Some(Err(error)) if error.kind() == ErrorKind::Forked => Err(error.into()),
+            Some(outcome) => Ok(self.outcome.get_or_init(|| outcome)),
+        }
+    }
+
+    unsafe fn give_code(&self, place: *mut isojit_code) -> Checked<()> {
+        let code = self.kept()?.as_ref().map_err(Error::clone)?;
+        // SAFETY: the caller's contract.
+        if place.is_null() { Ok(()) } else { unsafe { fill(place, isojit_code::of(code)) } }
+    }
+}
+
+/// A compiler's code: opaque bytes, which the isolate can no longer change.
+#[repr(C)]
+pub struct isojit_code {
+    pub struct_size: u32,
+    pub reserved: u32,
+    pub bytes: *const c_void,
+    pub length: usize,
+}
+growable!(isojit_code = 24);
+
+impl isojit_code {
+    pub(crate) fn of(code: &Code) -> Self {
+        Self { bytes: code.as_ptr().cast(), length: code.len(), ..Self::blank() }
+    }
+}
+
+/// The compilation's id, as listeners see it, or 0 for a null ticket.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_ticket_id(ticket: *const isojit_ticket) -> u64 {
+    // SAFETY: the caller's contract.
+    unsafe { ticket.as_ref() }.map_or(0, |ticket| ticket.0.ticket.id())
+}
+
+/// Waits up to `timeout_ns`, which may be `ISOJIT_UNLIMITED`, and then is `isojit_ticket_check`. In
+/// manual dispatch it runs callbacks meanwhile.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_ticket_wait(
+    ticket: *const isojit_ticket,
+    timeout_ns: u64,
+    code: *mut isojit_code,
+) -> isojit_status {
+    // SAFETY: the caller's contract. The clone lets a callback free the ticket.
+    guard(|| unsafe {
+        let inner = object(ticket, "ticket")?.0.clone();
+        inner.ticket.wait_timeout(Duration::from_nanos(timeout_ns))?;
+        inner.give_code(code)
+    })
+}
+
+/// Returns the task's outcome, or `ISOJIT_ERROR_PENDING`. On success it fills `code`, unless that is
+/// null, with bytes that last until the ticket is freed. It neither blocks nor runs callbacks.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_ticket_check(
+    ticket: *const isojit_ticket,
+    code: *mut isojit_code,
+) -> isojit_status {
+    // SAFETY: the caller's contract.
+    guard(|| unsafe { object(ticket, "ticket")?.0.give_code(code) })
+}
+
+/// Fills `failure` for a task that started and failed. Its reason lasts until the ticket is freed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_ticket_failure(
+    ticket: *const isojit_ticket,
+    failure: *mut isojit_failure,
+) -> isojit_status {
+    // SAFETY: the caller's contract.
+    guard(|| unsafe {
+        let failed = object(ticket, "ticket")?.0.kept()?.as_ref().err().and_then(Error::failure);
+        fill(failure, isojit_failure::of(failed.ok_or_else(|| invalid("the task has no failure"))?))
+    })
+}
+
+/// Cancels the task. `done`, which may be null, gets 1 if its code will not be installed, and 0 if its
+/// outcome was already decided. A running compiler is asked to stop, and killed if it does not.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_ticket_cancel(
+    ticket: *const isojit_ticket,
+    done: *mut u32,
+) -> isojit_status {
+    // SAFETY: the caller's contract.
+    guard(|| unsafe {
+        object(ticket, "ticket")
+            .map(|ticket| put_optional(done, ticket.0.clone().ticket.cancel().into()))
+    })
+}
+
+/// Changes the priority. `done`, which may be null, gets 0 if the task no longer waits.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_ticket_set_priority(
+    ticket: *const isojit_ticket,
+    priority: i32,
+    done: *mut u32,
+) -> isojit_status {
+    // SAFETY: the caller's contract.
+    guard(|| unsafe {
+        object(ticket, "ticket")
+            .map(|ticket| put_optional(done, ticket.0.clone().ticket.set_priority(priority).into()))
+    })
+}
+
+/// Frees a ticket. Its task runs on.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_ticket_free(ticket: *mut isojit_ticket) {
+    // SAFETY: the caller's contract.
+    unsafe { free(ticket) }
+}
