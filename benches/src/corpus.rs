@@ -2,7 +2,7 @@
 
 use crate::rounds::{Report, Rounds};
 use crate::{Outcome, machine};
-use isojit::{Client, ClientBuilder, Compilation, Event, Interest, Isolate, Listener, NameForm};
+use isojit::{Client, ClientBuilder, Compilation, Event, Interest, Listener, NameForm};
 use isojit_cranelift::codegen::ir::Function;
 use isojit_cranelift::codegen::isa::{OwnedTargetIsa, TargetIsa};
 use isojit_cranelift::codegen::settings::{self, Configurable};
@@ -67,8 +67,7 @@ impl Contender {
         options: impl FnOnce(ClientBuilder) -> ClientBuilder,
     ) -> Outcome<Self> {
         let hearer = Arc::new(Hearer { details, pids: Mutex::default() });
-        let client =
-            options(Client::builder(Isolate::current_exe()).listener(hearer.clone())).start()?;
+        let client = options(crate::limited().listener(hearer.clone())).start()?;
         Ok(Self { name, client, hearer, batch })
     }
 
@@ -144,6 +143,7 @@ pub fn measure(path: &Path, only_check: bool) -> Outcome<Report> {
     let contenders = [
         Contender::new("wall", false, CHUNK, |client| client)?,
         Contender::new("two_isolates", false, CHUNK, |client| client.isolates(2))?,
+        Contender::new("manual", false, CHUNK, |client| client.manual_dispatch(true))?,
         Contender::new("one_at_a_time", false, 1, |client| client)?,
         Contender::new("all_details", true, CHUNK, |client| client)?,
     ];

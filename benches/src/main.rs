@@ -4,6 +4,7 @@ mod corpus;
 mod latency;
 mod machine;
 mod probe;
+mod recovery;
 mod rounds;
 
 use clap::{Parser, Subcommand};
@@ -35,9 +36,18 @@ enum Command {
         #[arg(long)]
         check: bool,
     },
+    /// The time from a crash to the next result, and an isolate's start from a large host.
+    Recovery,
     /// The other process of a peer's measurement.
     #[command(hide = true)]
     Peer(latency::Peer),
+}
+
+/// Latency and corpus runs have a deadline and a memory limit on, as a careful host would.
+fn limited() -> isojit::ClientBuilder {
+    isojit::Client::builder(isojit::Isolate::current_exe())
+        .deadline(std::time::Duration::from_secs(60))
+        .memory_limit(2 << 30)
 }
 
 /// The setup bytes choose the compiler.
@@ -64,6 +74,7 @@ fn main() -> Outcome<()> {
     let report = match cli.command {
         Command::Latency => latency::measure()?,
         Command::Corpus { file, check } => corpus::measure(&file, check)?,
+        Command::Recovery => recovery::measure()?,
         Command::Peer(peer) => return peer.serve(),
     };
     report.print(cli.json);

@@ -1,7 +1,10 @@
 //! A compiler that does nothing but cross the boundary, and times that.
 
 use crate::{Outcome, machine};
-use isojit::{Client, CompileError, Compiler, Finished, Graph, Job, NameForm, Stage, Supply, Task};
+use isojit::{
+    Client, Compilation, CompileError, Compiler, Event, EventKind, Finished, Graph, Interest, Job,
+    Listener, NameForm, Stage, Supply, Task,
+};
 use serde::{Deserialize, Serialize};
 use std::time::{Duration, Instant};
 
@@ -15,13 +18,15 @@ pub enum Drill {
     Queries,
     /// Tier events, each after a pause in which the client falls asleep. Gives each one's time.
     EventsAfterPause,
+    /// One tier event, and then a real fault.
+    Segfault,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Order {
     pub drill: Drill,
     pub count: u64,
-    pub cpu: usize,
+    pub cpu: Option<usize>,
 }
 
 impl Order {
@@ -29,6 +34,19 @@ impl Order {
     pub fn run(&self, client: &Client, dress: impl FnOnce(Task) -> Task) -> Outcome<Vec<u64>> {
         let code = client.submit(dress(Task::new("probe", postcard::to_stdvec(self)?)))?.wait()?;
         Ok(postcard::from_bytes(&code)?)
+    }
+}
+
+/// Hears tier events without making the compiler wait.
+pub struct Posted<F>(pub F);
+
+impl<F: Fn(&Compilation<'_>) + Send + Sync> Listener for Posted<F> {
+    fn interest(&self) -> Interest {
+        Interest::only(&[EventKind::TierFinished]).counts_only()
+    }
+
+    fn on_event(&self, compilation: &Compilation<'_>, _: &Event<'_>) {
+        self.0(compilation);
     }
 }
 
@@ -48,7 +66,7 @@ impl Graph for Probe {
 impl Compiler for Probe {
     fn compile(&mut self, job: &mut Job<'_>) -> Result<Finished, CompileError> {
         let Order { drill, count, cpu } = postcard::from_bytes(job.request())?;
-        machine::pin(cpu);
+        cpu.into_iter().for_each(machine::pin);
         let events = |job: &mut Job<'_>, count| {
             (0..count).try_for_each(|_| job.tier_finished(Stage::Frontend, Some(&Probe)))
         };
@@ -60,6 +78,11 @@ impl Compiler for Probe {
                 heard(count / 10)?;
                 timed(|| heard(count)).map(|time| vec![time])
             }
+            Drill::Segfault => events(job, 1).map(|()| {
+                // SAFETY: it is not safe, which is the point; nothing runs after it.
+                unsafe { std::hint::black_box(8 as *mut u8).write_volatile(1) };
+                Vec::new()
+            }),
             Drill::Queries => {
                 (0..count).map(|_| timed(|| job.query(0, &[7; 16]).map(drop))).collect()
             }

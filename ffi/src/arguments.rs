@@ -1,6 +1,6 @@
 //! Checking what C passes. Every function here is `unsafe` for the caller's contract alone.
 
-use crate::status::{Checked, guard, invalid};
+use crate::status::{Checked, Problem, guard, invalid};
 use std::borrow::Cow;
 use std::ffi::{OsStr, c_char, c_void};
 use std::mem::MaybeUninit;
@@ -56,12 +56,18 @@ pub(crate) unsafe fn object_mut<'a, T>(pointer: *mut T, name: &str) -> Checked<&
 
 #[inline]
 pub(crate) fn required<T>(value: Option<T>, name: &str) -> Checked<T> {
-    value.ok_or_else(|| invalid(format!("{name} is null")))
+    value.ok_or_else(|| complaint(format_args!("{name} is null")))
 }
 
 #[inline]
 pub(crate) fn known<T>(value: Option<T>, what: &str, number: u32) -> Checked<T> {
-    value.ok_or_else(|| invalid(format!("{number} is not a known {what}")))
+    value.ok_or_else(|| complaint(format_args!("{number} is not a known {what}")))
+}
+
+#[cold]
+#[inline(never)]
+fn complaint(message: std::fmt::Arguments<'_>) -> Problem {
+    invalid(message.to_string())
 }
 
 /// A place for a result, which may be uninitialised.
@@ -201,10 +207,16 @@ pub(crate) unsafe fn read<T: Growable>(pointer: *const T) -> Checked<T> {
     verdict.map(|()| value)
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) unsafe fn read_optional<T: Growable>(pointer: *const T) -> Checked<Option<T>> {
-    // SAFETY: the caller's contract.
-    (!pointer.is_null()).then(|| unsafe { read(pointer) }).transpose()
+    // SAFETY: the caller's contract; every such struct starts with its size.
+    unsafe {
+        match pointer.cast::<u32>().as_ref() {
+            None => Ok(None),
+            Some(&size) if size as usize == size_of::<T>() => Ok(Some(pointer.read())),
+            Some(_) => read(pointer).map(Some),
+        }
+    }
 }
 
 pub(crate) unsafe fn fill<T: Growable>(pointer: *mut T, value: T) -> Checked<()> {

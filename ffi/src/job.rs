@@ -99,7 +99,7 @@ impl isojit_job {
                     Err(payload) => running.panic = Some(payload),
                 }
             }
-            Err(Problem(ISOJIT_ERROR_INTERNAL, "isojit panicked in this job".into()))
+            Err(Problem::new(ISOJIT_ERROR_INTERNAL, "isojit panicked in this job".into()))
         })
     }
 

@@ -80,7 +80,7 @@ pub(crate) fn with<T: Scoped, R>(
     while let Some(frame) = unsafe { next.as_ref() } {
         if frame.handle == handle && (handle >> 56) as u8 == T::KIND {
             if frame.busy.replace(true) {
-                return Err(Problem(
+                return Err(Problem::new(
                     ISOJIT_ERROR_IN_CALLBACK,
                     "the handle is in use by an outer call".into(),
                 ));
@@ -96,7 +96,7 @@ pub(crate) fn with<T: Scoped, R>(
 
 #[cold]
 pub(crate) fn bad_handle(handle: u64) -> Problem {
-    Problem(
+    Problem::new(
         ISOJIT_ERROR_BAD_HANDLE,
         format!("handle {handle:#x} names nothing of that kind in this callback"),
     )

@@ -66,18 +66,26 @@ same_numbers!(ErrorKind:
     ISOJIT_ERROR_IO = Io,
 );
 
-pub(crate) struct Problem(pub isojit_status, pub String);
+/// Boxed, so that a call that succeeds passes its result in a register.
+pub(crate) struct Problem(Box<(isojit_status, String)>);
+
+impl Problem {
+    #[cold]
+    pub fn new(status: isojit_status, message: String) -> Self {
+        Self(Box::new((status, message)))
+    }
+}
 
 pub(crate) type Checked<T> = Result<T, Problem>;
 
 #[cold]
 pub(crate) fn invalid(message: impl Into<String>) -> Problem {
-    Problem(ISOJIT_ERROR_INVALID_ARGUMENT, message.into())
+    Problem::new(ISOJIT_ERROR_INVALID_ARGUMENT, message.into())
 }
 
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
-        Self(error.kind() as u32, error.to_string())
+        Self::new(error.kind() as u32, error.to_string())
     }
 }
 
@@ -90,7 +98,7 @@ impl From<&CompileError> for Problem {
             FailureKind::Cancelled => ISOJIT_ERROR_CANCELLED,
             _ => ISOJIT_ERROR_FAILED,
         };
-        Self(status, failure.reason().to_owned())
+        Self::new(status, failure.reason().to_owned())
     }
 }
 
@@ -105,12 +113,13 @@ pub(crate) fn guard(body: impl FnOnce() -> Checked<()>) -> isojit_status {
     match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(())) => ISOJIT_OK,
         Ok(Err(problem)) => report(problem),
-        Err(_) => report(Problem(ISOJIT_ERROR_INTERNAL, "isojit panicked".into())),
+        Err(_) => report(Problem::new(ISOJIT_ERROR_INTERNAL, "isojit panicked".into())),
     }
 }
 
 #[cold]
-fn report(Problem(status, message): Problem) -> isojit_status {
+fn report(problem: Problem) -> isojit_status {
+    let (status, message) = *problem.0;
     let _ = MESSAGE.try_with(|last| last.replace(message + "\0"));
     status
 }

@@ -166,6 +166,7 @@ static void with_the_rust_compiler(const char *scripted) {
     isojit_event_log *log;
     isojit_statistics *statistics;
     int finalised = 0, descriptor, trace = open("trace", O_RDWR | O_CREAT, 0600);
+    CHECK(trace >= 0);
     OK(isojit_isolate_command(TEXT(scripted), &isolate));
     OK(isojit_isolate_arg(isolate, ISOJIT_LITERAL("-x")));
     OK(isojit_isolate_env(isolate, ISOJIT_LITERAL("A"), ISOJIT_LITERAL("b")));

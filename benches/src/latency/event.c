@@ -67,6 +67,7 @@ int main(int argc, char **argv) {
     CHECK(isojit_isolate_current_exe(&isolate));
     CHECK(isojit_builder_new(isolate, &builder));
     CHECK(isojit_builder_listener(builder, &listener));
+    CHECK(isojit_builder_set(builder, ISOJIT_OPTION_MEMORY_LIMIT, 2ull << 30));
     CHECK(isojit_client_start(builder, &client));
     CHECK(isojit_task_new(ISOJIT_LITERAL("probe"), &order, sizeof order, &task));
     CHECK(isojit_client_submit(client, task, &ticket));

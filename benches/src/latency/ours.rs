@@ -2,10 +2,7 @@
 
 use crate::Outcome;
 use crate::probe::{self, Drill, Order};
-use isojit::{
-    Client, Compilable, Compilation, Event, EventKind, Interest, Isolate, Listener, NameForm,
-    Refusal,
-};
+use isojit::{Compilable, Compilation, Event, EventKind, Interest, Listener, NameForm, Refusal};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
@@ -40,8 +37,7 @@ impl Listener for Counter {
 }
 
 fn run(order: Order, listener: impl Listener + 'static) -> Outcome<Vec<u64>> {
-    let client =
-        Client::builder(Isolate::current_exe()).setup(probe::SETUP).listener(listener).start()?;
+    let client = crate::limited().setup(probe::SETUP).listener(listener).start()?;
     order.run(&client, |task| task.compilable(Echo))
 }
 
@@ -51,25 +47,25 @@ fn counter(waits: bool) -> Arc<Counter> {
 
 pub fn event(cpu: usize, waits: bool, count: u64) -> Outcome<f64> {
     let counter = counter(waits);
-    let times = run(Order { drill: Drill::Events, count, cpu }, counter.clone())?;
+    let times = run(Order { drill: Drill::Events, count, cpu: Some(cpu) }, counter.clone())?;
     // Relaxed: the task has ended.
     assert_eq!(counter.nodes.load(Ordering::Relaxed), count + count / 10, "events were lost");
     Ok(times[0] as f64 / count as f64)
 }
 
 pub fn queries(cpu: usize) -> Outcome<Vec<u64>> {
-    run(Order { drill: Drill::Queries, count: 20_000, cpu }, counter(true))
+    run(Order { drill: Drill::Queries, count: 20_000, cpu: Some(cpu) }, counter(true))
 }
 
 pub fn events_when_asleep(cpu: usize) -> Outcome<Vec<u64>> {
-    run(Order { drill: Drill::EventsAfterPause, count: 100, cpu }, counter(true))
+    run(Order { drill: Drill::EventsAfterPause, count: 100, cpu: Some(cpu) }, counter(true))
 }
 
 pub fn lazy_strings(cpu: usize) -> Outcome<Vec<u64>> {
     let times = Arc::new(Mutex::new(Vec::new()));
     let sink = times.clone();
     run(
-        Order { drill: Drill::Events, count: 20_000, cpu },
+        Order { drill: Drill::Events, count: 20_000, cpu: Some(cpu) },
         move |_: &Compilation<'_>, event: &Event<'_>| {
             if let Event::TierFinished { graph: Some(graph), .. } = event {
                 let start = Instant::now();

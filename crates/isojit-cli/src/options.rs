@@ -1,6 +1,7 @@
 //! The command line.
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use isojit::Fault;
 use std::path::{Path, PathBuf};
 
 const EXIT_STATUS: &str = "Exit status: 0 all well; 1 a compilation or a `; run` line failed; 2 bad usage or an unreadable file.";
@@ -40,6 +41,16 @@ pub struct Options {
     /// A Cranelift setting, such as preserve_frame_pointers=true. It may be repeated.
     #[arg(long = "set", value_name = "NAME=VALUE", value_parser = setting)]
     pub settings: Vec<(String, String)>,
+    /// How long one compilation may take, such as 2s, or `off`. The default is 60s.
+    #[arg(long, value_name = "TIME", value_parser = deadline)]
+    pub deadline: Option<Deadline>,
+    /// The resident memory that a compiler may use, such as 256MiB.
+    #[arg(long, value_name = "SIZE")]
+    pub memory_limit: Option<bytesize::ByteSize>,
+    /// Make the compiler misbehave on a function, or on all with `*`. KIND is bailout,
+    /// permanent-bailout, panic, segv, abort, exit, hang or oom. `:once` spares retries.
+    #[arg(long, value_name = "NAME:KIND[:once]", value_parser = crash)]
+    pub crash_at: Vec<(String, Fault, bool)>,
     /// Write every event to FILE, as JSON Lines.
     #[arg(long, value_name = "FILE")]
     pub events: Option<PathBuf>,
@@ -67,6 +78,25 @@ pub enum Tier {
     /// Optimised.
     #[value(name = "2")]
     Two,
+}
+
+#[derive(Clone, Copy)]
+pub struct Deadline(pub Option<std::time::Duration>);
+
+fn deadline(text: &str) -> Result<Deadline, humantime::DurationError> {
+    (text != "off").then(|| humantime::parse_duration(text)).transpose().map(Deadline)
+}
+
+/// It is read from the end, since a name such as `u0:3` has a colon of its own.
+fn crash(text: &str) -> Result<(String, Fault, bool), String> {
+    let (rest, once) = text.strip_suffix(":once").map_or((text, false), |rest| (rest, true));
+    let known = |(name, kind): (&str, &str)| {
+        Some((name.into(), *Fault::ALL.iter().find(|fault| fault.name() == kind)?, once))
+    };
+    let kinds: Vec<_> = Fault::ALL.iter().map(|fault| fault.name()).collect();
+    rest.rsplit_once(':')
+        .and_then(known)
+        .ok_or(format!("expected NAME:KIND, where KIND is one of {}", kinds.join(", ")))
 }
 
 fn setting(text: &str) -> Result<(String, String), &'static str> {

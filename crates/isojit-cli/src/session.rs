@@ -34,6 +34,13 @@ impl<'a> Session<'a> {
             // The files are in memory anyway, so a bound would protect nothing.
             .queue_capacity(usize::MAX)
             .log(|_, message| console::complain(message));
+        builder = builder.memory_limit(options.memory_limit.map(|size| size.as_u64()));
+        if let Some(deadline) = options.deadline {
+            builder = builder.deadline(deadline.0);
+        }
+        for (name, fault, once) in &options.crash_at {
+            builder = builder.crash_at(name, *fault, *once);
+        }
         if !PROGRESS.is_hidden() {
             builder = builder.listener(Progress);
         }

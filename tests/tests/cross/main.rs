@@ -7,6 +7,7 @@ mod isolates;
 mod lazy;
 mod listeners;
 mod readme;
+mod supervision;
 
 use isojit::{Client, ClientBuilder, Compilable, Compilation, Isolate, Refusal};
 use isojit_tests::Scripted;

@@ -1,6 +1,7 @@
 //! The `isojit` program, as its users run it.
 
 mod run;
+mod supervision;
 
 use serde_json::Value;
 use std::path::PathBuf;

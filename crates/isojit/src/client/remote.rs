@@ -86,6 +86,7 @@ impl<'a> RemoteGraph<'a> {
     }
 
     /// Its handle.
+    #[inline]
     pub fn handle(&self) -> CompilerHandle {
         CompilerHandle(self.handle)
     }

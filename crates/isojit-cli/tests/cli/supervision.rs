@@ -1,0 +1,49 @@
+//! Limits and injected faults.
+
+use crate::Folder;
+
+#[test]
+fn each_fault_costs_one_function() {
+    let folder = Folder::new();
+    for (flags, failure) in [
+        ("bailout --isolate thread", "bailout: injected"),
+        ("permanent-bailout", "permanent bailout"),
+        ("panic --isolate thread", "error: the compiler panicked"),
+        ("segv:once", "crashed: the isolate was killed by SIGSEGV"),
+        ("abort", "SIGABRT"),
+        ("exit", "exited with status 1"),
+        ("hang --deadline 2s", "timed_out"),
+        ("oom --memory-limit 128MiB", "out_of_memory"),
+    ] {
+        let ran = folder.isojit(&format!("run -q fib.clif --crash-at %fib:{flags}"));
+        ran.ends(1, "1 passed, 2 failed");
+        assert!(ran.out.contains(failure), "{}", ran.out);
+    }
+}
+
+#[test]
+fn a_name_may_hold_a_colon_or_be_everything() {
+    let folder = Folder::new();
+    folder.write(
+        "a.clif",
+        "function u0:3() {\nblock0:\nreturn\n}\nfunction u0:4() {\nblock0:\nreturn\n}",
+    );
+    folder
+        .isojit("compile a.clif --crash-at u0:3:segv --deadline off")
+        .ends(1, "1 compiled, 1 failed");
+    folder.isojit("compile a.clif --crash-at *:abort").ends(1, "0 compiled, 2 failed");
+}
+
+#[test]
+fn what_cannot_be_enforced_is_bad_usage() {
+    for (flags, cause) in [
+        ("--isolate thread --deadline 1s", "cannot enforce a deadline"),
+        ("--isolate thread --crash-at *:segv", "cannot survive"),
+        ("--crash-at *:oom", "needs a memory limit"),
+        ("--crash-at *:melt", "permanent-bailout"),
+        ("--memory-limit lots", "--memory-limit"),
+    ] {
+        let ran = Folder::new().isojit(&format!("compile fib.clif {flags}"));
+        assert!(ran.status == 2 && ran.err.contains(cause), "{}", ran.err);
+    }
+}

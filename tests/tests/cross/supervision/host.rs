@@ -1,0 +1,43 @@
+//! isojit as a guest in a C program, whose `main` hides no signal. The cases are in `tests/c/host.c`.
+
+use crate::SCRIPTED;
+use crate::c_abi::{LIBRARY, Program, succeeds};
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+
+macro_rules! cases {
+    ($($case:ident),*) => {$(
+        #[test]
+        fn $case() {
+            assert_eq!(Program::build(&["host"]).run(&[stringify!($case), SCRIPTED]), "", "the library printed");
+        }
+    )*};
+}
+
+cases!(
+    keeps_its_signals,
+    ignores_or_reaps_children,
+    starts_on_a_thread_that_exits,
+    is_killed,
+    gets_ctrl_c,
+    forks_with_work_in_flight,
+    is_profiled,
+    pauses,
+    has_a_large_heap,
+    has_descriptors,
+    is_idle
+);
+
+#[test]
+fn is_unprivileged() {
+    let program = Program::build(&["host"]);
+    std::fs::set_permissions(&program.0, std::fs::Permissions::from_mode(0o755)).unwrap();
+    // The build folder may be out of that user's reach.
+    succeeds(Command::new("install").arg(SCRIPTED).arg(program.0.path()));
+    program.run(&["is_unprivileged", "./scripted"]);
+}
+
+#[test]
+fn unloads_the_library() {
+    Program::build(&["unload"]).run(&[LIBRARY.join("libisojit.so").to_str().unwrap(), SCRIPTED]);
+}

@@ -1,0 +1,100 @@
+//! Deadlines, memory and recycling.
+
+use super::{MIB, SHORT, signal};
+use crate::{answers, process, thread};
+use isojit::{ErrorKind, FailureKind, Task};
+use isojit_tests::{Rig, failure, text};
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+#[test]
+fn a_compiler_that_spins_or_sleeps_times_out_and_not_early() {
+    let rig = Rig::start(process());
+    for script in ["phase loop; spin", "phase loop; sleep"] {
+        let start = Instant::now();
+        let (ticket, next) =
+            (rig.submit(Task::new("t", script).deadline(SHORT)).unwrap(), rig.go("emit next"));
+        assert_eq!(
+            failure(&ticket).to_string(),
+            "timed_out: the deadline of 40ms passed in phase loop"
+        );
+        assert!(start.elapsed() >= SHORT);
+        assert_eq!(text(&next), "next");
+    }
+}
+
+#[test]
+fn a_supplier_that_hangs_is_charged() {
+    let rig = Rig::tracing(process());
+    let ticket = rig.submit(Task::new("t", "suppliers spin; error").deadline(5 * SHORT)).unwrap();
+    assert_eq!((failure(&ticket).kind(), rig.history.trace(&ticket)), (FailureKind::Error, None));
+    assert_eq!(rig.run("emit next"), "next");
+}
+
+#[test]
+fn time_in_the_queue_and_waiting_for_the_client_is_not_charged() {
+    let deadline = Duration::from_millis(300);
+    let rig = Rig::start(process().deadline(deadline));
+    // The pause is the subject here, not a wait for something.
+    let slow_runtime = answers(move |_, _| {
+        std::thread::sleep(2 * deadline);
+        Ok(b"late".to_vec())
+    });
+    let (asker, queued) = (
+        rig.submit(Task::new("t", "query").compilable(slow_runtime)).unwrap(),
+        rig.go("emit queued"),
+    );
+    assert_eq!((text(&asker).as_str(), text(&queued).as_str()), ("late", "queued"));
+}
+
+#[test]
+fn an_isolate_that_claims_nothing_is_replaced_and_no_task_fails() {
+    let rig = Rig::start(process().deadline(Duration::from_millis(500)));
+    let stopped = rig.run("pid");
+    signal(stopped.parse().unwrap(), libc::SIGSTOP);
+    isojit_tests::eventually(|| {
+        std::fs::read_to_string(format!("/proc/{stopped}/stat")).unwrap().contains(") T ")
+    });
+    assert_ne!(rig.run("pid"), stopped);
+}
+
+#[test]
+fn the_limit_is_on_resident_memory() {
+    let rig = Rig::start(process().memory_limit(256 * MIB));
+    let gate = isojit_tests::Gate::default();
+    let modest = rig.go(&format!("reserve-8-gib-touch-mib 50; phase touched; {}", gate.step()));
+    // A posted event comes with a tick, so the memory has been measured.
+    rig.history.await_event(&modest, "phase touched");
+    gate.open();
+    text(&modest);
+    let greedy = rig.submit(Task::new("t", "allocate").memory_limit(96 * MIB)).unwrap();
+    assert_eq!(failure(&greedy).kind(), FailureKind::OutOfMemory);
+    assert_eq!(rig.run("read /proc/self/oom_score_adj"), "1000\n");
+}
+
+#[test]
+fn a_leaking_compiler_is_recycled_and_no_task_fails() {
+    let by_limit = process().memory_limit(48 * MIB);
+    for (builder, least) in [
+        (process().recycle_after_tasks(5), 4),
+        (process().recycle_above_memory(24 * MIB), 3),
+        (by_limit, 2),
+    ] {
+        let rig = Rig::start(builder);
+        let tickets: Vec<_> = (0..20).map(|_| rig.go("leak-mib 4; pid")).collect();
+        let isolates = tickets.iter().map(text).collect::<HashSet<_>>().len();
+        assert!((least..=7).contains(&isolates), "{isolates} isolates");
+    }
+}
+
+#[test]
+fn a_thread_isolate_refuses_limits() {
+    for builder in
+        [thread().deadline(SHORT), thread().memory_limit(MIB), thread().recycle_above_memory(MIB)]
+    {
+        assert!(builder.start().unwrap_err().to_string().starts_with("a thread isolate cannot"));
+    }
+    let rejected =
+        Rig::start(thread().deadline(None)).submit(Task::new("t", "").deadline(SHORT)).unwrap_err();
+    assert_eq!(rejected.error().kind(), ErrorKind::InvalidArgument);
+}
