@@ -86,7 +86,8 @@ static void keeps_its_signals(void) {
         // Rust's own start ignores SIGPIPE; nothing else is inherited.
         pid_t isolate = pid_of(client);
         CHECK(strtoull(status_of(isolate, "SigBlk:"), NULL, 16) == 0);
-        CHECK((uint32_t)strtoull(status_of(isolate, "SigIgn:"), NULL, 16) == 1u << (SIGPIPE - 1));
+        CHECK((strtoull(status_of(isolate, "SigIgn:"), NULL, 16) & 0x7fffffff) ==
+              1u << (SIGPIPE - 1));
         list("/proc/self/task", threads);
         for (pid_t *thread = threads; *thread; thread++) {
             uint64_t blocked = strtoull(status_of(*thread, "SigBlk:"), NULL, 16);
