@@ -18,7 +18,7 @@ const CHUNK: usize = 200;
 /// A round is a chunk. Passes over the corpus go on until there are this many, or the time is up.
 const ROUNDS: usize = 60;
 const LEAST_ROUNDS: usize = 9;
-const TIME: Duration = Duration::from_secs(35);
+const TIME: Duration = Duration::from_secs(40);
 
 /// Hears every event, and notes the isolates' process ids.
 struct Hearer {
@@ -144,6 +144,9 @@ pub fn measure(path: &Path, only_check: bool) -> Outcome<Report> {
         Contender::new("wall", false, CHUNK, |client| client)?,
         Contender::new("two_isolates", false, CHUNK, |client| client.isolates(2))?,
         Contender::new("manual", false, CHUNK, |client| client.manual_dispatch(true))?,
+        Contender::new("diagnose", false, CHUNK, |client| {
+            client.diagnostics(std::env::temp_dir().join("isojit-bench"))
+        })?,
         Contender::new("one_at_a_time", false, 1, |client| client)?,
         Contender::new("all_details", true, CHUNK, |client| client)?,
     ];
@@ -153,6 +156,17 @@ pub fn measure(path: &Path, only_check: bool) -> Outcome<Report> {
     contenders[0].compile(&target, &functions, |code| there.push(code))?;
     if let Some(index) = here.iter().zip(&there).position(|(here, there)| here != there) {
         return Err(format!("{} compiles differently in an isolate", functions[index].name).into());
+    }
+    if only_check {
+        let folder = tempfile::tempdir()?;
+        let dumping = Contender::new("dumping", false, CHUNK, |client| {
+            client.dump(folder.path(), isojit::DumpFormat::Bgv)
+        })?;
+        let mut dumped = Vec::new();
+        dumping.compile(&target, &functions, |code| dumped.push(code))?;
+        if dumped != here {
+            return Err("the code differs with dumps on".into());
+        }
     }
     let mut rounds = Rounds::default();
     let chunks = functions.chunks(CHUNK).cycle().take(if only_check { 0 } else { ROUNDS });
@@ -191,6 +205,7 @@ pub fn measure(path: &Path, only_check: bool) -> Outcome<Report> {
                 rounds.ratio(&format!("{name}_ms"), "in_process_ms"),
             );
         }
+        report.figure("diagnose_over_plain", rounds.ratio("diagnose_ms", "wall_ms"));
         report.figure("cpu_over_in_process", rounds.ratio("cpu_ms", "in_process_cpu_ms"));
     }
     Ok(report)

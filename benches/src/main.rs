@@ -32,7 +32,7 @@ enum Command {
     Corpus {
         /// A large CLIF file.
         file: PathBuf,
-        /// Only check that an isolate gives the same bytes as plain Cranelift.
+        /// Only check that an isolate gives the same bytes as plain Cranelift, with dumps off and on.
         #[arg(long)]
         check: bool,
     },

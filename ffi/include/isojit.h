@@ -63,6 +63,12 @@
 // In `isojit_listener.flags`: it asks for no node types or infopoints, so the compiler need not wait for it.
 #define ISOJIT_LISTENER_COUNTS_ONLY 1
 
+// In `isojit_job_info.flags`: this is the retry of a failed attempt, which goes into a bundle.
+#define ISOJIT_JOB_DIAGNOSTIC 1
+
+// In `isojit_job_info.flags`: graphs are being dumped.
+#define ISOJIT_JOB_WANTS_DUMPS 2
+
 // Collects a client's options.
 typedef struct isojit_builder isojit_builder;
 
@@ -118,6 +124,8 @@ typedef uint32_t isojit_status;
 #define ISOJIT_ERROR_INVALID_ARGUMENT 13
 // The operating system refused something.
 #define ISOJIT_ERROR_IO 14
+// A bundle is missing, cut short, edited or of a later format.
+#define ISOJIT_ERROR_DAMAGED 15
 // The runtime refused a query for now.
 #define ISOJIT_ERROR_REFUSED 100
 // The runtime refused a query for good.
@@ -191,6 +199,10 @@ typedef uint32_t isojit_option;
 // Run callbacks only inside your own calls of `isojit_client_poll`, `isojit_ticket_wait`,
 // `isojit_client_shutdown` and `isojit_client_free`.
 #define ISOJIT_OPTION_MANUAL_DISPATCH 14
+// After this many failures the failure action steps down. The default is 8.
+#define ISOJIT_OPTION_PROBLEM_LIMIT 15
+// The most bytes in one bundle. The default is 256 MiB.
+#define ISOJIT_OPTION_BUNDLE_LIMIT 16
 
 // The handle of a task, at the moment of one event, query or install.
 typedef struct isojit_compilation {
@@ -371,6 +383,8 @@ typedef struct isojit_stats {
   uint64_t live_handles;
   // Bytes of output that the output callback was too slow for.
   uint64_t output_dropped;
+  // Graphs that a dump sink did not get, once for each sink.
+  uint64_t dumps_lost;
 } isojit_stats;
 
 // A compiler's code: opaque bytes, which the isolate can no longer change.
@@ -465,7 +479,8 @@ typedef struct isojit_job_info {
   size_t request_length;
   // 1, or 2 for a retry.
   uint32_t attempt;
-  uint32_t reserved;
+  // `ISOJIT_JOB_` bits.
+  uint32_t flags;
 } isojit_job_info;
 
 // A compiler's IR, as listeners can ask about it.
@@ -507,6 +522,135 @@ typedef struct isojit_compile_error {
   // A supplier of an error's stack trace. It may be null.
   isojit_supplier_fn trace;
 } isojit_compile_error;
+
+// The method that a scope is about.
+typedef struct isojit_scope_method {
+  uint32_t struct_size;
+  uint32_t reserved;
+  const char *class_name;
+  size_t class_name_length;
+  const char *name;
+  size_t name_length;
+  // Words such as "public static".
+  const char *modifiers;
+  size_t modifiers_length;
+  // Its bytecode, or null.
+  const void *code;
+  size_t code_length;
+} isojit_scope_method;
+
+// The handle of a graph that is being built. A flawed one, say with an edge to no node, is left out
+// with a warning.
+typedef struct isojit_dump {
+  uint64_t bits;
+} isojit_dump;
+
+// Builds a graph. It runs only if graphs are being dumped, and cannot use the job.
+typedef void (*isojit_build_fn)(void *data, struct isojit_dump dump);
+
+// An `ISOJIT_CATEGORY_` number: a node's part in control flow.
+typedef uint32_t isojit_category;
+#define ISOJIT_CATEGORY_FLOATING 0
+#define ISOJIT_CATEGORY_CONTROL_SINK 1
+#define ISOJIT_CATEGORY_CONTROL_SPLIT 2
+#define ISOJIT_CATEGORY_MERGE 3
+#define ISOJIT_CATEGORY_BEGIN 4
+#define ISOJIT_CATEGORY_END 5
+#define ISOJIT_CATEGORY_FIXED 6
+#define ISOJIT_CATEGORY_STATE 7
+#define ISOJIT_CATEGORY_PHI 8
+#define ISOJIT_CATEGORY_PROXY 9
+
+// An `ISOJIT_MEMBER_` number.
+typedef uint32_t isojit_member_kind;
+#define ISOJIT_MEMBER_PROPERTY 1
+#define ISOJIT_MEMBER_INPUT 2
+#define ISOJIT_MEMBER_INPUT_LIST 3
+#define ISOJIT_MEMBER_SUCCESSOR 4
+#define ISOJIT_MEMBER_SUCCESSOR_LIST 5
+
+// A port or a declared property of a class. It is an array's element, and never grows.
+typedef struct isojit_member {
+  const char *name;
+  size_t name_length;
+  // A property's type, or what an input is for, such as "Value".
+  const char *type_name;
+  size_t type_name_length;
+  isojit_member_kind kind;
+  uint32_t reserved;
+} isojit_member;
+
+// A kind of node.
+typedef struct isojit_node_class {
+  uint32_t struct_size;
+  isojit_category category;
+  const char *name;
+  size_t name_length;
+  const char *qualified_name;
+  size_t qualified_name_length;
+  const struct isojit_member *members;
+  size_t member_count;
+} isojit_node_class;
+
+// An `ISOJIT_PROPERTY_` number.
+typedef uint32_t isojit_property_kind;
+#define ISOJIT_PROPERTY_NULL 0
+// In `integer`.
+#define ISOJIT_PROPERTY_BOOL 1
+// In `integer`.
+#define ISOJIT_PROPERTY_INTEGER 2
+// In `real`.
+#define ISOJIT_PROPERTY_FLOAT 3
+// `length` bytes at `items`.
+#define ISOJIT_PROPERTY_TEXT 4
+// `length` bytes at `items`.
+#define ISOJIT_PROPERTY_BYTES 5
+// `length` properties at `items`, whose names are ignored.
+#define ISOJIT_PROPERTY_LIST 6
+// `length` properties at `items`.
+#define ISOJIT_PROPERTY_MAP 7
+
+// A named value. Lists and maps may nest 32 deep. It is an array's element, and never grows.
+typedef struct isojit_property {
+  const char *name;
+  size_t name_length;
+  isojit_property_kind kind;
+  uint32_t reserved;
+  const void *items;
+  size_t length;
+  int64_t integer;
+  double real;
+} isojit_property;
+
+// An `ISOJIT_ACTION_` number: what a client does about a failure that is not a bailout.
+typedef uint32_t isojit_failure_action;
+// Nothing.
+#define ISOJIT_ACTION_SILENT 1
+// It logs one message. This is the default.
+#define ISOJIT_ACTION_PRINT 2
+// It writes a bundle, and tries once more with every dump on.
+#define ISOJIT_ACTION_DIAGNOSE 3
+
+// An `ISOJIT_FORMAT_` number.
+typedef uint32_t isojit_dump_format;
+// Salver trace events: JSON, one object a line.
+#define ISOJIT_FORMAT_SALVER 1
+// BGV 7.0, for IdealGraphVisualizer and Seafoam.
+#define ISOJIT_FORMAT_BGV 2
+
+// Gives an attachment's bytes through `isojit_reply_append`. It cannot use the job.
+typedef void (*isojit_attachment_fn)(void *data, struct isojit_reply reply);
+
+// An `ISOJIT_REPLAYED_` number.
+typedef uint32_t isojit_replayed;
+// It failed as it did before.
+#define ISOJIT_REPLAYED_SAME_FAILURE 1
+// It compiled.
+#define ISOJIT_REPLAYED_SUCCESS 2
+// It failed in another way.
+#define ISOJIT_REPLAYED_OTHER_FAILURE 3
+// The compiler asked something that it had not asked before.
+#define ISOJIT_REPLAYED_UNRECORDED_QUERY 4
 
 #ifdef __cplusplus
 extern "C" {
@@ -836,6 +980,98 @@ isojit_status isojit_job_fatal(struct isojit_job job,
 
 // Asks for a fresh isolate after this job, because this one's state can no longer be trusted.
 isojit_status isojit_job_replace_isolate(struct isojit_job job);
+
+// Opens a scope for the graphs that follow, such as a method or an inlined callee. `method` may be null.
+isojit_status isojit_job_open_scope(struct isojit_job job,
+                                    const char *name,
+                                    size_t length,
+                                    const struct isojit_scope_method *method);
+
+// Closes the innermost scope. The job's end closes the rest.
+isojit_status isojit_job_close_scope(struct isojit_job job);
+
+// Dumps the graph that `build` makes, if graphs are being dumped.
+isojit_status isojit_job_dump(struct isojit_job job,
+                              const char *title,
+                              size_t length,
+                              isojit_build_fn build,
+                              void *data);
+
+// Adds a class, and gives its number.
+isojit_status isojit_dump_class(struct isojit_dump dump,
+                                const struct isojit_node_class *node_class,
+                                uint32_t *number);
+
+// Adds a node. Ids are below 2^31, and Seafoam wants one to be 0. `block` and `probability` are
+// negative if it has none. Viewers show the property "label".
+isojit_status isojit_dump_node(struct isojit_dump dump,
+                               uint32_t id,
+                               uint32_t class_number,
+                               int32_t block,
+                               double probability);
+
+// Gives the last node a property.
+isojit_status isojit_dump_property(struct isojit_dump dump, const struct isojit_property *property);
+
+// Connects the last node's input or successor port of this name to a node, which may be added later.
+isojit_status isojit_dump_edge(struct isojit_dump dump,
+                               const char *port,
+                               size_t length,
+                               uint32_t node);
+
+// Adds a block of the schedule, with its nodes and the blocks that follow it.
+isojit_status isojit_dump_block(struct isojit_dump dump,
+                                uint32_t id,
+                                const uint32_t *nodes,
+                                size_t node_count,
+                                const uint32_t *successors,
+                                size_t successor_count);
+
+// Sets what the client does about a failure that is not a bailout.
+isojit_status isojit_builder_on_failure(struct isojit_builder *builder,
+                                        isojit_failure_action action);
+
+// Sets where bundles go, and the action to `ISOJIT_ACTION_DIAGNOSE`.
+isojit_status isojit_builder_diagnostics(struct isojit_builder *builder,
+                                         const char *directory,
+                                         size_t length);
+
+// Dumps graphs to new files in `directory`, one an isolate. It may be repeated.
+isojit_status isojit_builder_dump(struct isojit_builder *builder,
+                                  const char *directory,
+                                  size_t length,
+                                  isojit_dump_format format);
+
+// Dumps graphs to a TCP listener at "HOST:PORT", or at the format's usual address if that is empty.
+isojit_status isojit_builder_dump_to(struct isojit_builder *builder,
+                                     const char *address,
+                                     size_t length,
+                                     isojit_dump_format format);
+
+// Dumps only tasks whose names match `glob`, in which * is any text and ? any character.
+isojit_status isojit_builder_dump_filter(struct isojit_builder *builder,
+                                         const char *glob,
+                                         size_t length);
+
+// In a diagnostic attempt, adds a line to the bundle's retry.log.
+isojit_status isojit_job_log(struct isojit_job job, const char *line, size_t length);
+
+// In a diagnostic attempt, adds a file to the bundle. `supplier` runs only then.
+isojit_status isojit_job_attach(struct isojit_job job,
+                                const char *name,
+                                size_t length,
+                                isojit_attachment_fn supplier,
+                                void *data);
+
+// Runs a bundle's recording on the client that `builder` describes, which spends the builder. The setup,
+// the limits and any injected fault are the recording's. `write`, which may be null, gets the outcome
+// in words. A missing, cut or edited recording is `ISOJIT_ERROR_DAMAGED`.
+isojit_status isojit_replay(const char *bundle,
+                            size_t length,
+                            struct isojit_builder *builder,
+                            isojit_replayed *outcome,
+                            isojit_write_fn write,
+                            void *data);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -47,6 +47,10 @@ pub const ISOJIT_OPTION_IDLE_TIMEOUT: isojit_option = 13;
 /// Run callbacks only inside your own calls of `isojit_client_poll`, `isojit_ticket_wait`,
 /// `isojit_client_shutdown` and `isojit_client_free`.
 pub const ISOJIT_OPTION_MANUAL_DISPATCH: isojit_option = 14;
+/// After this many failures the failure action steps down. The default is 8.
+pub const ISOJIT_OPTION_PROBLEM_LIMIT: isojit_option = 15;
+/// The most bytes in one bundle. The default is 256 MiB.
+pub const ISOJIT_OPTION_BUNDLE_LIMIT: isojit_option = 16;
 
 /// An `ISOJIT_LOG_` number.
 pub type isojit_log_level = u32;
@@ -142,6 +146,8 @@ pub unsafe extern "C" fn isojit_builder_set(
             ISOJIT_OPTION_LAZY_START => Some(|b, n| b.lazy_start(n != 0)),
             ISOJIT_OPTION_IDLE_TIMEOUT => Some(|b, n| b.idle_timeout(Duration::from_nanos(n))),
             ISOJIT_OPTION_MANUAL_DISPATCH => Some(|b, n| b.manual_dispatch(n != 0)),
+            ISOJIT_OPTION_PROBLEM_LIMIT => Some(|b, n| b.problem_limit(n)),
+            ISOJIT_OPTION_BUNDLE_LIMIT => Some(|b, n| b.bundle_limit(n)),
             _ => None,
         };
         let set = known(set, "option", option)?;

@@ -32,8 +32,10 @@ pub struct isojit_stats {
     pub live_handles: u64,
     /// Bytes of output that the output callback was too slow for.
     pub output_dropped: u64,
+    /// Graphs that a dump sink did not get, once for each sink.
+    pub dumps_lost: u64,
 }
-growable!(isojit_stats = 48);
+growable!(isojit_stats = 56);
 
 /// Starts a client and, unless they start lazily, waits until its isolates are ready. Whether that
 /// works or not, the builder is spent: it can only be freed.
@@ -119,6 +121,7 @@ pub unsafe extern "C" fn isojit_client_stats(
             isolates_started: now.isolates_started,
             live_handles: now.live_handles as u64,
             output_dropped: now.output_dropped,
+            dumps_lost: now.dumps_lost,
             ..Growable::blank()
         };
         // SAFETY: the caller's contract.

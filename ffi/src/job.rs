@@ -21,6 +21,11 @@ pub struct isojit_job {
     pub bits: u64,
 }
 
+/// In `isojit_job_info.flags`: this is the retry of a failed attempt, which goes into a bundle.
+pub const ISOJIT_JOB_DIAGNOSTIC: u32 = 1;
+/// In `isojit_job_info.flags`: graphs are being dumped.
+pub const ISOJIT_JOB_WANTS_DUMPS: u32 = 2;
+
 /// Facts about a job.
 #[repr(C)]
 pub struct isojit_job_info {
@@ -34,7 +39,8 @@ pub struct isojit_job_info {
     pub request_length: usize,
     /// 1, or 2 for a retry.
     pub attempt: u32,
-    pub reserved: u32,
+    /// `ISOJIT_JOB_` bits.
+    pub flags: u32,
 }
 
 /// Why a compiler has no code.
@@ -101,6 +107,11 @@ impl isojit_job {
             }
             Err(Problem::new(ISOJIT_ERROR_INTERNAL, "isojit panicked in this job".into()))
         })
+    }
+
+    /// For what cannot fail the job.
+    pub(crate) fn tell<T>(self, call: impl FnOnce(&mut Job<'_>) -> T) -> Checked<T> {
+        self.call(|running| Ok(call(running.job)))
     }
 
     /// Ends the job through `succeed`, with the caller's graph and result.
@@ -170,6 +181,8 @@ pub unsafe extern "C" fn isojit_job_describe(
                 request: request.as_ptr().cast(),
                 request_length: request.len(),
                 attempt: job.attempt(),
+                flags: u32::from(job.is_diagnostic()) * ISOJIT_JOB_DIAGNOSTIC
+                    + u32::from(job.wants_dumps()) * ISOJIT_JOB_WANTS_DUMPS,
                 ..Growable::blank()
             })
         })?;
@@ -285,10 +298,5 @@ pub unsafe extern "C" fn isojit_job_fatal(
 /// Asks for a fresh isolate after this job, because this one's state can no longer be trusted.
 #[unsafe(no_mangle)]
 pub extern "C" fn isojit_job_replace_isolate(job: isojit_job) -> isojit_status {
-    guard(|| {
-        job.call(|running| {
-            running.job.replace_isolate();
-            Ok(())
-        })
-    })
+    guard(|| job.tell(|job| job.replace_isolate()))
 }

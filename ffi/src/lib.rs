@@ -29,3 +29,7 @@ mod listeners;
 mod compiler;
 
 mod job;
+
+mod dump;
+
+mod diagnostics;

@@ -37,6 +37,8 @@ pub const ISOJIT_ERROR_SUPPLIER_FAILED: isojit_status = 12;
 pub const ISOJIT_ERROR_INVALID_ARGUMENT: isojit_status = 13;
 /// The operating system refused something.
 pub const ISOJIT_ERROR_IO: isojit_status = 14;
+/// A bundle is missing, cut short, edited or of a later format.
+pub const ISOJIT_ERROR_DAMAGED: isojit_status = 15;
 /// The runtime refused a query for now.
 pub const ISOJIT_ERROR_REFUSED: isojit_status = 100;
 /// The runtime refused a query for good.
@@ -63,7 +65,7 @@ same_numbers!(ErrorKind:
     ISOJIT_ERROR_IN_CALLBACK = InCallback, ISOJIT_ERROR_FORKED = Forked,
     ISOJIT_ERROR_BAD_HANDLE = BadHandle, ISOJIT_ERROR_NOT_REQUESTED = NotRequested,
     ISOJIT_ERROR_SUPPLIER_FAILED = SupplierFailed, ISOJIT_ERROR_INVALID_ARGUMENT = InvalidArgument,
-    ISOJIT_ERROR_IO = Io,
+    ISOJIT_ERROR_IO = Io, ISOJIT_ERROR_DAMAGED = Damaged,
 );
 
 /// Boxed, so that a call that succeeds passes its result in a register.

@@ -58,7 +58,7 @@ growable!(isojit_compilable = 40);
 
 #[derive(Default)]
 pub(crate) struct Reply {
-    answer: Vec<u8>,
+    pub answer: Vec<u8>,
     /// The reason, and whether it is permanent.
     pub refusal: Option<(String, bool)>,
 }

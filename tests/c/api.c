@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 // The sizes that ffi/src asserts too.
-_Static_assert(sizeof(isojit_stats) == 48 && sizeof(isojit_compilable) == 40 &&
+_Static_assert(sizeof(isojit_stats) == 56 && sizeof(isojit_compilable) == 40 &&
                    sizeof(isojit_code) == 24 && sizeof(isojit_result_data) == 64 &&
                    sizeof(isojit_failure) == 40 && sizeof(isojit_event) == 80 &&
                    sizeof(isojit_listener) == 40 && sizeof(isojit_compilation_info) == 88 &&

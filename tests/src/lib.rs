@@ -1,12 +1,16 @@
 //! What isojit's cross-process tests share: a compiler that does as it is told, the checker of the
 //! event grammar, and a client that is held to it.
 
+mod against_ir;
+pub mod decode;
 mod grammar;
 mod history;
 mod misdeeds;
 mod rig;
+mod sample;
 mod script;
 
+pub use against_ir::{check_dumps, files_in, open_dump};
 pub use grammar::Grammar;
 pub use history::{History, describe};
 pub use rig::{Gate, PATIENCE, Rig, eventually, failure, is_gone, text};

@@ -1,7 +1,8 @@
 //! A compiler whose request is a script: steps with `;` between them, each a word and an argument.
 //! What the steps emit is the code. A script that does not end otherwise succeeds.
 
-use crate::misdeeds;
+use crate::{misdeeds, sample};
+use isojit::ScopeMethod;
 use isojit::{
     CodeInfo, CompileError, Compiler, Figure, Finished, Graph, Job, NameForm, ResultData, Stage,
     Supply,
@@ -143,6 +144,33 @@ impl Compiler for Scripted {
                     job.check_cancelled()?;
                     std::thread::sleep(std::time::Duration::from_millis(1));
                 },
+                "open" => job.open_scope(argument, None),
+                "method" => job.open_scope(
+                    argument,
+                    Some(
+                        &ScopeMethod::new("Main", argument)
+                            .modifiers("public static")
+                            .code([1, 255]),
+                    ),
+                ),
+                "close" => job.close_scope(),
+                "dump" => job.dump(argument, |graph| {
+                    self.supplied.update(|runs| runs + 1);
+                    sample::build(argument, graph);
+                }),
+                "log" => job.log(argument),
+                "attach" => job.attach(argument, || {
+                    self.supplied.update(|runs| runs + 1);
+                    "attached"
+                }),
+                // Stands for another build of the compiler.
+                "mood" => match std::env::var("SCRIPTED_MOOD").as_deref() {
+                    Ok("repaired") => break,
+                    Ok("worse") => std::process::abort(),
+                    Ok("curious") => _ = job.query(1, b"something new"),
+                    _ => {}
+                },
+                "error-with-code" => return Err(CompileError::new(String::from_utf8(code)?)),
                 "replace" => job.replace_isolate(),
                 "bare" => return job.succeed(&code, None, None),
                 "bailout" => return Err(CompileError::bailout(argument)),

@@ -3,6 +3,7 @@
 mod compile;
 mod console;
 mod options;
+mod replay;
 mod run;
 mod session;
 mod source;
@@ -27,6 +28,7 @@ fn main() -> ExitCode {
     isojit::serve_if_isolate(isojit_cranelift::Cranelift::from_setup);
     let verdict = match Cli::parse().command {
         Command::Run(options) => run::run(&options),
+        Command::Replay(options) => replay::replay(&options),
         Command::Compile(options) => compile::compile(&options),
     };
     ExitCode::from(verdict.unwrap_or_else(|trouble| {

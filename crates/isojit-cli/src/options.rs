@@ -1,7 +1,7 @@
 //! The command line.
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use isojit::Fault;
+use isojit::{ClientBuilder, DumpFormat, Fault};
 use std::path::{Path, PathBuf};
 
 const EXIT_STATUS: &str = "Exit status: 0 all well; 1 a compilation or a `; run` line failed; 2 bad usage or an unreadable file.";
@@ -22,6 +22,9 @@ pub enum Command {
     /// Compile every function, and run nothing.
     #[command(after_help = EXIT_STATUS)]
     Compile(Options),
+    /// Run the recording in a bundle again, with no runtime present.
+    #[command(after_help = "Exit status: 0 it compiles now; 1 the same failure; 2 anything else.")]
+    Replay(ReplayOptions),
 }
 
 #[derive(Args)]
@@ -51,6 +54,11 @@ pub struct Options {
     /// permanent-bailout, panic, segv, abort, exit, hang or oom. `:once` spares retries.
     #[arg(long, value_name = "NAME:KIND[:once]", value_parser = crash)]
     pub crash_at: Vec<(String, Fault, bool)>,
+    /// After a failure, leave a bundle in DIR and try once more with dumps on.
+    #[arg(long, value_name = "DIR")]
+    pub diagnostics: Option<PathBuf>,
+    #[command(flatten)]
+    pub dumps: Dumps,
     /// Write every event to FILE, as JSON Lines.
     #[arg(long, value_name = "FILE")]
     pub events: Option<PathBuf>,
@@ -60,6 +68,73 @@ pub struct Options {
     /// Print no trace lines.
     #[arg(long, short)]
     pub quiet: bool,
+}
+
+#[derive(Args)]
+pub struct ReplayOptions {
+    /// A bundle's folder.
+    pub bundle: PathBuf,
+    /// Where Cranelift runs.
+    #[arg(long, value_enum, default_value_t = IsolateKind::Process, conflicts_with = "command")]
+    pub isolate: IsolateKind,
+    #[command(flatten)]
+    pub dumps: Dumps,
+    /// The compiler to use instead of Cranelift.
+    #[arg(last = true, value_name = "COMPILER COMMAND")]
+    pub command: Vec<std::ffi::OsString>,
+}
+
+#[derive(Args)]
+pub struct Dumps {
+    /// Dump the graph after each phase to files in DIR.
+    #[arg(long, value_name = "DIR")]
+    dump: Option<PathBuf>,
+    /// Dump to a viewer that listens there, or at the format's usual port.
+    #[arg(long, value_name = "HOST:PORT", num_args = 0..=1, value_parser = address)]
+    dump_to: Option<Option<String>>,
+    /// The formats of dumps.
+    #[arg(
+        long,
+        value_name = "FORMATS",
+        value_enum,
+        value_delimiter = ',',
+        default_value = "salver"
+    )]
+    dump_format: Vec<Format>,
+    /// Dump only functions whose names match, with * and ?.
+    #[arg(long, value_name = "GLOB")]
+    dump_filter: Option<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Salver,
+    Bgv,
+}
+
+impl Dumps {
+    pub fn apply(&self, mut builder: ClientBuilder) -> ClientBuilder {
+        for format in &self.dump_format {
+            let format = match format {
+                Format::Salver => DumpFormat::Salver,
+                Format::Bgv => DumpFormat::Bgv,
+            };
+            if let Some(directory) = &self.dump {
+                builder = builder.dump(directory, format);
+            }
+            if let Some(address) = &self.dump_to {
+                builder =
+                    builder.dump_to(address.as_deref().unwrap_or(format.default_address()), format);
+            }
+        }
+        self.dump_filter.iter().fold(builder, |builder, glob| builder.dump_filter(glob))
+    }
+}
+
+/// A bare `--dump-to` before a file would otherwise swallow the file.
+fn address(text: &str) -> Result<String, &'static str> {
+    let has_port = text.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+    has_port.then(|| text.into()).ok_or("expected HOST:PORT; put a bare --dump-to after the files")
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

@@ -41,6 +41,10 @@ impl<'a> Session<'a> {
         for (name, fault, once) in &options.crash_at {
             builder = builder.crash_at(name, *fault, *once);
         }
+        builder = options
+            .diagnostics
+            .iter()
+            .fold(options.dumps.apply(builder), isojit::ClientBuilder::diagnostics);
         if !PROGRESS.is_hidden() {
             builder = builder.listener(Progress);
         }

@@ -1,5 +1,6 @@
 //! The isolate's side: Cranelift's passes, one by one.
 
+use crate::dump;
 use crate::figures::{Ir, Machine};
 use crate::request::{Header, build_isa};
 use cranelift_codegen::control::ControlPlane;
@@ -63,6 +64,8 @@ impl Compiler for Cranelift {
         let (header, function): (Header<'_>, _) =
             postcard::from_bytes(job.request()).map_err(unreadable)?;
         let isa = &*self.isa(header.target)?;
+        job.attach("input.clif", || format!("{}\n{function}", header_of(isa)));
+        job.open_scope(job.name(), None);
         self.context.clear();
         self.context.func = function;
         let mut passes = Passes { context: &mut self.context, job };
@@ -100,7 +103,9 @@ impl Passes<'_, '_> {
         pass: impl FnOnce(&mut Context) -> CodegenResult<()>,
     ) -> Result<(), CompileError> {
         self.job.phase(name)?;
-        pass(self.context).map_err(|error| explain(error, self.context))
+        pass(self.context).map_err(|error| explain(error, self.context))?;
+        self.job.dump(format_args!("after {name}"), |graph| dump::build(&self.context.func, graph));
+        Ok(())
     }
 
     /// The passes of `Context::optimize`, in its order.
@@ -122,6 +127,16 @@ impl Passes<'_, '_> {
         }
         Ok(())
     }
+}
+
+/// The lines of a CLIF file that give it these settings.
+fn header_of(isa: &dyn TargetIsa) -> String {
+    let pair = |flag: cranelift_codegen::settings::Value| {
+        format!(" {}={}", flag.name, flag.value_string())
+    };
+    let (shared, specific): (String, String) =
+        (isa.flags().iter().map(pair).collect(), isa.isa_flags().into_iter().map(pair).collect());
+    format!("set{shared}\ntarget {}{specific}\n", isa.triple())
 }
 
 fn explain(error: CodegenError, context: &Context) -> CompileError {

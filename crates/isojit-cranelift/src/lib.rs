@@ -20,6 +20,7 @@
 #![deny(unsafe_code)]
 
 mod compiler;
+mod dump;
 mod figures;
 mod isolated_module;
 mod request;

@@ -35,6 +35,8 @@ named_enum! {
         InvalidArgument = 13, "invalid_argument";
         /// The operating system refused something.
         Io = 14, "io";
+        /// A bundle is missing, cut short, edited or of a later format.
+        Damaged = 15, "damaged";
     }
 }
 

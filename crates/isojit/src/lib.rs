@@ -28,6 +28,7 @@
 
 mod client;
 mod compiler;
+mod diagnostics;
 mod error;
 mod handle;
 mod isolate;
@@ -43,8 +44,12 @@ pub use client::{
 pub use compiler::{
     CodeInfo, CompileError, Compiler, Finished, Graph, Job, Supply, serve_if_isolate,
 };
+pub use diagnostics::{FailureAction, Replay, Replayed};
 pub use error::{Error, ErrorKind, Failure};
 pub use handle::{ClientHandle, CompilerHandle};
+pub use isojit_dump::{
+    Category, ClassId, DumpFormat, DumpGraph, DumpNode, NodeClass, Property, ScopeMethod,
+};
 pub use isolate::Isolate;
 pub use listeners::{EventLog, StatisticsListener, TraceListener};
 pub use terms::{FailureKind, Fault, Figure, NameForm, ResultData, Stage};

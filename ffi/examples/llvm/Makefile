@@ -10,7 +10,7 @@ all: $(OUT)/host $(OUT)/compiler $(OUT)/png.ll
 $(OUT)/host: host.c | $(OUT)
 	$(CC) $(CFLAGS) -o $@ $^ $(LDLIBS)
 
-$(OUT)/compiler: compiler.c ir.c | $(OUT)
+$(OUT)/compiler: compiler.c dump.c ir.c | $(OUT)
 	$(CC) $(CFLAGS) -o $@ $^ $(LDLIBS)
 
 # Unoptimised, but not marked against optimisation.

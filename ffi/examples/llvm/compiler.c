@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "dump.h"
 #include "ir.h"
 
 // LLVM's fatal error handler takes no data pointer.
@@ -59,6 +60,7 @@ static int optimise(isojit_job job, LLVMModuleRef module, LLVMTargetMachineRef m
         fail(job, message);
         LLVMDisposeErrorMessage(message);
     }
+    if (!error) dump_module(job, module, "after optimisation", "optimised.ll");
     return !error;
 }
 
@@ -97,6 +99,8 @@ static void compile(void *machine, isojit_job job) {
         LLVMVerifyModule(module, LLVMReturnStatusAction, &message)) {
         fail(job, message);
     } else {
+        isojit_job_open_scope(job, info.name, info.name_length, NULL);
+        dump_module(job, module, "before optimisation", "input.ll");
         isojit_graph graph = graph_of(module);
         if (isojit_job_tier_finished(job, ISOJIT_STAGE_FRONTEND, &graph) == ISOJIT_OK &&
             optimise(job, module, machine)) {

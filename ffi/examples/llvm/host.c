@@ -1,6 +1,8 @@
 // A host that has LLVM modules compiled in an isolate, links each object, and calls its `int
 // run(void)`. Only the linker of LLVM runs in this process.
 //
+// A module that fails leaves a bundle in ./bundles, with its graphs before and after optimisation.
+//
 // Usage: host COMPILER MODULE...
 #include <isojit.h>
 #include <llvm-c/Core.h>
@@ -80,6 +82,7 @@ int main(int argc, char **argv) {
     check(isojit_isolate_command(argv[1], strlen(argv[1]), &isolate));
     check(isojit_builder_new(isolate, &builder));
     check(isojit_builder_setup(builder, ISOJIT_LITERAL(LLVM_HOST_TRIPLE)));
+    check(isojit_builder_diagnostics(builder, ISOJIT_LITERAL("bundles")));
     check(isojit_builder_trace(builder, 2));
     check(isojit_statistics_new(1, &statistics));
     check(isojit_builder_statistics(builder, statistics));

@@ -82,6 +82,11 @@ fn every_call_gives_a_status() {
 }
 
 #[test]
+fn dumps_bundles_and_replay() {
+    Program::build(&["diagnostics"]).run(&[]);
+}
+
+#[test]
 fn every_export_is_called_by_a_c_test() {
     let sources = std::fs::read_dir(Path::new(WORKSPACE).join("tests/c")).unwrap();
     let sources: String =

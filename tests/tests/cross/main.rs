@@ -1,12 +1,14 @@
 //! isojit across real processes and threads.
 
 mod c_abi;
+mod dumps;
 mod events;
 mod handles;
 mod isolates;
 mod lazy;
 mod listeners;
 mod readme;
+mod retry;
 mod supervision;
 
 use isojit::{Client, ClientBuilder, Compilable, Compilation, Isolate, Refusal};

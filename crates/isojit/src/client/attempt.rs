@@ -3,20 +3,22 @@
 use super::calls::{Caller, answer_query, reply};
 use super::compilation::Run;
 use super::connection::Heard;
+use super::ending::{self, Ending, Scene};
+use super::evidence::{self, Retry};
 use super::lane::Waiting;
 use super::link::Link;
 use super::remote::{Details, Lazy};
 use super::shared::Shared;
-use super::status::Outcome;
 use super::work::Work;
 use super::{Code, Compilation, Event, RemoteGraph, RemoteResult, RemoteTrace};
 use crate::handle::HandleKind;
 use crate::protocol::{
     Failed, GraphRecord, Stamp, Success, TierFinished, Violation, down, split, up,
 };
-use crate::{CompilerHandle, Error, Failure, FailureKind, ResultData, Stage};
+use crate::{CompilerHandle, Failure, FailureKind, ResultData, Stage, lock};
 use isojit_channel::ClientEnd;
 use isojit_channel::os::now;
+use isojit_dump::Scopes;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -27,7 +29,10 @@ pub(super) struct Attempt {
     lane: usize,
     link: Arc<Link>,
     serial: u64,
-    outcome: Option<Outcome>,
+    scopes: Scopes,
+    /// Set in a second attempt.
+    retry: Option<Box<Retry>>,
+    ending: Option<Ending>,
 }
 
 impl Attempt {
@@ -38,13 +43,22 @@ impl Attempt {
         (serial, waiting): (u64, Waiting),
         time: u64,
     ) -> Self {
-        let run =
-            Run { attempt: waiting.attempt(), began: time, place: Some((lane, link.clone())) };
+        let transcript =
+            (waiting.retry.is_none() && shared.config.records()).then(Default::default);
+        let run = Run {
+            attempt: waiting.attempt(),
+            began: time,
+            transcript,
+            place: Some((lane, link.clone())),
+        };
+        let Waiting { work, retry } = waiting;
+        work.announce(&shared.config);
+        let waited = Duration::from_nanos(time.saturating_sub(work.queued_at));
+        let event = if retry.is_some() { Event::Retry {} } else { Event::Started { waited } };
+        let scopes = Scopes::new(work.status().id);
         let attempt =
-            Self { work: waiting.work, run, lane, link: link.clone(), serial, outcome: None };
-        attempt.work.announce(&shared.config);
-        let waited = Duration::from_nanos(time.saturating_sub(attempt.work.queued_at));
-        attempt.compilation(shared, time).deliver(&Event::Started { waited }, None);
+            Self { work, run, lane, link: link.clone(), serial, scopes, retry, ending: None };
+        attempt.compilation(shared, time).deliver(&event, None);
         attempt
     }
 
@@ -55,7 +69,7 @@ impl Attempt {
 
     #[inline]
     pub fn is_over(&self) -> bool {
-        self.outcome.is_some()
+        self.ending.is_some()
     }
 
     #[inline]
@@ -98,7 +112,11 @@ impl Attempt {
             }
             up::SUCCESS => self.on_success(shared, end, message),
             up::FAILURE => self.on_failure(shared, end, message),
-            _ => Err(Violation::unexpected(tag)),
+            _ => {
+                let bundle = self.retry.as_mut().map(|retry| &mut retry.bundle);
+                evidence::take(shared, self.lane, &mut self.scopes, bundle, tag, message)
+                    .map(|()| Heard::Post)
+            }
         }
     }
 
@@ -136,7 +154,7 @@ impl Attempt {
                 .map_err(|refusal| Failure::bailout(refusal.reason, refusal.permanent)),
             false => Err(Failure::cancelled()),
         };
-        let outcome = match installed {
+        let ending = match installed {
             Ok(()) => self.lending(
                 shared,
                 &mut caller,
@@ -148,13 +166,19 @@ impl Attempt {
                         &Event::Success { graph: graph(record.graph, lazy), result },
                         Some(lazy),
                     );
-                    Ok(code)
+                    Ending::Code(code)
                 },
             ),
-            Err(failure) => self.fail(compilation, failure, None),
+            Err(failure) => {
+                compilation.deliver(
+                    &Event::Failure { failure: &failure, will_retry: false, trace: None },
+                    None,
+                );
+                Ending::Failed(failure)
+            }
         };
         let resumed = caller.resume();
-        self.outcome = Some(outcome);
+        self.ending = Some(ending);
         resumed.map(|()| Heard::Outcome)
     }
 
@@ -173,69 +197,44 @@ impl Attempt {
             }
             _ => return Err(Violation::new("a kind of failure that only the client can report")),
         };
+        self.compilation(shared, 0).at(record.stamp)?;
+        let mut retry = self.retry.take();
         let (compilation, waits) =
-            (self.compilation(shared, 0).at(record.stamp)?, failure.kind == FailureKind::Error);
+            (self.compilation(shared, record.stamp.time), failure.kind == FailureKind::Error);
         let handle = if waits { record.trace } else { 0 };
         let mut caller = Caller::new(compilation, end, waits);
-        let outcome = self.lending(shared, &mut caller, [handle], |lazy| {
-            self.fail_unless_cancelled(
-                compilation,
-                failure,
-                (handle != 0).then_some(RemoteTrace { lazy, handle }),
-            )
+        let ending = self.lending(shared, &mut caller, [handle], |lazy| {
+            let trace = (handle != 0).then_some(RemoteTrace { lazy, handle });
+            ending::fail(self.scene(shared), compilation, retry.as_deref_mut(), failure, trace)
         });
         let resumed = caller.resume();
-        self.outcome = Some(outcome);
+        (self.retry, self.ending) = (retry, Some(ending));
         resumed.map(|()| Heard::Outcome)
     }
 
     /// The isolate has died under the attempt. Its last output is the trace.
     pub fn die(&mut self, shared: &Shared) {
+        let mut retry = self.retry.take();
         let output = Details::new(|_, _| Ok(Vec::from_iter(self.link.output_tail())));
         let handle = CompilerHandle::derive(HandleKind::Trace, self.serial, 0).to_bits();
         let trace = self.link.output.is_some().then_some(RemoteTrace { lazy: &output, handle });
-        let outcome = self.fail_unless_cancelled(
-            self.compilation(shared, now()),
-            self.link.cause_of_death(),
-            trace,
-        );
+        let (compilation, failure) = (self.compilation(shared, now()), self.link.cause_of_death());
+        let ending =
+            ending::fail(self.scene(shared), compilation, retry.as_deref_mut(), failure, trace);
         drop(output);
-        self.outcome = Some(outcome);
+        (self.retry, self.ending) = (retry, Some(ending));
     }
 
-    /// A cancel that was accepted decides the outcome, whatever the compiler went on to do.
-    fn fail_unless_cancelled(
-        &self,
-        compilation: Compilation<'_>,
-        failure: Failure,
-        trace: Option<RemoteTrace<'_>>,
-    ) -> Outcome {
-        match self.work.status().settle() {
-            true => self.fail(compilation, failure, trace),
-            false if failure.kind == FailureKind::Cancelled => {
-                self.fail(compilation, failure, None)
-            }
-            false => self.fail(compilation, Failure::cancelled(), None),
-        }
-    }
-
-    fn fail(
-        &self,
-        compilation: Compilation<'_>,
-        failure: Failure,
-        trace: Option<RemoteTrace<'_>>,
-    ) -> Outcome {
-        compilation.deliver(&Event::Failure { failure: &failure, will_retry: false, trace }, None);
-        Err(Error::failed(failure))
+    fn scene<'a>(&'a self, shared: &'a Shared) -> Scene<'a> {
+        Scene { shared, lane: self.lane, link: &self.link }
     }
 
     pub fn conclude(self, shared: &Shared) {
-        shared.change(|state| {
-            state.scheduler.end(self.lane);
-            state.scheduler.refill(&shared.config);
-            state.unresolved -= 1;
-        });
-        self.work.conclude(self.outcome.expect("the attempt is over"), &shared.config);
+        if shared.config.dumps.covers(&self.work.name) {
+            lock(&shared.doorways[self.lane].dumper).end_attempt(false);
+        }
+        let scene = Scene { shared, lane: self.lane, link: &self.link };
+        ending::conclude(scene, self.work, self.retry, self.ending.expect("the attempt is over"));
     }
 }
 

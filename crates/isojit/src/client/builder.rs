@@ -3,7 +3,9 @@
 use super::config::{Config, Injection};
 use super::launch::Launch;
 use super::{Client, Listener, LogLevel};
-use crate::{Error, Fault, Isolate};
+use crate::{Error, FailureAction, Fault, Isolate};
+use isojit_dump::{Destination, DumpFormat};
+use std::path::PathBuf;
 use std::time::Duration;
 
 const BASE_58: &[u8; 58] = b"123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz";
@@ -143,6 +145,52 @@ impl ClientBuilder {
     pub fn crash_at(mut self, name: impl Into<String>, fault: Fault, once: bool) -> Self {
         self.config.injections.push(Injection { name: name.into(), fault, once });
         self
+    }
+
+    /// What to do about a failure that is not a bailout. The default is [`FailureAction::Print`].
+    pub fn on_failure(mut self, action: FailureAction) -> Self {
+        self.config.policy.action = action;
+        self
+    }
+
+    /// Selects [`FailureAction::Diagnose`], with bundles in `directory` instead of `isojit-diagnostics`.
+    pub fn diagnostics(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.config.policy.directory = directory.into();
+        self.on_failure(FailureAction::Diagnose)
+    }
+
+    /// After this many failures the action steps down: diagnose to print, and print to silent. The default is 8.
+    pub fn problem_limit(mut self, problems: u64) -> Self {
+        self.config.policy.problem_limit = problems;
+        self
+    }
+
+    /// The most bytes in one bundle. The default is 256 MiB.
+    pub fn bundle_limit(mut self, bytes: u64) -> Self {
+        self.config.policy.bundle_limit = bytes;
+        self
+    }
+
+    /// Dumps graphs to new files in `directory`, one an isolate. It may be repeated.
+    pub fn dump(mut self, directory: impl Into<PathBuf>, format: DumpFormat) -> Self {
+        self.config.dumps.sinks.push((Destination::Directory(directory.into()), format));
+        self
+    }
+
+    /// Dumps graphs to a TCP listener at `HOST:PORT`, with a connection an isolate. It may be repeated.
+    pub fn dump_to(mut self, address: impl Into<String>, format: DumpFormat) -> Self {
+        self.config.dumps.sinks.push((Destination::Listener(address.into()), format));
+        self
+    }
+
+    /// Dumps only tasks whose names match `glob`, in which `*` is any text and `?` any character.
+    pub fn dump_filter(mut self, glob: &str) -> Self {
+        self.config.dumps.filter = Some(wildmatch::WildMatch::new(glob));
+        self
+    }
+
+    pub(crate) fn is_process(&self) -> bool {
+        matches!(self.isolate.0, Ok(Launch::Process(_)))
     }
 
     /// Starts the client and, unless they start lazily, waits until its isolates are ready.

@@ -38,6 +38,14 @@ pub(super) fn answer_query(
         ))),
         answer => answer,
     };
+    if let Some(transcript) = &compilation.run.transcript {
+        crate::lock(transcript).add_query(
+            query.kind,
+            question,
+            &answer,
+            compilation.config.policy.bundle_limit,
+        );
+    }
     match answer {
         Ok(answer) => reply(end, down::ANSWER, &[], &answer),
         Err(Refusal { reason, permanent }) => {

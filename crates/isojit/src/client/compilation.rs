@@ -4,18 +4,28 @@ use super::Compilable;
 use super::config::Config;
 use super::link::Link;
 use super::work::Work;
+use crate::diagnostics::Transcript;
 use crate::{ClientHandle, Error, lock};
 use std::any::Any;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 /// When and where an attempt runs.
 pub(super) struct Run {
     pub attempt: u32,
     pub began: u64,
+    /// Kept if a failure would go into a bundle.
+    pub transcript: Option<Mutex<Transcript>>,
     /// The isolate, and its index.
     pub place: Option<(usize, Arc<Link>)>,
+}
+
+impl Run {
+    /// For events outside any isolate.
+    pub fn nowhere(attempt: u32, began: u64) -> Self {
+        Self { attempt, began, transcript: None, place: None }
+    }
 }
 
 /// A task, at the moment of one event, query or install.

@@ -2,8 +2,9 @@
 
 use super::status::Limits;
 use super::{Listener, LogLevel};
+use crate::diagnostics::{DumpOptions, Policy};
 use crate::protocol::Settings;
-use crate::{Error, ErrorKind, Fault};
+use crate::{Error, ErrorKind, FailureAction, Fault};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::{Duration, SystemTime};
@@ -37,6 +38,8 @@ pub(super) struct Config {
     pub start_timeout: Duration,
     pub idle_timeout: Option<Duration>,
     pub injections: Vec<Injection>,
+    pub policy: Policy,
+    pub dumps: DumpOptions,
     pub listeners: Vec<Box<dyn Listener>>,
     pub logger: Option<Logger>,
     pub output: Option<OutputSink>,
@@ -67,6 +70,8 @@ impl Default for Config {
             start_timeout: Duration::from_secs(30),
             idle_timeout: None,
             injections: Vec::new(),
+            policy: Policy::default(),
+            dumps: DumpOptions::default(),
             listeners: Vec::new(),
             logger: None,
             output: None,
@@ -154,6 +159,11 @@ impl Config {
                 .or(self.memory_limit.map(|limit| limit / 4 * 3))
                 .unwrap_or(0),
         }
+    }
+
+    /// Whether first attempts are recorded, in case they fail.
+    pub fn records(&self) -> bool {
+        self.policy.action == FailureAction::Diagnose && self.dumps.sinks.is_empty()
     }
 
     pub fn fault_for(&self, name: &str, attempt: u32) -> Option<Fault> {

@@ -53,6 +53,8 @@ pub struct ClientStats {
     pub live_handles: usize,
     /// Bytes of output that the [output callback](ClientBuilder::output) was too slow for.
     pub output_dropped: u64,
+    /// Graphs that a dump sink did not get, once for each sink.
+    pub dumps_lost: u64,
 }
 
 impl Client {
@@ -61,8 +63,8 @@ impl Client {
         ClientBuilder::new(isolate)
     }
 
-    pub(super) fn start(launch: Launch, mut config: Config) -> Result<Self, Error> {
-        let launcher = Launcher::new(launch, &mut config)?;
+    pub(super) fn start(launch: Launch, config: Config) -> Result<Self, Error> {
+        let launcher = Launcher::new(launch, &config)?;
         let shared =
             Arc::new(Shared::new(config).map_err(|error| Error::io("set up the client", error))?);
         let spawn = |name: String, body: Box<dyn FnOnce(&Shared) + Send>| {
@@ -129,7 +131,7 @@ impl Client {
             if work.interests.iter().any(|interest| interest.covers(EventKind::Queued)) {
                 state.scheduler.notes.push(Note::Queued(Arc::downgrade(&work)));
             }
-            state.scheduler.enqueue(Waiting { work });
+            state.scheduler.enqueue(Waiting { work, retry: None });
             state.scheduler.refill(config);
             state.unresolved += 1;
             state.had_work = true;
@@ -181,6 +183,11 @@ impl Client {
             isolates_started: state.isolates_started,
             // Relaxed: statistics.
             live_handles: handles.map(|count| count.load(Ordering::Relaxed)).sum(),
+            dumps_lost: shared
+                .doorways
+                .iter()
+                .map(|doorway| doorway.dumps_lost.load(Ordering::Relaxed))
+                .sum(),
             output_dropped: state.scheduler.notes.output_dropped,
         }
     }
@@ -204,6 +211,10 @@ impl Client {
         }
         for thread in lock(&self.threads).drain(..) {
             let _ = thread.join();
+        }
+        for doorway in &shared.doorways {
+            let lost = lock(&doorway.dumper).finish();
+            shared.config.warn(lost);
         }
         Ok(())
     }

@@ -1,10 +1,11 @@
 //! A lane: the place of one isolate, and the tasks that are offered to it or run in it.
 
 use super::config::Config;
+use super::evidence::Retry;
 use super::link::Link;
 use super::status::Status;
 use super::work::Work;
-use crate::protocol;
+use crate::protocol::{self, wants};
 use isojit_channel::SLOTS;
 use std::cmp::Reverse;
 use std::collections::VecDeque;
@@ -22,15 +23,16 @@ pub(super) fn rank_of(status: &Status) -> Rank {
 /// A task that waits for an attempt.
 pub(super) struct Waiting {
     pub work: Arc<Work>,
+    pub retry: Option<Box<Retry>>,
 }
 
 impl Waiting {
     pub fn attempt(&self) -> u32 {
-        1
+        if self.retry.is_some() { 2 } else { 1 }
     }
 
     pub fn rank(&self) -> Rank {
-        rank_of(self.work.status())
+        if self.retry.is_some() { (Reverse(i32::MAX), 0) } else { rank_of(self.work.status()) }
     }
 }
 
@@ -47,6 +49,10 @@ pub(super) struct Lane {
     pub offers: VecDeque<Offer>,
     /// The attempt that dispatch has heard begin and not end, with its offer's serial.
     pub running: Option<(u64, Arc<Status>)>,
+    /// Goes to the lane's next isolate before anything else.
+    pub retry: Option<Waiting>,
+    /// Its isolate is dead, and whether a retry needs the next one is yet to be decided.
+    pub held: bool,
     /// The attempts that this link has begun.
     pub begun: u64,
     /// The running task is a long one, so others should not wait behind it.
@@ -63,7 +69,7 @@ impl Lane {
     }
 
     pub fn has_room(&self) -> bool {
-        self.offers.len() < SLOTS && !self.stalled && self.takes_work()
+        self.offers.len() < SLOTS && !self.stalled && self.retry.is_none() && self.takes_work()
     }
 
     pub fn offer(&mut self, waiting: Waiting, config: &Config) {
@@ -73,6 +79,11 @@ impl Lane {
         let taken = self.offers.iter().fold(0u32, |taken, offer| taken | 1 << offer.slot);
         let slot = taken.trailing_ones() as usize;
         let (work, attempt) = (&waiting.work, waiting.attempt());
+        let extras = match waiting.retry {
+            Some(_) => wants::DUMPS | wants::DIAGNOSTICS,
+            None if config.dumps.covers(&work.name) => wants::DUMPS,
+            None => 0,
+        };
         let record = protocol::Offer {
             context: work.context.to_bits(),
             id: work.status().id,
@@ -81,7 +92,7 @@ impl Lane {
             memory_limit: work.status().limits.memory.unwrap_or(0),
             tier: work.tier,
             attempt,
-            wants: work.wants,
+            wants: work.wants | extras,
             fault: config.fault_for(&work.name, attempt).map_or(0, |fault| fault as u32),
         };
         let (name, request) = if record.is_whole() {

@@ -54,9 +54,8 @@ pub(super) struct Launcher {
 }
 
 impl Launcher {
-    pub fn new(launch: Launch, config: &mut Config) -> Result<Self, Error> {
-        let greeting =
-            [bytemuck::bytes_of(&config.settings()), &std::mem::take(&mut config.setup)].concat();
+    pub fn new(launch: Launch, config: &Config) -> Result<Self, Error> {
+        let greeting = [bytemuck::bytes_of(&config.settings()), &config.setup].concat();
         let command = match launch {
             Launch::Thread(body) => {
                 return Ok(Self {

@@ -12,6 +12,7 @@ pub(super) struct Link {
     pub socket: Socket,
     pub pid: u32,
     pub output: Option<Output>,
+    pub identity: OnceLock<String>,
     retired: AtomicBool,
     /// Why the client ends it. The supervisor kills an isolate that has one.
     verdict: OnceLock<Failure>,
@@ -25,6 +26,7 @@ impl Link {
             socket,
             pid,
             output,
+            identity: OnceLock::new(),
             retired: false.into(),
             verdict: OnceLock::new(),
             exit: OnceLock::new(),

@@ -6,7 +6,7 @@ use super::lane::Waiting;
 use super::shared::Shared;
 use super::work::Work;
 use super::{Compilation, DequeueReason, Event, LogLevel};
-use crate::Error;
+use crate::{Error, Failure, FailureKind};
 use std::collections::VecDeque;
 use std::sync::Weak;
 
@@ -79,12 +79,7 @@ pub(super) fn deliver(shared: &Shared) {
                 config.guard("a finaliser", || work.upgrade().map(|work| work.announce(config)));
             }
             Note::Dequeued { waiting, reason, error, time } => {
-                let work = waiting.work;
-                work.announce(config);
-                let run = Run { attempt: 1, began: work.queued_at, place: None };
-                Compilation { config, work: &work, run: &run, time }
-                    .deliver(&Event::Dequeued { reason }, None);
-                work.conclude(Err(error), config);
+                dequeued(shared, waiting, reason, error, time);
                 ended += 1;
             }
             Note::Log(level, message) => config.log(level, &message),
@@ -101,4 +96,30 @@ pub(super) fn deliver(shared: &Shared) {
         state.scheduler.notes.output_bytes -= printed;
         state.scheduler.notes.being_read = false;
     });
+}
+
+fn dequeued(
+    shared: &Shared,
+    Waiting { work, retry }: Waiting,
+    reason: DequeueReason,
+    error: Error,
+    time: u64,
+) {
+    let config = &shared.config;
+    work.announce(config);
+    let run = if retry.is_some() { Run::nowhere(2, time) } else { Run::nowhere(1, work.queued_at) };
+    let compilation = Compilation { config, work: &work, run: &run, time };
+    let Some(retry) = retry else {
+        compilation.deliver(&Event::Dequeued { reason }, None);
+        return work.conclude(Err(error), config);
+    };
+    // The retry was announced, so it happens, if only to fail.
+    let failure = match reason {
+        DequeueReason::Unavailable => Failure::new(FailureKind::Crashed, error.to_string()),
+        _ => Failure::cancelled(),
+    };
+    compilation.deliver(&Event::Retry {}, None);
+    compilation
+        .deliver(&Event::Failure { failure: &failure, will_retry: false, trace: None }, None);
+    work.conclude(retry.close(shared, Err(failure)).map_err(Error::failed), config);
 }

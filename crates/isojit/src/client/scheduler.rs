@@ -31,7 +31,12 @@ impl Scheduler {
 
     /// The tasks that have not started.
     pub fn waiting(&self) -> usize {
-        self.queue.len() + self.lanes.iter().map(|lane| lane.offers.len()).sum::<usize>()
+        self.queue.len()
+            + self
+                .lanes
+                .iter()
+                .map(|lane| lane.offers.len() + lane.retry.iter().len())
+                .sum::<usize>()
     }
 
     pub fn isolates_up(&self) -> usize {
@@ -53,6 +58,8 @@ impl Scheduler {
     pub fn enqueue(&mut self, waiting: Waiting) {
         if waiting.work.status().is_cancelled() {
             self.dequeue(waiting, DequeueReason::Cancelled, "the task was cancelled");
+        } else if let Some(lane) = waiting.retry.as_ref().map(|retry| retry.lane) {
+            self.lanes[lane].retry = Some(waiting);
         } else {
             self.queue.insert(waiting.rank(), waiting);
         }
@@ -77,6 +84,11 @@ impl Scheduler {
     fn extract(&mut self, status: &Status) -> Option<Waiting> {
         self.queue.remove(&rank_of(status)).or_else(|| {
             self.lanes.iter_mut().find_map(|lane| {
+                if let Some(retry) = lane.retry.take_if(|retry| retry.work.status().id == status.id)
+                {
+                    return Some(retry);
+                }
+
                 lane.withdraw(
                     lane.offers
                         .iter()
@@ -99,6 +111,14 @@ impl Scheduler {
     }
 
     pub fn set_priority(&mut self, status: &Status, priority: i32, config: &Config) -> bool {
+        let is_retry =
+            |waiting: &Waiting| waiting.retry.is_some() && waiting.work.status().id == status.id;
+        if self.lanes.iter().any(|lane| {
+            lane.offers.front().is_some_and(|offer| is_retry(&offer.waiting))
+                || lane.retry.iter().any(is_retry)
+        }) {
+            return false;
+        }
         let Some(waiting) = self.extract(status) else { return false };
         // Relaxed: under the scheduler's lock.
         status.priority.store(priority, Ordering::Relaxed);
@@ -112,8 +132,18 @@ impl Scheduler {
         for index in 0..self.lanes.len() {
             self.withdraw_all(index);
         }
+        self.dequeue_retries(reason, message);
         for waiting in std::mem::take(&mut self.queue).into_values() {
             self.dequeue(waiting, reason, message);
+        }
+    }
+
+    /// Gives up on the retries that wait for an isolate.
+    pub fn dequeue_retries(&mut self, reason: DequeueReason, message: &str) {
+        for index in 0..self.lanes.len() {
+            if let Some(retry) = self.lanes[index].retry.take() {
+                self.dequeue(retry, reason, message);
+            }
         }
     }
 
@@ -146,8 +176,16 @@ impl Scheduler {
 
     /// Gives ready isolates to empty lanes, and tasks to isolates.
     pub fn refill(&mut self, config: &Config) {
-        for lane in self.lanes.iter_mut().filter(|lane| lane.link.is_none()) {
-            lane.link = self.ready.pop();
+        for lane in &mut self.lanes {
+            if lane.link.is_none() && !lane.held {
+                lane.link = self.ready.pop();
+            }
+            if lane.takes_work()
+                && lane.load() == 0
+                && let Some(retry) = lane.retry.take()
+            {
+                lane.offer(retry, config);
+            }
         }
         let someone_idles = self.lanes.iter().any(|lane| lane.load() == 0 && lane.has_room());
         for index in 0..self.lanes.len() {
@@ -187,8 +225,8 @@ impl Scheduler {
     }
 
     pub fn end(&mut self, index: usize) {
-        self.lanes[index].running = None;
-        self.lanes[index].stalled = false;
+        let lane = &mut self.lanes[index];
+        (lane.running, lane.stalled, lane.held) = (None, false, false);
     }
 
     /// Empties the lane of a dead isolate. Its offers keep their places, but for one that it
@@ -198,6 +236,8 @@ impl Scheduler {
         let blamed =
             lane.running.is_none() && lane.offers.front().is_some_and(|offer| !lane.is_open(offer));
         let victim = blamed.then(|| lane.offers.pop_front()).flatten();
+        self.lanes[index].held = lane.running.is_some() || victim.is_some();
+        self.lanes[index].retry = lane.retry;
         for offer in lane.offers {
             self.enqueue(offer.waiting);
         }

@@ -5,11 +5,12 @@ use super::config::Config;
 use super::link::Link;
 use super::manual::Manual;
 use super::scheduler::Scheduler;
+use crate::diagnostics::Dumper;
 use crate::{Error, ErrorKind, lock};
 use isojit_channel::fork::Origin;
 use isojit_channel::{Bell, Poller};
 use std::io;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -63,9 +64,10 @@ impl State {
             self.barren += 1;
             if self.barren >= BARREN_TOLERATED {
                 self.demand = false;
+                let cause = link.cause_of_death().reason;
+                let message = format!("isolates keep dying before they take a task: {cause}");
+                self.scheduler.dequeue_retries(DequeueReason::Unavailable, &message);
                 if !self.scheduler.lanes.iter().any(|lane| lane.takes_work()) {
-                    let cause = link.cause_of_death().reason;
-                    let message = format!("isolates keep dying before they take a task: {cause}");
                     self.scheduler.dequeue_all(DequeueReason::Unavailable, &message);
                 }
             }
@@ -83,6 +85,9 @@ pub(super) struct Doorway {
     pub resting: AtomicBool,
     /// The compiler handles of the event being delivered.
     pub handles: AtomicUsize,
+    /// Only the lane's dispatcher takes this lock, and shutdown after it.
+    pub dumper: Mutex<Dumper>,
+    pub dumps_lost: AtomicU64,
 }
 
 impl Doorway {
@@ -117,9 +122,17 @@ pub(super) struct Shared {
 
 impl Shared {
     pub fn new(config: Config) -> io::Result<Self> {
-        let doorway = |_| {
+        let doorway = |lane| {
+            let dumper = Dumper::new(&config.dumps, &config.ecid, lane).into();
             let poller = Arc::new(Poller::new()?);
-            Ok(Doorway { poller, attention: false.into(), resting: true.into(), handles: 0.into() })
+            Ok(Doorway {
+                poller,
+                attention: false.into(),
+                resting: true.into(),
+                handles: 0.into(),
+                dumper,
+                dumps_lost: 0.into(),
+            })
         };
         let doorways = (0..config.isolates).map(doorway).collect::<io::Result<Vec<_>>>()?;
         let state = State {

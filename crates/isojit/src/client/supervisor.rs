@@ -110,6 +110,7 @@ impl<'a> Supervisor<'a> {
         let hopeless = !self.wards.iter().any(Ward::is_staying);
         self.shared.change(|state| {
             state.scheduler.notes.push(Note::Log(LogLevel::Warning, message.clone()));
+            state.scheduler.dequeue_retries(DequeueReason::Unavailable, &message);
             if hopeless {
                 state.scheduler.dequeue_all(DequeueReason::Unavailable, &message);
             }

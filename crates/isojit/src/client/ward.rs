@@ -92,6 +92,7 @@ impl Ward {
                 if let Body::Process(child) = &self.body {
                     self.gauge = child.gauge(hello.pid).ok();
                 }
+                let _ = self.link.identity.set(hello.identity);
                 (self.up, self.waited) = (true, Duration::ZERO);
             }
             Err(reason) => self.refuse(reason),

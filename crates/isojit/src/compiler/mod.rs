@@ -1,5 +1,6 @@
 //! The compiler's side of the boundary.
 
+mod dumps;
 mod error;
 mod fault;
 mod job;

@@ -34,6 +34,12 @@ pub mod up {
     pub const NOT_SUPPLIED: u8 = 9;
     /// Nothing: the isolate takes no more work.
     pub const LEAVING: u8 = 10;
+    /// An `isojit_dump::Item`.
+    pub const DUMP: u8 = 11;
+    /// Text for `retry.log`.
+    pub const LOG: u8 = 12;
+    /// The name's length in one byte, the name, and the content.
+    pub const ATTACHMENT: u8 = 13;
 }
 
 /// Messages from the client. It sends one only while the isolate waits for it.
@@ -60,6 +66,9 @@ pub mod wants {
     pub const FIGURES: u32 = 1 << 3;
     /// Wait in the success event.
     pub const SUCCESS_DETAILS: u32 = 1 << 4;
+    pub const DUMPS: u32 = 1 << 5;
+    /// This is a retry, whose log and attachments go into a bundle.
+    pub const DIAGNOSTICS: u32 = 1 << 6;
 }
 
 /// Room in a message for its record, beyond the client's limit on loose bytes.

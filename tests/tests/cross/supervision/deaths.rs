@@ -63,7 +63,7 @@ fn a_kill_at_any_point_of_the_protocol_costs_at_most_that_task() {
     signal(idle, libc::SIGKILL);
     eventually(|| is_gone(idle));
     assert_eq!(rig.run("emit next"), "next");
-    assert!(!rig.log().iter().any(|message| message.contains("panicked")));
+    assert!(!rig.log().iter().any(|message| message.contains("listener")));
 }
 
 #[test]

@@ -1,0 +1,18 @@
+//! Graph dumps for [isojit](https://docs.rs/isojit), which re-exports what users need. The rest is
+//! **not a public API**.
+//!
+//! An isolate sends [`Item`]s. The client follows them with [`Scopes`], and gives each graph to
+//! its [`Sink`]s, which encode it.
+#![forbid(unsafe_code)]
+
+mod bgv;
+mod graph;
+mod salver;
+mod scopes;
+mod sink;
+mod value;
+
+pub use graph::{Category, ClassId, DumpGraph, DumpNode, NodeClass};
+pub use scopes::{Item, Placed, ScopeMethod, Scopes};
+pub use sink::{Destination, DumpFormat, Sink, file_name_from};
+pub use value::Property;

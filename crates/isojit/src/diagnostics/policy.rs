@@ -1,0 +1,114 @@
+//! What to do about a failure that nobody expected.
+
+use super::Bundle;
+use crate::listeners::Escaped;
+use crate::terms::named_enum;
+use crate::{Failure, FailureKind, lock};
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+named_enum! {
+    /// What a client does about a failure that is not a bailout.
+    FailureAction {
+        /// Nothing.
+        Silent = 1, "silent";
+        /// It logs one message.
+        Print = 2, "print";
+        /// It writes a bundle, and tries once more with every dump on.
+        Diagnose = 3, "diagnose";
+    }
+}
+
+pub(crate) struct Policy {
+    pub action: FailureAction,
+    pub directory: PathBuf,
+    pub problem_limit: u64,
+    pub bundle_limit: u64,
+    compilations: AtomicU64,
+    /// The failures so far, and whether they were called systemic.
+    problems: Mutex<(u64, bool)>,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            action: FailureAction::Print,
+            directory: "isojit-diagnostics".into(),
+            problem_limit: 8,
+            bundle_limit: 256 << 20,
+            compilations: 0.into(),
+            problems: Mutex::default(),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Plan {
+    pub bundle: Option<Bundle>,
+    pub retry: bool,
+    pub messages: Vec<String>,
+}
+
+impl Policy {
+    /// Counts a first attempt that has ended. It gives a warning, once, if too many have failed.
+    pub fn count_compilation(&self) -> Option<String> {
+        // Relaxed: a statistic.
+        let compilations = self.compilations.fetch_add(1, Ordering::Relaxed) + 1;
+        let (problems, warned) = &mut *lock(&self.problems);
+        let systemic = compilations > 25
+            && *problems * 100 > compilations
+            && self.action != FailureAction::Silent;
+        (systemic && !std::mem::replace(warned, true)).then(|| {
+            format!(
+                "{problems} of {compilations} compilations have failed: the failure is systemic"
+            )
+        })
+    }
+
+    /// The action that is left after `problems`: each lasts for the limit.
+    fn action_after(&self, problems: u64) -> FailureAction {
+        let steps = problems.checked_div(self.problem_limit).unwrap_or(2).min(2) as u32;
+        FailureAction::from_number((self.action as u32).saturating_sub(steps))
+            .unwrap_or(FailureAction::Silent)
+    }
+
+    pub fn plan(&self, id: u64, name: &str, failure: &Failure, user_dumps: bool) -> Plan {
+        let mut plan = Plan::default();
+        if failure.kind.is_bailout() {
+            return plan;
+        }
+        let earlier = {
+            let (problems, _) = &mut *lock(&self.problems);
+            std::mem::replace(problems, *problems + 1)
+        };
+        let action = self.action_after(earlier);
+        if earlier > 0 && action != self.action_after(earlier - 1) {
+            plan.messages.push(format!(
+                "after {earlier} problems, the failure action steps down to {action}"
+            ));
+        }
+        let what = format!(
+            "{} (id {id}) failed: {}",
+            Escaped(&name[..name.floor_char_boundary(200)]),
+            Escaped(&failure.to_string())
+        );
+        plan.messages.push(match action {
+            FailureAction::Silent => return plan,
+            FailureAction::Print if self.action == FailureAction::Print => {
+                format!("{what}; to capture dumps, set the failure action to diagnose (--diagnostics DIR)")
+            }
+            FailureAction::Print => what,
+            FailureAction::Diagnose if user_dumps => format!("{what}; it is not retried, as dumps are already on"),
+            FailureAction::Diagnose => match Bundle::create(&self.directory, id, name, self.bundle_limit) {
+                Err(error) => format!("{what}; no bundle can be made in {:?}: {error}", self.directory),
+                Ok(bundle) => {
+                    // A retry would hit the same limit.
+                    plan.retry = !matches!(failure.kind, FailureKind::TimedOut | FailureKind::OutOfMemory);
+                    format!("{what}; see {:?}", plan.bundle.insert(bundle).path)
+                }
+            },
+        });
+        plan
+    }
+}

@@ -1,0 +1,179 @@
+//! Where dumps and bundles go, what a compiler adds to a bundle, and replay.
+
+use crate::arguments::{
+    isojit_write_fn, known, object_mut, os_text, out, print, required, spend, text,
+};
+use crate::builder::{configure, isojit_builder};
+use crate::job::isojit_job;
+use crate::status::{Checked, guard, isojit_status, same_numbers};
+use crate::task::{Reply, isojit_reply};
+use isojit::{DumpFormat, FailureAction, Replay, Replayed};
+use std::ffi::{c_char, c_void};
+
+/// An `ISOJIT_ACTION_` number: what a client does about a failure that is not a bailout.
+pub type isojit_failure_action = u32;
+/// Nothing.
+pub const ISOJIT_ACTION_SILENT: isojit_failure_action = 1;
+/// It logs one message. This is the default.
+pub const ISOJIT_ACTION_PRINT: isojit_failure_action = 2;
+/// It writes a bundle, and tries once more with every dump on.
+pub const ISOJIT_ACTION_DIAGNOSE: isojit_failure_action = 3;
+same_numbers!(FailureAction: ISOJIT_ACTION_SILENT = Silent, ISOJIT_ACTION_PRINT = Print, ISOJIT_ACTION_DIAGNOSE = Diagnose);
+
+/// An `ISOJIT_FORMAT_` number.
+pub type isojit_dump_format = u32;
+/// Salver trace events: JSON, one object a line.
+pub const ISOJIT_FORMAT_SALVER: isojit_dump_format = 1;
+/// BGV 7.0, for IdealGraphVisualizer and Seafoam.
+pub const ISOJIT_FORMAT_BGV: isojit_dump_format = 2;
+
+/// An `ISOJIT_REPLAYED_` number.
+pub type isojit_replayed = u32;
+/// It failed as it did before.
+pub const ISOJIT_REPLAYED_SAME_FAILURE: isojit_replayed = 1;
+/// It compiled.
+pub const ISOJIT_REPLAYED_SUCCESS: isojit_replayed = 2;
+/// It failed in another way.
+pub const ISOJIT_REPLAYED_OTHER_FAILURE: isojit_replayed = 3;
+/// The compiler asked something that it had not asked before.
+pub const ISOJIT_REPLAYED_UNRECORDED_QUERY: isojit_replayed = 4;
+
+/// Gives an attachment's bytes through `isojit_reply_append`. It cannot use the job.
+pub type isojit_attachment_fn =
+    Option<unsafe extern "C" fn(data: *mut c_void, reply: isojit_reply)>;
+
+fn format_of(format: isojit_dump_format) -> Checked<DumpFormat> {
+    match format {
+        ISOJIT_FORMAT_SALVER => Ok(DumpFormat::Salver),
+        ISOJIT_FORMAT_BGV => Ok(DumpFormat::Bgv),
+        _ => known(None, "format", format),
+    }
+}
+
+/// Sets what the client does about a failure that is not a bailout.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_builder_on_failure(
+    builder: *mut isojit_builder,
+    action: isojit_failure_action,
+) -> isojit_status {
+    // SAFETY: the caller's contract.
+    guard(|| unsafe {
+        known(FailureAction::from_number(action), "action", action)
+            .and_then(|action| configure(builder, |builder| builder.on_failure(action)))
+    })
+}
+
+/// Sets where bundles go, and the action to `ISOJIT_ACTION_DIAGNOSE`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_builder_diagnostics(
+    builder: *mut isojit_builder,
+    directory: *const c_char,
+    length: usize,
+) -> isojit_status {
+    // SAFETY: the caller's contract.
+    guard(|| unsafe {
+        os_text(directory, length)
+            .and_then(|directory| configure(builder, |builder| builder.diagnostics(directory)))
+    })
+}
+
+/// Dumps graphs to new files in `directory`, one an isolate. It may be repeated.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_builder_dump(
+    builder: *mut isojit_builder,
+    directory: *const c_char,
+    length: usize,
+    format: isojit_dump_format,
+) -> isojit_status {
+    // SAFETY: the caller's contract.
+    guard(|| unsafe {
+        let (directory, format) = (os_text(directory, length)?, format_of(format)?);
+        configure(builder, |builder| builder.dump(directory, format))
+    })
+}
+
+/// Dumps graphs to a TCP listener at "HOST:PORT", or at the format's usual address if that is empty.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_builder_dump_to(
+    builder: *mut isojit_builder,
+    address: *const c_char,
+    length: usize,
+    format: isojit_dump_format,
+) -> isojit_status {
+    // SAFETY: the caller's contract.
+    guard(|| unsafe {
+        let (address, format) = (text(address, length)?, format_of(format)?);
+        configure(builder, |builder| {
+            builder.dump_to(
+                if address.is_empty() { format.default_address() } else { &address },
+                format,
+            )
+        })
+    })
+}
+
+/// Dumps only tasks whose names match `glob`, in which * is any text and ? any character.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_builder_dump_filter(
+    builder: *mut isojit_builder,
+    glob: *const c_char,
+    length: usize,
+) -> isojit_status {
+    // SAFETY: the caller's contract.
+    guard(|| unsafe {
+        text(glob, length).and_then(|glob| configure(builder, |builder| builder.dump_filter(&glob)))
+    })
+}
+
+/// In a diagnostic attempt, adds a line to the bundle's retry.log.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_job_log(
+    job: isojit_job,
+    line: *const c_char,
+    length: usize,
+) -> isojit_status {
+    // SAFETY: the caller's contract.
+    guard(|| unsafe { text(line, length) }.and_then(|line| job.tell(|job| job.log(line))))
+}
+
+/// In a diagnostic attempt, adds a file to the bundle. `supplier` runs only then.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_job_attach(
+    job: isojit_job,
+    name: *const c_char,
+    length: usize,
+    supplier: isojit_attachment_fn,
+    data: *mut c_void,
+) -> isojit_status {
+    // SAFETY: the caller's contract, and it gave the function and its data together.
+    guard(|| unsafe {
+        let (name, supplier) = (text(name, length)?, required(supplier, "supplier")?);
+        job.tell(|job| job.attach(&name, || Reply::collect(|reply| supplier(data, reply)).answer))
+    })
+}
+
+/// Runs a bundle's recording on the client that `builder` describes, which spends the builder. The setup,
+/// the limits and any injected fault are the recording's. `write`, which may be null, gets the outcome
+/// in words. A missing, cut or edited recording is `ISOJIT_ERROR_DAMAGED`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_replay(
+    bundle: *const c_char,
+    length: usize,
+    builder: *mut isojit_builder,
+    outcome: *mut isojit_replayed,
+    write: isojit_write_fn,
+    data: *mut c_void,
+) -> isojit_status {
+    // SAFETY: the caller's contract.
+    guard(|| unsafe {
+        let (outcome, builder) = (out(outcome)?, &mut object_mut(builder, "builder")?.0);
+        let replayed = Replay::open(os_text(bundle, length)?)?.run(spend(builder)?)?;
+        outcome.write(match replayed {
+            Replayed::SameFailure(_) => ISOJIT_REPLAYED_SAME_FAILURE,
+            Replayed::Success => ISOJIT_REPLAYED_SUCCESS,
+            Replayed::UnrecordedQuery { .. } => ISOJIT_REPLAYED_UNRECORDED_QUERY,
+            _ => ISOJIT_REPLAYED_OTHER_FAILURE,
+        });
+        write.map_or(Ok(()), |_| print(write, data, &replayed.to_string()))
+    })
+}
