@@ -112,7 +112,7 @@ fn compile_here(
 }
 
 /// The verifier is off on both sides: that is Cranelift at its fastest, and the boundary at its dearest.
-fn isa() -> Outcome<OwnedTargetIsa> {
+pub fn isa() -> Outcome<OwnedTargetIsa> {
     let mut flags = settings::builder();
     for (name, value) in
         [("opt_level", "speed"), ("enable_verifier", "false"), ("preserve_frame_pointers", "true")]

@@ -6,6 +6,7 @@ mod machine;
 mod probe;
 mod recovery;
 mod rounds;
+mod tiered;
 
 use clap::{Parser, Subcommand};
 use isojit::{CompileError, Compiler, Finished, Job};
@@ -38,6 +39,8 @@ enum Command {
     },
     /// The time from a crash to the next result, and an isolate's start from a large host.
     Recovery,
+    /// Tier 2 against plain Cranelift, and a profile read against a query.
+    Tiered,
     /// The other process of a peer's measurement.
     #[command(hide = true)]
     Peer(latency::Peer),
@@ -75,6 +78,7 @@ fn main() -> Outcome<()> {
         Command::Latency => latency::measure()?,
         Command::Corpus { file, check } => corpus::measure(&file, check)?,
         Command::Recovery => recovery::measure()?,
+        Command::Tiered => tiered::measure()?,
         Command::Peer(peer) => return peer.serve(),
     };
     report.print(cli.json);

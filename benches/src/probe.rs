@@ -2,8 +2,8 @@
 
 use crate::{Outcome, machine};
 use isojit::{
-    Client, Compilation, CompileError, Compiler, Event, EventKind, Finished, Graph, Interest, Job,
-    Listener, NameForm, Stage, Supply, Task,
+    Client, Compilable, Compilation, CompileError, Compiler, Event, EventKind, Finished, Graph,
+    Interest, Job, Listener, NameForm, Refusal, Stage, Supply, Task,
 };
 use serde::{Deserialize, Serialize};
 use std::time::{Duration, Instant};
@@ -34,6 +34,15 @@ impl Order {
     pub fn run(&self, client: &Client, dress: impl FnOnce(Task) -> Task) -> Outcome<Vec<u64>> {
         let code = client.submit(dress(Task::new("probe", postcard::to_stdvec(self)?)))?.wait()?;
         Ok(postcard::from_bytes(&code)?)
+    }
+}
+
+/// Answers each query with its question.
+pub struct Echo;
+
+impl Compilable for Echo {
+    fn query(&self, _: &Compilation<'_>, _: u32, question: &[u8]) -> Result<Vec<u8>, Refusal> {
+        Ok(question.to_vec())
     }
 }
 

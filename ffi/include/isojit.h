@@ -63,11 +63,20 @@
 // In `isojit_listener.flags`: it asks for no node types or infopoints, so the compiler need not wait for it.
 #define ISOJIT_LISTENER_COUNTS_ONLY 1
 
+// In `isojit_listener.flags`: have the expansion tree collected.
+#define ISOJIT_LISTENER_EXPANSIONS 2
+
 // In `isojit_job_info.flags`: this is the retry of a failed attempt, which goes into a bundle.
 #define ISOJIT_JOB_DIAGNOSTIC 1
 
 // In `isojit_job_info.flags`: graphs are being dumped.
 #define ISOJIT_JOB_WANTS_DUMPS 2
+
+// For `isojit_compilation_print_expansions`: show each call's place and each callee's.
+#define ISOJIT_TREE_SOURCES 1
+
+// For `isojit_compilation_print_expansions`: keep only expansions with a constant receiver.
+#define ISOJIT_TREE_CONSTANT_RECEIVERS_ONLY 2
 
 // Collects a client's options.
 typedef struct isojit_builder isojit_builder;
@@ -82,6 +91,13 @@ typedef struct isojit_event_log isojit_event_log;
 // input, and with none of the host's descriptors. What cannot work is an error of `isojit_client_start`.
 typedef struct isojit_isolate isojit_isolate;
 
+// One method's profile. Any number of threads may count in it at once.
+typedef struct isojit_profile isojit_profile;
+
+// Memory in which a runtime counts, and which isolates can read but not write. It may outlive
+// clients, and any number of threads may use it at once.
+typedef struct isojit_profile_store isojit_profile_store;
+
 // A listener that sums up compilations. Any number of threads and clients may use it at once.
 typedef struct isojit_statistics isojit_statistics;
 
@@ -91,6 +107,10 @@ typedef struct isojit_task isojit_task;
 // A submitted task. It resolves once, after listeners have heard the last event and all that was
 // lent is finalised. Any number of threads may use it at once.
 typedef struct isojit_ticket isojit_ticket;
+
+// A copy of a profile, so its answers agree with each other. An immature one gives no counts,
+// branches, switches, types or methods. Sites that are asked in order take constant time each.
+typedef struct isojit_view isojit_view;
 
 // What a call returns: `ISOJIT_OK` or an `ISOJIT_ERROR_` number.
 typedef uint32_t isojit_status;
@@ -319,6 +339,8 @@ typedef struct isojit_event {
   // Phase: the name of the pass.
   const char *phase;
   size_t phase_length;
+  // Success and failure, if the tree was collected: for `isojit_compilation_expansion`.
+  uint64_t expansion_count;
 } isojit_event;
 
 // Hears about compilations. Calls for one task never overlap.
@@ -651,6 +673,107 @@ typedef uint32_t isojit_replayed;
 #define ISOJIT_REPLAYED_OTHER_FAILURE 3
 // The compiler asked something that it had not asked before.
 #define ISOJIT_REPLAYED_UNRECORDED_QUERY 4
+
+// An `ISOJIT_RECORD_` number.
+typedef uint32_t isojit_record_kind;
+// Only whether a null or an exception was seen.
+#define ISOJIT_RECORD_BIT 1
+// Executions.
+#define ISOJIT_RECORD_COUNTER 2
+// An unconditional jump.
+#define ISOJIT_RECORD_JUMP 3
+// A branch, taken or not.
+#define ISOJIT_RECORD_BRANCH 4
+// A switch.
+#define ISOJIT_RECORD_SWITCH 5
+// The types that reach a check.
+#define ISOJIT_RECORD_TYPE_CHECK 6
+// Calls, with their receivers' types and their targets.
+#define ISOJIT_RECORD_CALL 7
+
+// One record of a layout. It is an array's element, and never grows.
+typedef struct isojit_record_layout {
+  uint32_t position;
+  // From 0 to 255, so that one instruction can profile several operands.
+  uint32_t slot;
+  isojit_record_kind kind;
+  // A switch's cases, besides its default.
+  uint32_t cases;
+} isojit_record_layout;
+
+// Describes a method's profile.
+typedef struct isojit_profile_layout {
+  uint32_t struct_size;
+  uint32_t code_size;
+  // In any order.
+  const struct isojit_record_layout *records;
+  size_t record_count;
+  // How many types a record tells apart. 0 means 8.
+  uint16_t type_rows;
+  // How many methods a call tells apart. 0 means 8.
+  uint16_t method_rows;
+  // At how many positions without a record an exception can be noted. 0 means 4.
+  uint16_t extra_exceptions;
+  uint16_t reserved;
+} isojit_profile_layout;
+
+// Facts about a view.
+typedef struct isojit_view_info {
+  uint32_t struct_size;
+  uint32_t code_size;
+  uint64_t invocations;
+  uint64_t back_edges;
+  // How often it has had to answer unknown for an exception.
+  uint64_t unknown_exceptions;
+  uint32_t mature;
+  uint32_t reserved;
+} isojit_view_info;
+
+// What is known of a site. -1 is none or unknown.
+typedef struct isojit_site_info {
+  uint32_t struct_size;
+  uint32_t reserved;
+  // It stops at INT64_MAX.
+  int64_t execution_count;
+  double branch_probability;
+  int32_t null_seen;
+  int32_t exception_seen;
+} isojit_site_info;
+
+// A type or a method that a site has seen. It is an array's element, and never grows.
+typedef struct isojit_row {
+  uint64_t id;
+  double probability;
+} isojit_row;
+
+// An `ISOJIT_CODE_` number: which code's deoptimisations to count.
+typedef uint32_t isojit_code_kind;
+#define ISOJIT_CODE_NORMAL 1
+#define ISOJIT_CODE_ON_STACK_REPLACEMENT 2
+#define ISOJIT_CODE_BOTH 3
+
+// One call that a compiler expanded, or the root. What is not known is 0 or null.
+typedef struct isojit_expansion {
+  uint32_t struct_size;
+  // The number of the expansion that has the call, or 0 for a root. They are numbered from 1.
+  uint32_t parent;
+  // The call's position in the parent.
+  uint32_t position;
+  // The callee's line.
+  uint32_t line;
+  // The call's line, in the parent's file.
+  uint32_t call_line;
+  uint32_t reserved;
+  const char *name;
+  size_t name_length;
+  const char *class_name;
+  size_t class_name_length;
+  const char *file;
+  size_t file_length;
+  // The receiver's type, if the receiver is a known constant.
+  const char *receiver;
+  size_t receiver_length;
+} isojit_expansion;
 
 #ifdef __cplusplus
 extern "C" {
@@ -1073,8 +1196,216 @@ isojit_status isojit_replay(const char *bundle,
                             isojit_write_fn write,
                             void *data);
 
+// A store of `capacity` bytes, from 8 KiB to 32 GiB, of which only what is used takes memory. `reasons`
+// names up to 128 reasons for deoptimisation, numbered from 0. If it is null, they are JVMCI's 16.
+isojit_status isojit_profile_store_new(size_t capacity,
+                                       const struct isojit_string *reasons,
+                                       size_t reason_count,
+                                       struct isojit_profile_store **store);
+
+// Sets when a profile with i invocations and b back edges is mature: if i >= invocations, if
+// i >= least_invocations and i + b >= both, or if b >= back_edges. The defaults are 1000, 120, 3000 and 8000.
+isojit_status isojit_profile_store_set_maturity(const struct isojit_profile_store *store,
+                                                uint64_t invocations,
+                                                uint64_t least_invocations,
+                                                uint64_t both,
+                                                uint64_t back_edges);
+
+// Frees your reference. Its profiles and clients keep the store alive.
+void isojit_profile_store_free(struct isojit_profile_store *store);
+
+// Lets compilers read the profiles in `store`.
+isojit_status isojit_builder_profiles(struct isojit_builder *builder,
+                                      const struct isojit_profile_store *store);
+
+// A new profile, with every count 0. A full store is `ISOJIT_ERROR_TOO_LARGE`.
+isojit_status isojit_profile_new(const struct isojit_profile_store *store,
+                                 const struct isojit_profile_layout *layout,
+                                 struct isojit_profile **profile);
+
+// The id by which compilers ask for it, or 0 for a null profile.
+uint64_t isojit_profile_id(const struct isojit_profile *profile);
+
+// Gives the method's counters, for `isojit_count_invocation` and `isojit_count_back_edge`. They stay
+// in place until the profile is freed.
+isojit_status isojit_profile_counters(const struct isojit_profile *profile,
+                                      uint64_t **counters);
+
+// Gives a record's counters, for the `isojit_count_` and `isojit_see_` helpers that suit its kind. They
+// stay in place until the profile is freed.
+isojit_status isojit_profile_record(const struct isojit_profile *profile,
+                                    uint32_t position,
+                                    uint32_t slot,
+                                    uint64_t **record);
+
+// Notes an exception at a position: in its record of slot 0, or else in the extra area.
+isojit_status isojit_profile_see_exception(const struct isojit_profile *profile, uint32_t position);
+
+// Counts a deoptimisation: of on-stack-replacement code if `on_stack_replacement` is not 0.
+isojit_status isojit_profile_count_deoptimisation(const struct isojit_profile *profile,
+                                                  uint32_t reason,
+                                                  uint32_t on_stack_replacement);
+
+// Empties the rows of a type that the runtime is freeing.
+isojit_status isojit_profile_clear_type(const struct isojit_profile *profile, uint64_t id);
+
+// Empties the rows of a method that the runtime is freeing.
+isojit_status isojit_profile_clear_method(const struct isojit_profile *profile, uint64_t id);
+
+// Frees a profile. Nothing may count in it after that.
+void isojit_profile_free(struct isojit_profile *profile);
+
+// A view of any live profile in the client's store. It costs a copy and no message. A freed profile
+// is `ISOJIT_ERROR_REFUSED`.
+isojit_status isojit_job_profile(struct isojit_job job, uint64_t id, struct isojit_view **view);
+
+// The same view, for the runtime. A freed profile is `ISOJIT_ERROR_BAD_HANDLE`.
+isojit_status isojit_profile_store_view(const struct isojit_profile_store *store,
+                                        uint64_t id,
+                                        struct isojit_view **view);
+
+// Fills `info`.
+isojit_status isojit_view_describe(const struct isojit_view *view, struct isojit_view_info *info);
+
+// Makes it answer as if it were mature.
+isojit_status isojit_view_force_mature(struct isojit_view *view);
+
+// Fills `info`.
+isojit_status isojit_view_site(const struct isojit_view *view,
+                               uint32_t position,
+                               uint32_t slot,
+                               struct isojit_site_info *info);
+
+// Gives how likely each case of a switch is, with the default last. `count` gets how many there are,
+// which may be 0, and `probabilities` up to `capacity` of them.
+isojit_status isojit_view_switch(const struct isojit_view *view,
+                                 uint32_t position,
+                                 uint32_t slot,
+                                 double *probabilities,
+                                 size_t capacity,
+                                 size_t *count);
+
+// Gives the types at a check or a call, the likeliest first, in the manner of `isojit_view_switch`.
+// `not_recorded`, which may be null, gets the probability of one that found no row, or -1.
+isojit_status isojit_view_types(const struct isojit_view *view,
+                                uint32_t position,
+                                uint32_t slot,
+                                struct isojit_row *rows,
+                                size_t capacity,
+                                size_t *count,
+                                double *not_recorded);
+
+// Likewise gives a call's targets.
+isojit_status isojit_view_methods(const struct isojit_view *view,
+                                  uint32_t position,
+                                  uint32_t slot,
+                                  struct isojit_row *rows,
+                                  size_t capacity,
+                                  size_t *count,
+                                  double *not_recorded);
+
+// Gives the deoptimisations for a reason.
+isojit_status isojit_view_deoptimisations(const struct isojit_view *view,
+                                          uint32_t reason,
+                                          isojit_code_kind code,
+                                          uint64_t *count);
+
+// Calls `write` with a line for each answer that it knows.
+isojit_status isojit_view_print(const struct isojit_view *view, isojit_write_fn write, void *data);
+
+// Frees a view.
+void isojit_view_free(struct isojit_view *view);
+
+// Notes the size of a method's IR, for later compilations in any isolate. The first `kind` of IR that a
+// client hears of is the only one that it keeps: `kept`, which may be null, gets 0 for another.
+isojit_status isojit_job_note_ir_size(struct isojit_job job,
+                                      uint64_t profile,
+                                      uint32_t kind,
+                                      uint64_t size,
+                                      uint32_t *kept);
+
+// Gives the size that was last noted for a method under this `kind`, or -1.
+isojit_status isojit_job_ir_size(struct isojit_job job,
+                                 uint64_t profile,
+                                 uint32_t kind,
+                                 int64_t *size);
+
+// Reports a call that was expanded. `number`, which may be null, gets what its own calls name as their parent.
+isojit_status isojit_job_expand(struct isojit_job job,
+                                const struct isojit_expansion *expansion,
+                                uint32_t *number);
+
+// Fills `expansion` with the one of this number, from 1 to the event's `expansion_count`.
+isojit_status isojit_compilation_expansion(struct isojit_compilation compilation,
+                                           uint32_t number,
+                                           struct isojit_expansion *expansion);
+
+// Calls `write` with the event's expansion tree as text. `style` is `ISOJIT_TREE_` bits.
+isojit_status isojit_compilation_print_expansions(struct isojit_compilation compilation,
+                                                  uint32_t style,
+                                                  isojit_write_fn write,
+                                                  void *data);
+
 #ifdef __cplusplus
 }  // extern "C"
 #endif  // __cplusplus
+
+// Counting. These take what isojit_profile_counters or isojit_profile_record gave, which they do not
+// check. They take no lock and make no call: racing threads may lose a count, and nothing worse.
+#define ISOJIT_LOAD_(word) __atomic_load_n(word, __ATOMIC_RELAXED)
+#define ISOJIT_STORE_(word, value) __atomic_store_n(word, value, __ATOMIC_RELAXED)
+
+// Counts an execution of a counter or a jump, or a call.
+static inline void isojit_count(uint64_t *record) {
+  uint64_t count = ISOJIT_LOAD_(record);
+  ISOJIT_STORE_(record, count + (count != UINT64_MAX));
+}
+
+static inline void isojit_count_invocation(uint64_t *counters) { isojit_count(counters); }
+
+static inline void isojit_count_back_edge(uint64_t *counters) { isojit_count(counters + 1); }
+
+static inline void isojit_count_branch(uint64_t *record, int taken) { isojit_count(record + !taken); }
+
+// A switch's cases, or a record's type rows.
+static inline uint64_t isojit_width_(const uint64_t *record) { return record[-3] >> 8 & 0xffffff; }
+
+// Any number past the last case is the default.
+static inline void isojit_count_case(uint64_t *record, uint32_t index) {
+  isojit_count(record + (index < isojit_width_(record) ? index : isojit_width_(record)));
+}
+
+static inline void isojit_count_row_(uint64_t *overflow, uint64_t width, uint64_t id) {
+  uint64_t *row, *vacant = overflow;
+  if (id == 0) return;
+  for (row = overflow + 1; row < overflow + 1 + 2 * width; row += 2) {
+    uint64_t held = ISOJIT_LOAD_(row);
+    if (held == id) {
+      isojit_count(row + 1);
+      return;
+    }
+    if (held == 0 && vacant == overflow) vacant = row;
+  }
+  if (vacant == overflow) {
+    isojit_count(overflow);
+  } else {
+    ISOJIT_STORE_(vacant, id);
+    ISOJIT_STORE_(vacant + 1, 1);
+  }
+}
+
+// Counts a type at a check, or a call's receiver. The id is any number but 0.
+static inline void isojit_count_type(uint64_t *record, uint64_t id) {
+  isojit_count_row_(record + ((record[-3] & 0xff) == ISOJIT_RECORD_CALL), isojit_width_(record), id);
+}
+
+// Counts a call's target. The id is any number but 0.
+static inline void isojit_count_method(uint64_t *record, uint64_t id) {
+  isojit_count_row_(record + 2 + 2 * isojit_width_(record), record[-3] >> 32, id);
+}
+
+static inline void isojit_see_null(uint64_t *record) { ISOJIT_STORE_(record - 2, 1); }
+
+static inline void isojit_see_exception(uint64_t *record) { ISOJIT_STORE_(record - 1, 1); }
 
 #endif  /* ISOJIT_H */

@@ -98,6 +98,8 @@ same_numbers!(Figure: bits
 
 /// In `isojit_listener.flags`: it asks for no node types or infopoints, so the compiler need not wait for it.
 pub const ISOJIT_LISTENER_COUNTS_ONLY: u32 = 1;
+/// In `isojit_listener.flags`: have the expansion tree collected.
+pub const ISOJIT_LISTENER_EXPANSIONS: u32 = 2;
 
 /// The figures of a compiled function.
 #[repr(C)]
@@ -153,6 +155,8 @@ pub struct isojit_event {
     /// Phase: the name of the pass.
     pub phase: *const c_char,
     pub phase_length: usize,
+    /// Success and failure, if the tree was collected: for `isojit_compilation_expansion`.
+    pub expansion_count: u64,
 }
 
 /// Hears about compilations. Calls for one task never overlap.
@@ -174,7 +178,7 @@ pub struct isojit_listener {
     pub flags: u32,
     pub reserved: u32,
 }
-growable!(isojit_result_data = 64, isojit_failure = 40, isojit_event = 80, isojit_listener = 40);
+growable!(isojit_result_data = 64, isojit_failure = 40, isojit_event = 88, isojit_listener = 40);
 
 impl isojit_result_data {
     fn figures(&mut self) -> impl Iterator<Item = (Figure, &mut u64)> {
@@ -258,6 +262,7 @@ impl ForeignListener {
         for flag in bits(table.flags).map(|bit| 1 << bit) {
             let narrowed = match flag {
                 ISOJIT_LISTENER_COUNTS_ONLY => Some(interest.counts_only()),
+                ISOJIT_LISTENER_EXPANSIONS => Some(interest.expansions()),
                 _ => None,
             };
             interest = known(narrowed, "listener flag", flag)?;
@@ -273,6 +278,8 @@ impl Listener for ForeignListener {
 
     fn on_event(&self, compilation: &Compilation<'_>, event: &Event<'_>) {
         let mut record = isojit_event { kind: event.kind() as u32, ..Growable::blank() };
+        record.expansion_count =
+            crate::expansion::tree_of(event).map_or(0, |tree| tree.expansions().len() as u64);
         let (figures, failed);
         match *event {
             Event::Queued { queue_length, .. } => record.queue_length = queue_length as u64,

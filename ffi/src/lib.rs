@@ -33,3 +33,9 @@ mod job;
 mod dump;
 
 mod diagnostics;
+
+mod profile;
+
+mod view;
+
+mod expansion;

@@ -57,6 +57,8 @@ fn the_header_and_the_symbols_are_current() {
         .unwrap()
         .write(&mut header);
     let header = constants_after_their_types(&String::from_utf8(header).unwrap());
+    let (body, guard) = header.split_at(header.rfind("#endif").unwrap());
+    let header = format!("{body}{}\n{guard}", include_str!("../src/inline.h"));
     check("include/isojit.h", &header);
 
     let declarations = header.lines().filter(|line| {

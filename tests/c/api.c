@@ -9,7 +9,7 @@
 // The sizes that ffi/src asserts too.
 _Static_assert(sizeof(isojit_stats) == 56 && sizeof(isojit_compilable) == 40 &&
                    sizeof(isojit_code) == 24 && sizeof(isojit_result_data) == 64 &&
-                   sizeof(isojit_failure) == 40 && sizeof(isojit_event) == 80 &&
+                   sizeof(isojit_failure) == 40 && sizeof(isojit_event) == 88 &&
                    sizeof(isojit_listener) == 40 && sizeof(isojit_compilation_info) == 88 &&
                    sizeof(isojit_compiler) == 64 && sizeof(isojit_graph) == 32 &&
                    sizeof(isojit_code_info) == 32 && sizeof(isojit_job_info) == 56 &&

@@ -75,6 +75,14 @@ pub fn commit(word: &str, argument: &str) -> Result<String, CompileError> {
                 start.write_bytes(1, number()?.min(MOST_MIB) * MIB);
             }
         }
+        // SAFETY: it only clears the flags of the lifeline's descriptor.
+        "disarm" => _ = unsafe { libc::fcntl(4, libc::F_SETFL, 0) },
+        // SAFETY: both stay inside the mapping; the first is refused, and the second faults.
+        "write-profiles" => unsafe {
+            let (start, words) = mapping("isojit-profiles")?;
+            libc::mprotect(start.cast(), words * 8, libc::PROT_READ | libc::PROT_WRITE);
+            start.write_bytes(0xff, words);
+        },
         "scribble" => scribble(&mut fastrand::Rng::with_seed(number()? as u64))?,
         "forge" => forge(&argument.split(' ').map(str::parse).collect::<Result<Vec<u64>, _>>()?)?,
         _ => return Err(CompileError::new(format!("unknown step {word:?}"))),

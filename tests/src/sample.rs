@@ -1,6 +1,6 @@
-//! Graphs for the scripted compiler to dump.
+//! What the scripted compiler dumps, expands and reads.
 
-use isojit::{Category, DumpGraph, NodeClass, Property};
+use isojit::{Category, DumpGraph, Expansion, NodeClass, ProfileView, Property, Rows};
 
 /// `manner` is a number of labelled nodes, `rich`, `dangling` or `deep`.
 pub fn build(manner: &str, graph: &mut DumpGraph) {
@@ -46,4 +46,47 @@ pub fn build(manner: &str, graph: &mut DumpGraph) {
             _ = graph.node(id, constant).property("label", format!("constant {id}"))
         }),
     }
+}
+
+/// A small tree, whose last two calls are reported out of order.
+pub fn expansions() -> [Expansion; 4] {
+    let method = |class: &str, name: &str, receiver: Option<&str>| {
+        let mut it = Expansion::new(name);
+        (it.class, it.receiver) = (Some(class.into()), receiver.map(Into::into));
+        it
+    };
+    let (mut call, mut root) = (
+        method("a.b.CallTarget", "call", None),
+        method("ast::RootNode", "execute", Some("Fib$FibRoot")).called_from(0, 0),
+    );
+    (call.file, call.line, root.file, root.call_line) =
+        (Some("Call.java".into()), Some(7), Some("Root.java".into()), Some(9));
+    [
+        call,
+        root,
+        Expansion::new("fib").called_from(1, 8),
+        method("a.AddNode", "execute", Some("b.AddNode")).called_from(1, 2),
+    ]
+}
+
+/// Every answer of a view at a position, with `-` for none.
+pub fn answers(view: &ProfileView, position: u32) -> String {
+    fn show(answer: Option<impl std::fmt::Debug>) -> String {
+        answer.map_or("-".into(), |answer| format!("{answer:?}"))
+    }
+    let rows = |rows: Option<Rows>| {
+        rows.map_or("-".into(), |rows| format!("{:?}+{:?}", rows.entries, rows.not_recorded))
+    };
+    let counts = [
+        show(view.execution_count(position)),
+        show(view.branch_probability(position)),
+        show(view.switch_probabilities(position)),
+    ];
+    let seen = [
+        rows(view.types(position)),
+        rows(view.methods(position)),
+        show(view.null_seen(position)),
+        show(view.exception_seen(position)),
+    ];
+    format!("{} {}", counts.join(" "), seen.join(" "))
 }

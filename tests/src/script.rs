@@ -158,6 +158,30 @@ impl Compiler for Scripted {
                     self.supplied.update(|runs| runs + 1);
                     sample::build(argument, graph);
                 }),
+                "expand" => sample::expansions().into_iter().for_each(|expansion| {
+                    job.expand(|| {
+                        self.supplied.update(|runs| runs + 1);
+                        expansion
+                    });
+                }),
+                "answers" | "ir-size" | "note-ir-size" => {
+                    let numbers =
+                        argument.split(' ').map(str::parse).collect::<Result<Vec<u64>, _>>()?;
+                    let (id, second) =
+                        (isojit::ProfileId::from_bits(numbers[0]), numbers[1] as u32);
+                    code.extend(
+                        match word {
+                            "ir-size" => format!("{:?}", job.ir_size(id, second)?),
+                            "note-ir-size" => job.note_ir_size(id, second, numbers[2])?.to_string(),
+                            _ => {
+                                let mut view = job.profile(id)?;
+                                (numbers[2] != 0).then(|| view.force_mature());
+                                sample::answers(&view, second)
+                            }
+                        }
+                        .bytes(),
+                    );
+                }
                 "log" => job.log(argument),
                 "attach" => job.attach(argument, || {
                     self.supplied.update(|runs| runs + 1);

@@ -1,19 +1,11 @@
 //! isojit, through its public API. Each measurement has a fresh client, as each peer has fresh memory.
 
 use crate::Outcome;
-use crate::probe::{self, Drill, Order};
-use isojit::{Compilable, Compilation, Event, EventKind, Interest, Listener, NameForm, Refusal};
+use crate::probe::{self, Drill, Echo, Order};
+use isojit::{Compilation, Event, EventKind, Interest, Listener, NameForm};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
-
-struct Echo;
-
-impl Compilable for Echo {
-    fn query(&self, _: &Compilation<'_>, _: u32, question: &[u8]) -> Result<Vec<u8>, Refusal> {
-        Ok(question.to_vec())
-    }
-}
 
 /// Adds up node counts, so that the benchmark can check that no event was lost.
 struct Counter {

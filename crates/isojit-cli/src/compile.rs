@@ -6,6 +6,9 @@ use crate::{Trouble, Verdict, console};
 use isojit_cranelift::Target;
 
 pub fn compile(options: &Options) -> Result<Verdict, Trouble> {
+    if options.tier == crate::options::Tier::Auto {
+        return Err("--tier auto needs code that runs: use `isojit run`".into());
+    }
     let session = Session::start(options)?;
     let (mut compiled, mut failed) = (0, 0);
     let verdict = session.for_each_file(false, |file, isas| {

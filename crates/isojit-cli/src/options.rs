@@ -41,6 +41,18 @@ pub struct Options {
     /// How hard to optimise.
     #[arg(long, value_enum, default_value_t = Tier::Two)]
     pub tier: Tier,
+    /// With --tier auto: the entries after which a function is hot. The default is 1000.
+    #[arg(long, value_name = "N")]
+    pub tier_up_after: Option<u64>,
+    /// With --tier auto: print what tier 1 counted in each function.
+    #[arg(long)]
+    pub print_profile: bool,
+    /// With --tier auto: then bring every function to tier 2, and check every line again.
+    #[arg(long)]
+    pub recheck: bool,
+    /// Print what each compilation inlined; with =source, also where.
+    #[arg(long, value_name = "source", num_args = 0..=1, require_equals = true, value_parser = ["source"])]
+    pub trace_expansion: Option<Option<String>>,
     /// A Cranelift setting, such as preserve_frame_pointers=true. It may be repeated.
     #[arg(long = "set", value_name = "NAME=VALUE", value_parser = setting)]
     pub settings: Vec<(String, String)>,
@@ -153,6 +165,8 @@ pub enum Tier {
     /// Optimised.
     #[value(name = "2")]
     Two,
+    /// Tier 1 that profiles, and then tier 2 for hot functions. Only for `run`.
+    Auto,
 }
 
 #[derive(Clone, Copy)]

@@ -1,12 +1,12 @@
 //! What `run` and `compile` have in common: the client, its listeners, and the loop over files.
 
 use crate::console::{self, AboveProgress, PROGRESS};
-use crate::options::{IsolateKind, Options};
+use crate::options::{IsolateKind, Options, Tier};
 use crate::source::SourceFile;
 use crate::{Trouble, Verdict, targets};
 use isojit::{
-    Client, Compilation, Event, EventKind, EventLog, Interest, Isolate, Listener, Shutdown,
-    StatisticsListener, TraceListener,
+    Client, Compilation, Event, EventKind, EventLog, Interest, Isolate, Listener, ProfileStore,
+    Shutdown, StatisticsListener, TraceListener, TreeStyle,
 };
 use isojit_cranelift::Cranelift;
 use isojit_cranelift::codegen::isa::OwnedTargetIsa;
@@ -45,6 +45,14 @@ impl<'a> Session<'a> {
             .diagnostics
             .iter()
             .fold(options.dumps.apply(builder), isojit::ClientBuilder::diagnostics);
+        if options.tier == Tier::Auto {
+            builder = builder.profiles(&ProfileStore::new(1 << 30)?);
+        } else if options.tier_up_after.is_some() || options.print_profile || options.recheck {
+            return Err("--tier-up-after, --print-profile and --recheck need --tier auto".into());
+        }
+        if let Some(sources) = &options.trace_expansion {
+            builder = builder.listener(Expansions(TreeStyle::default().sources(sources.is_some())));
+        }
         if !PROGRESS.is_hidden() {
             builder = builder.listener(Progress);
         }
@@ -104,6 +112,24 @@ impl<'a> Session<'a> {
         match self.log.map(|log| log.check()) {
             Some(Err(error)) => Err(format!("the event log is incomplete: {error}").into()),
             _ => Ok(()),
+        }
+    }
+}
+
+struct Expansions(TreeStyle);
+
+impl Listener for Expansions {
+    fn interest(&self) -> Interest {
+        Interest::only(&[EventKind::Success, EventKind::Failure]).counts_only().expansions()
+    }
+
+    fn on_event(&self, compilation: &Compilation<'_>, event: &Event<'_>) {
+        // Tier 1 never inlines.
+        if let Event::Success { expansion: Some(tree), .. }
+        | Event::Failure { expansion: Some(tree), .. } = event
+            && compilation.tier() > 1
+        {
+            console::say(tree.print(compilation.name(), self.0).trim_end());
         }
     }
 }

@@ -3,11 +3,13 @@
 use crate::dump;
 use crate::figures::{Ir, Machine};
 use crate::request::{Header, build_isa};
+use crate::tiered::plan::{self, Plan};
+use crate::tiered::{instrument::instrument, optimise::optimise};
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::OptLevel;
 use cranelift_codegen::{CodegenError, CodegenResult, Context, incremental_cache, print_errors};
-use isojit::{CompileError, Compiler, Finished, Job, Stage};
+use isojit::{CompileError, Compiler, Expansion, Finished, Job, ProfileId, Stage};
 
 /// Targets whose ISA is kept built.
 const CACHED_TARGETS: usize = 8;
@@ -68,8 +70,13 @@ impl Compiler for Cranelift {
         job.open_scope(job.name(), None);
         self.context.clear();
         self.context.func = function;
+        let name = job.name();
+        let root = job.expand(|| Expansion::new(name));
         let mut passes = Passes { context: &mut self.context, job };
         passes.run("verify", |context| context.verify_if(isa))?;
+        if let Some(plan) = &header.plan {
+            passes.follow(plan, root, isa)?;
+        }
         passes.job.tier_finished(Stage::Frontend, Some(&Ir::new(&passes.context.func)))?;
         passes.optimise(isa)?;
 
@@ -87,7 +94,11 @@ impl Compiler for Cranelift {
         let graph = Ir::new(func);
         job.tier_finished(Stage::Backend, Some(&graph))?;
         let (stencil, code) = incremental_cache::serialize_compiled(stencil);
-        job.succeed(&code?, Some(&graph), Some(&Machine(stencil.apply_params(&func.params))))
+        let code = match header.plan {
+            Some(_) => [postcard::to_stdvec(&func.params)?, code?].concat(),
+            None => code?,
+        };
+        job.succeed(&code, Some(&graph), Some(&Machine(stencil.apply_params(&func.params))))
     }
 }
 
@@ -106,6 +117,27 @@ impl Passes<'_, '_> {
         pass(self.context).map_err(|error| explain(error, self.context))?;
         self.job.dump(format_args!("after {name}"), |graph| dump::build(&self.context.func, graph));
         Ok(())
+    }
+
+    fn follow(&mut self, plan: &Plan, root: u32, isa: &dyn TargetIsa) -> Result<(), CompileError> {
+        let (function, name) = (
+            &mut self.context.func,
+            if matches!(plan, Plan::Count(_)) { "instrument" } else { "inline" },
+        );
+        self.job.phase(name)?;
+        match plan {
+            Plan::Count(counting) => {
+                let size = plan::instructions(function).count() as u64;
+                self.job.note_ir_size(
+                    ProfileId::from_bits(counting.profile),
+                    plan::IR_KIND,
+                    size,
+                )?;
+                instrument(function, counting, isa.default_call_conv());
+            }
+            Plan::Optimise(profile) => optimise(function, *profile, root, self.job)?,
+        }
+        self.run(name, |context| context.verify_if(isa))
     }
 
     /// The passes of `Context::optimize`, in its order.

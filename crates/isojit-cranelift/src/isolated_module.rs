@@ -77,7 +77,7 @@ impl<M: Module> IsolatedModule<M> {
         disassemble: bool,
     ) -> ModuleResult<Ticket> {
         let name = self.inner.declarations().get_function_decl(id).linkage_name(id);
-        let mut task = self.target.task_with(name, function, disassemble);
+        let mut task = self.target.task_with(name, function, disassemble, None);
         loop {
             match (self.client.submit(task), self.submitted.get(self.ended)) {
                 (Err(rejected), Some(oldest))
@@ -94,35 +94,43 @@ impl<M: Module> IsolatedModule<M> {
     }
 }
 
-fn backend(error: Error) -> ModuleError {
+pub(crate) fn backend(error: Error) -> ModuleError {
     ModuleError::Backend(error.into())
 }
 
-pub(crate) fn shell_of(function: &Function) -> Function {
+fn shell_of(function: &Function) -> Function {
     Function { params: function.params.clone(), ..Function::new() }
 }
 
-pub(crate) fn define(
+pub(crate) fn relocations(
+    code: &CompiledCode,
+    function: &Function,
+    id: FuncId,
+) -> ModuleResult<Vec<ModuleReloc>> {
+    let convert = |relocation: &cranelift_codegen::FinalizedMachReloc| match &relocation.target {
+        FinalizedRelocTarget::ExternalName(ExternalName::TestCase(name)) => {
+            Err(CodegenError::Unsupported(format!(
+                "a reference to {name}, which is not declared in the module"
+            ))
+            .into())
+        }
+        _ => Ok(ModuleReloc::from_mach_reloc(relocation, function, id)),
+    };
+    code.buffer.relocs().iter().map(convert).collect()
+}
+
+fn define(
     module: &mut impl Module,
     id: FuncId,
     function: &Function,
     code: &[u8],
 ) -> ModuleResult<CompiledCode> {
     let compiled = compiled_code(function, code).map_err(backend)?;
-    let relocations = compiled.buffer.relocs().iter().map(|relocation| match &relocation.target {
-        FinalizedRelocTarget::ExternalName(ExternalName::TestCase(name)) => {
-            Err(CodegenError::Unsupported(format!(
-                "a reference to {name}, which is not declared in the module"
-            )))
-        }
-        _ => Ok(ModuleReloc::from_mach_reloc(relocation, function, id)),
-    });
-    let relocations = relocations.collect::<Result<Vec<_>, _>>()?;
     module.define_function_bytes(
         id,
         compiled.buffer.alignment.into(),
         compiled.code_buffer(),
-        &relocations,
+        &relocations(&compiled, function, id)?,
     )?;
     Ok(compiled)
 }

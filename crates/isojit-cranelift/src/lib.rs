@@ -16,6 +16,7 @@
 //! # Ok(()) }
 //! ```
 //!
+//! [`TieredJit`] is a module that profiles its functions and recompiles the hot ones.
 //! Without a module, [`Target::task`] makes a task and [`compiled_code`] reads its result.
 #![deny(unsafe_code)]
 
@@ -24,10 +25,13 @@ mod dump;
 mod figures;
 mod isolated_module;
 mod request;
+#[allow(unsafe_code, reason = "it swaps code in")]
+mod tiered;
 
 pub use compiler::Cranelift;
 pub use isolated_module::IsolatedModule;
 pub use request::{Target, compiled_code};
+pub use tiered::TieredJit;
 
 pub use {
     cranelift_codegen as codegen, cranelift_frontend as frontend, cranelift_jit as jit,

@@ -3,6 +3,7 @@
 //! Each request names its own target, so one client serves any number of modules and tiers, and a
 //! recorded request needs nothing else.
 
+use crate::tiered::plan::Plan;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable, Flags, OptLevel};
@@ -24,6 +25,8 @@ pub(crate) struct Header<'a> {
     /// An encoded `Description`, which the isolate knows again by its bytes.
     pub target: &'a [u8],
     pub disassemble: bool,
+    /// Set by the tiered JIT. The code then follows the function's final `FunctionParameters`.
+    pub plan: Option<Plan>,
 }
 
 /// An ISA and its settings, ready to be sent.
@@ -36,22 +39,27 @@ pub struct Target {
 impl Target {
     /// Describes `isa`. The isolate must have its back end compiled in.
     pub fn new(isa: &dyn TargetIsa) -> Self {
+        Self::with_opt_level(isa, None)
+    }
+
+    pub(crate) fn with_opt_level(isa: &dyn TargetIsa, level: Option<&str>) -> Self {
         let defaults = Flags::new(settings::builder());
         let plain = isa::lookup(isa.triple().clone())
             .ok()
             .and_then(|builder| builder.finish(defaults.clone()).ok());
-        let description = Description {
+        let mut description = Description {
             triple: isa.triple().to_string(),
             shared: changed(isa.flags().iter(), defaults.iter()),
             specific: changed(isa.isa_flags(), plain.iter().flat_map(|plain| plain.isa_flags())),
         };
+        description.shared.extend(level.map(|level| ("opt_level".into(), level.into())));
         let tier = if isa.flags().opt_level() == OptLevel::None { 1 } else { 2 };
         Self { encoded: postcard::to_stdvec(&description).expect("strings encode"), tier }
     }
 
     /// A task that compiles `function`. Its tier is 1 without optimisation, and otherwise 2.
     pub fn task(&self, name: impl Into<String>, function: &Function) -> Task {
-        self.task_with(name, function, false)
+        self.task_with(name, function, false, None)
     }
 
     pub(crate) fn task_with(
@@ -59,8 +67,9 @@ impl Target {
         name: impl Into<String>,
         function: &Function,
         disassemble: bool,
+        plan: Option<Plan>,
     ) -> Task {
-        let header = Header { target: &self.encoded, disassemble };
+        let header = Header { target: &self.encoded, disassemble, plan };
         // About what an instruction takes, which spares most of the buffer's growth.
         let buffer = Vec::with_capacity(1024 + function.dfg.num_insts() * 64);
         let request = postcard::to_extend(&(header, function), buffer).expect("IR encodes");

@@ -6,12 +6,14 @@
 #![forbid(unsafe_code)]
 
 mod bgv;
+mod expansion;
 mod graph;
 mod salver;
 mod scopes;
 mod sink;
 mod value;
 
+pub use expansion::{Expansion, ExpansionTree, TreeStyle, grow};
 pub use graph::{Category, ClassId, DumpGraph, DumpNode, NodeClass};
 pub use scopes::{Item, Placed, ScopeMethod, Scopes};
 pub use sink::{Destination, DumpFormat, Sink, file_name_from};

@@ -50,6 +50,11 @@ pub use handle::{ClientHandle, CompilerHandle};
 pub use isojit_dump::{
     Category, ClassId, DumpFormat, DumpGraph, DumpNode, NodeClass, Property, ScopeMethod,
 };
+pub use isojit_dump::{Expansion, ExpansionTree, TreeStyle};
+pub use isojit_profile::{
+    CodeKind, Profile, ProfileId, ProfileLayout, ProfileStore, ProfileView, Record, RecordKind,
+    Rows, Site,
+};
 pub use isolate::Isolate;
 pub use listeners::{EventLog, StatisticsListener, TraceListener};
 pub use terms::{FailureKind, Fault, Figure, NameForm, ResultData, Stage};

@@ -87,6 +87,11 @@ fn dumps_bundles_and_replay() {
 }
 
 #[test]
+fn an_interpreter_profiles_for_its_compiler() {
+    Program::build(&["interpreter"]).run(&[]);
+}
+
+#[test]
 fn every_export_is_called_by_a_c_test() {
     let sources = std::fs::read_dir(Path::new(WORKSPACE).join("tests/c")).unwrap();
     let sources: String =

@@ -7,6 +7,7 @@ mod handles;
 mod isolates;
 mod lazy;
 mod listeners;
+mod profiles;
 mod readme;
 mod retry;
 mod supervision;

@@ -44,6 +44,11 @@ impl Child {
         let _ = rustix::io::write(&self.lifeline, &[0]);
     }
 
+    /// Kills the process alone, even if it has disarmed the lifeline or left its group.
+    pub fn kill_directly(&self) {
+        let _ = rustix::process::pidfd_send_signal(&self.pidfd, rustix::process::Signal::KILL);
+    }
+
     /// A gauge of `claimed`, if that is in the child's group (as under a wrapper script), or else
     /// of the child.
     pub fn gauge(&self, claimed: u32) -> io::Result<MemoryGauge> {

@@ -4,6 +4,7 @@
 use isojit_cranelift::codegen::{CompiledCode, FinalizedMachExceptionHandler};
 use std::cell::RefCell;
 use std::ffi::CString;
+use std::sync::{Arc, Mutex};
 
 /// Libcalls such as `ceilf` are looked up by name, and this program may not link libm itself.
 pub fn load_libm() {
@@ -26,7 +27,7 @@ pub fn address_of(name: &str) -> Option<*const u8> {
 
 /// Where an exception lands if it passes a call that returns to `return_address`.
 #[derive(Clone)]
-pub struct Handler {
+struct Handler {
     return_address: usize,
     /// `None` catches everything.
     tag: Option<u32>,
@@ -35,11 +36,21 @@ pub struct Handler {
     frame_bytes: usize,
 }
 
+/// A program's handlers. Tier 2 adds to them from another thread.
+#[derive(Clone, Default)]
+pub struct Handlers(Arc<Mutex<Vec<Handler>>>);
+
 thread_local! {
-    static HANDLERS: RefCell<Vec<Handler>> = const { RefCell::new(Vec::new()) };
+    static HANDLERS: RefCell<Handlers> = RefCell::default();
 }
 
-pub fn handlers_of(code: &CompiledCode, start: *const u8) -> impl Iterator<Item = Handler> {
+impl Handlers {
+    pub fn add(&self, code: &CompiledCode, start: *const u8) {
+        self.0.lock().expect("nothing panics under the lock").extend(handlers_of(code, start));
+    }
+}
+
+fn handlers_of(code: &CompiledCode, start: *const u8) -> impl Iterator<Item = Handler> {
     let at = move |offset: u32| start.addr() + offset as usize;
     code.buffer.call_sites().flat_map(move |site| {
         site.exception_handlers.iter().filter_map(move |handler| {
@@ -59,8 +70,8 @@ pub fn handlers_of(code: &CompiledCode, start: *const u8) -> impl Iterator<Item 
     })
 }
 
-pub fn with_handlers<T>(handlers: &[Handler], call: impl FnOnce() -> T) -> T {
-    HANDLERS.set(handlers.to_vec());
+pub fn with_handlers<T>(handlers: &Handlers, call: impl FnOnce() -> T) -> T {
+    HANDLERS.set(handlers.clone());
     call()
 }
 
@@ -82,7 +93,7 @@ unsafe extern "C" fn throw(
                 && handler.tag.is_none_or(|caught| caught == tag)
         };
         if let Some(handler) =
-            HANDLERS.with_borrow(|handlers| handlers.iter().find(catches).cloned())
+            HANDLERS.with_borrow(|handlers| handlers.0.lock().ok()?.iter().find(catches).cloned())
         {
             let stack = caller_frame - handler.frame_bytes;
             // SAFETY: a landing pad expects only its frame and the two payloads, and the frames

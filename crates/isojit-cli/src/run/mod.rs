@@ -22,6 +22,7 @@ use std::sync::Arc;
 use trampoline::Trampolines;
 
 struct Runner<'a> {
+    options: &'a Options,
     client: &'a Arc<Client>,
     /// Compiles trampolines, so that they stay out of the user's events, dumps and injected faults.
     aside: Arc<Client>,
@@ -41,10 +42,15 @@ pub fn run(options: &Options) -> Result<Verdict, Trouble> {
     let session = Session::start(options)?;
     helpers::load_libm();
     let aside = Client::builder(session::isolate(options.isolate)).lazy_start(true).start()?.into();
-    let mut runner =
-        Runner { client: &session.client, aside, guest: Guest::new()?, passed: 0, failed: 0 };
-    let verdict =
-        session.for_each_file(true, |file, isas| runner.run_file(file, isas, !options.quiet));
+    let mut runner = Runner {
+        options,
+        client: &session.client,
+        aside,
+        guest: Guest::new()?,
+        passed: 0,
+        failed: 0,
+    };
+    let verdict = session.for_each_file(true, |file, isas| runner.run_file(file, isas));
     let summary = format!("{} passed, {} failed", runner.passed, runner.failed);
     drop(runner);
     session.finish(&summary)?;
@@ -52,15 +58,10 @@ pub fn run(options: &Options) -> Result<Verdict, Trouble> {
 }
 
 impl Runner<'_> {
-    fn run_file(
-        &mut self,
-        file: &SourceFile,
-        isas: &[OwnedTargetIsa],
-        verbose: bool,
-    ) -> Result<Verdict, Trouble> {
+    fn run_file(&mut self, file: &SourceFile, isas: &[OwnedTargetIsa]) -> Result<Verdict, Trouble> {
         let (linked, mut findings) = (Linked::new(file)?, Findings::default());
         for isa in isas {
-            self.run_target(file, &linked, isa, verbose, &mut findings)
+            self.run_target(file, &linked, isa, &mut findings)
                 .map_err(|trouble| format!("{}: {trouble}", file.name))?;
         }
         let checks = file.functions.iter().flat_map(|function| &function.checks);
@@ -84,11 +85,45 @@ impl Runner<'_> {
         file: &SourceFile,
         linked: &Linked,
         isa: &OwnedTargetIsa,
-        verbose: bool,
         findings: &mut Findings,
     ) -> Result<(), Trouble> {
-        let program = Program::compile(file, linked, isa, self.client)?;
+        let program = Program::compile(file, linked, isa, self.client, self.options)?;
         let mut trampolines = Trampolines::new(isa, &self.aside)?;
+        self.check(file, linked, &program, &mut trampolines, findings);
+        let Some(jit) = &program.tiered else { return Ok(()) };
+        // So that what a run shows does not depend on how soon it ended.
+        jit.tier_ups().iter().for_each(|ticket| _ = ticket.wait());
+        for (id, function) in program::ids().zip(&file.functions) {
+            if let Some(mut view) = jit.profile(id).filter(|_| self.options.print_profile) {
+                view.force_mature();
+                let counts =
+                    format!("{} entries, {} back edges", view.invocations(), view.back_edges());
+                console::say(format!("Profile of {}: {counts}\n{view}", function.name).trim_end());
+            }
+            if self.options.recheck
+                && program.failure(id.as_u32() as usize).is_none()
+                && let Err(error) = jit.tier_up(id).and_then(|ticket| ticket.wait())
+            {
+                findings
+                    .failures
+                    .entry(function.line)
+                    .or_insert(format!("{} did not reach tier 2: {error}", function.name));
+            }
+        }
+        if self.options.recheck {
+            self.check(file, linked, &program, &mut trampolines, findings);
+        }
+        Ok(())
+    }
+
+    fn check(
+        &mut self,
+        file: &SourceFile,
+        linked: &Linked,
+        program: &Program,
+        trampolines: &mut Trampolines,
+        findings: &mut Findings,
+    ) {
         let blockers = linked.blockers(|index| program.failure(index).is_some());
         for (index, function) in file.functions.iter().enumerate() {
             if let Some(failure) = program.failure(index) {
@@ -103,7 +138,7 @@ impl Runner<'_> {
                     Some(blocker) => Err(format!("cannot run, as {blocker}")),
                     None => trampolines.call(
                         &mut self.guest,
-                        &program,
+                        program,
                         index,
                         &function.ir.signature,
                         &call.args,
@@ -124,7 +159,7 @@ impl Runner<'_> {
                         )
                     }
                     (Ok(got), command) => {
-                        if verbose || matches!(command, RunCommand::Print(_)) {
+                        if !self.options.quiet || matches!(command, RunCommand::Print(_)) {
                             findings
                                 .results
                                 .entry(check.line)
@@ -136,7 +171,6 @@ impl Runner<'_> {
                 findings.failures.entry(check.line).or_insert(failure);
             }
         }
-        Ok(())
     }
 }
 

@@ -3,6 +3,7 @@
 mod diagnostics;
 mod run;
 mod supervision;
+mod tiered;
 
 use serde_json::Value;
 use std::path::PathBuf;

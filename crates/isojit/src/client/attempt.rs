@@ -13,9 +13,9 @@ use super::work::Work;
 use super::{Code, Compilation, Event, RemoteGraph, RemoteResult, RemoteTrace};
 use crate::handle::HandleKind;
 use crate::protocol::{
-    Failed, GraphRecord, Stamp, Success, TierFinished, Violation, down, split, up,
+    Failed, GraphRecord, Stamp, Success, TierFinished, Violation, down, service, split, up, wants,
 };
-use crate::{CompilerHandle, Failure, FailureKind, ResultData, Stage, lock};
+use crate::{CompilerHandle, ExpansionTree, Failure, FailureKind, ResultData, Stage, lock};
 use isojit_channel::ClientEnd;
 use isojit_channel::os::now;
 use isojit_dump::Scopes;
@@ -30,6 +30,10 @@ pub(super) struct Attempt {
     link: Arc<Link>,
     serial: u64,
     scopes: Scopes,
+    /// Set if it is collected.
+    expansion: Option<ExpansionTree>,
+    /// What the compiler has sent for the tree, which is bounded like one message.
+    expansion_bytes: usize,
     /// Set in a second attempt.
     retry: Option<Box<Retry>>,
     ending: Option<Ending>,
@@ -56,8 +60,20 @@ impl Attempt {
         let waited = Duration::from_nanos(time.saturating_sub(work.queued_at));
         let event = if retry.is_some() { Event::Retry {} } else { Event::Started { waited } };
         let scopes = Scopes::new(work.status().id);
-        let attempt =
-            Self { work, run, lane, link: link.clone(), serial, scopes, retry, ending: None };
+        let expansion =
+            (retry.is_some() || work.wants & wants::EXPANSIONS != 0).then(Default::default);
+        let attempt = Self {
+            work,
+            run,
+            lane,
+            link: link.clone(),
+            serial,
+            scopes,
+            expansion,
+            expansion_bytes: 0,
+            retry,
+            ending: None,
+        };
         attempt.compilation(shared, time).deliver(&event, None);
         attempt
     }
@@ -108,6 +124,31 @@ impl Attempt {
             up::QUERY => answer_query(compilation, end, message).map(|()| Heard::Call),
             up::FETCH => {
                 reply(end, down::REQUEST, self.work.name.as_bytes(), &self.work.request);
+                Ok(Heard::Post)
+            }
+            up::EXPANSION => {
+                self.expansion_bytes += message.len();
+                let is_full = self.expansion_bytes > shared.config.message_limit;
+                let taken = self
+                    .expansion
+                    .as_mut()
+                    .is_some_and(|tree| is_full || isojit_dump::grow(tree, message));
+                taken.then_some(Heard::Post).ok_or_else(|| Violation::unexpected(tag))
+            }
+            up::PROFILE => {
+                let (transcript, (id, copy)) = self
+                    .run
+                    .transcript
+                    .as_ref()
+                    .zip(message.split_at_checked(8))
+                    .ok_or_else(|| Violation::unexpected(tag))?;
+                lock(transcript).add_query(
+                    service::PROFILE,
+                    0,
+                    id,
+                    &Ok(copy.to_vec()),
+                    shared.config.policy.bundle_limit,
+                );
                 Ok(Heard::Post)
             }
             up::SUCCESS => self.on_success(shared, end, message),
@@ -163,7 +204,11 @@ impl Attempt {
                     let (handle, data) = (record.result.handle, &ResultData(record.result.figures));
                     let result = (handle != 0).then_some(RemoteResult { lazy, handle, data });
                     compilation.deliver(
-                        &Event::Success { graph: graph(record.graph, lazy), result },
+                        &Event::Success {
+                            graph: graph(record.graph, lazy),
+                            result,
+                            expansion: self.expansion.as_ref(),
+                        },
                         Some(lazy),
                     );
                     Ending::Code(code)
@@ -171,7 +216,12 @@ impl Attempt {
             ),
             Err(failure) => {
                 compilation.deliver(
-                    &Event::Failure { failure: &failure, will_retry: false, trace: None },
+                    &Event::Failure {
+                        failure: &failure,
+                        will_retry: false,
+                        trace: None,
+                        expansion: self.expansion.as_ref(),
+                    },
                     None,
                 );
                 Ending::Failed(failure)
@@ -226,14 +276,15 @@ impl Attempt {
     }
 
     fn scene<'a>(&'a self, shared: &'a Shared) -> Scene<'a> {
-        Scene { shared, lane: self.lane, link: &self.link }
+        Scene { shared, lane: self.lane, link: &self.link, expansion: self.expansion.as_ref() }
     }
 
     pub fn conclude(self, shared: &Shared) {
         if shared.config.dumps.covers(&self.work.name) {
             lock(&shared.doorways[self.lane].dumper).end_attempt(false);
         }
-        let scene = Scene { shared, lane: self.lane, link: &self.link };
+        let scene =
+            Scene { shared, lane: self.lane, link: &self.link, expansion: self.expansion.as_ref() };
         ending::conclude(scene, self.work, self.retry, self.ending.expect("the attempt is over"));
     }
 }

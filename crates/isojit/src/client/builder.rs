@@ -147,6 +147,12 @@ impl ClientBuilder {
         self
     }
 
+    /// Lets compilers read the profiles in `store`.
+    pub fn profiles(mut self, store: &crate::ProfileStore) -> Self {
+        self.config.profiles = Some(store.clone());
+        self
+    }
+
     /// What to do about a failure that is not a bailout. The default is [`FailureAction::Print`].
     pub fn on_failure(mut self, action: FailureAction) -> Self {
         self.config.policy.action = action;

@@ -31,7 +31,12 @@ pub(super) fn answer_query(
 ) -> Result<(), Violation> {
     let (query, question) = split::<Query>(message)?;
     let limit = compilation.config.message_limit;
-    let answer = match compilation.at(query.stamp)?.ask_compilable(query.kind, question) {
+    let answer = match super::services::answer(
+        compilation.at(query.stamp)?,
+        query.service,
+        query.kind,
+        question,
+    )? {
         Ok(answer) if answer.len() > limit => Err(Refusal::permanent(format!(
             "an answer of {} bytes is over the message limit of {limit}",
             answer.len()
@@ -40,6 +45,7 @@ pub(super) fn answer_query(
     };
     if let Some(transcript) = &compilation.run.transcript {
         crate::lock(transcript).add_query(
+            query.service,
             query.kind,
             question,
             &answer,

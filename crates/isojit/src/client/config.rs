@@ -1,12 +1,14 @@
 //! A client's settings, which do not change once it has started.
 
+use super::services::IrSizes;
 use super::status::Limits;
 use super::{Listener, LogLevel};
 use crate::diagnostics::{DumpOptions, Policy};
 use crate::protocol::Settings;
 use crate::{Error, ErrorKind, FailureAction, Fault};
-use std::sync::Arc;
+use isojit_profile::ProfileStore;
 use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 pub(super) type Logger = Box<dyn Fn(LogLevel, &str) + Send + Sync>;
@@ -38,6 +40,8 @@ pub(super) struct Config {
     pub start_timeout: Duration,
     pub idle_timeout: Option<Duration>,
     pub injections: Vec<Injection>,
+    pub profiles: Option<ProfileStore>,
+    pub ir_sizes: Mutex<IrSizes>,
     pub policy: Policy,
     pub dumps: DumpOptions,
     pub listeners: Vec<Box<dyn Listener>>,
@@ -70,6 +74,8 @@ impl Default for Config {
             start_timeout: Duration::from_secs(30),
             idle_timeout: None,
             injections: Vec::new(),
+            profiles: None,
+            ir_sizes: Mutex::default(),
             policy: Policy::default(),
             dumps: DumpOptions::default(),
             listeners: Vec::new(),

@@ -92,12 +92,17 @@ impl Connection {
                 self.attempt =
                     Some(Attempt::begin(shared, self.lane, &self.link, claim, stamp.time));
             }
-            up::LEAVING => shared.change(|state| {
-                self.link.retire();
-                state.scheduler.withdraw_all(self.lane);
-                state.scheduler.refill(&shared.config);
-                shared.supervisor.ring();
-            }),
+            // Leaving before any task would have isolates restarted without end.
+            up::LEAVING
+                if shared.lock().scheduler.lanes[self.lane].begun > 0 || self.link.is_retired() =>
+            {
+                shared.change(|state| {
+                    self.link.retire();
+                    state.scheduler.withdraw_all(self.lane);
+                    state.scheduler.refill(&shared.config);
+                    shared.supervisor.ring();
+                })
+            }
             _ => return Err(Violation::unexpected(tag)),
         }
         Ok(Heard::Post)

@@ -31,13 +31,13 @@ impl Dispatcher {
 
     /// The body of a library thread.
     pub fn run(mut self, shared: &Shared) {
-        dispatching(|| {
-            while !self.closed {
-                if self.turn(shared) && !self.closed {
-                    shared.doorways[self.lane].poller.wait();
-                }
+        while !self.closed {
+            let rests = dispatching(|| self.turn(shared));
+            super::manual::wind_down_orphans();
+            if rests && !self.closed {
+                shared.doorways[self.lane].poller.wait();
             }
-        });
+        }
     }
 
     /// Does what is due. If that is true, the lane's poller tells of anything more.

@@ -7,7 +7,7 @@ use super::shared::Shared;
 use super::work::Work;
 use super::{Code, Compilation, Event, RemoteTrace};
 use crate::diagnostics::Plan;
-use crate::{Error, Failure, FailureKind};
+use crate::{Error, ExpansionTree, Failure, FailureKind, TreeStyle};
 use std::sync::Arc;
 
 pub(super) enum Ending {
@@ -16,12 +16,13 @@ pub(super) enum Ending {
     Retry(Box<Retry>),
 }
 
-/// The isolate that an attempt ran in.
+/// Where an attempt ran, and what it inlined.
 #[derive(Clone, Copy)]
 pub(super) struct Scene<'a> {
     pub shared: &'a Shared,
     pub lane: usize,
     pub link: &'a Link,
+    pub expansion: Option<&'a ExpansionTree>,
 }
 
 /// Tells listeners of a failure that the compiler or its death caused.
@@ -50,7 +51,10 @@ pub(super) fn fail(
             true => (failure, trace),
             false => (Failure::cancelled(), None),
         };
-    compilation.deliver(&Event::Failure { failure: &failure, will_retry, trace }, None);
+    compilation.deliver(
+        &Event::Failure { failure: &failure, will_retry, trace, expansion: scene.expansion },
+        None,
+    );
     config.warn(messages);
     if let Some(retry) = retry.filter(|_| failure.kind == FailureKind::Error) {
         note_trace(&mut retry.bundle, trace);
@@ -98,6 +102,12 @@ pub(super) fn conclude(
     let outcome = match retried {
         None => outcome,
         Some(mut retry) => {
+            if let Some(tree) = scene.expansion.filter(|tree| !tree.expansions().is_empty()) {
+                retry.bundle.write(
+                    "expansion.txt",
+                    tree.print(&work.name, TreeStyle::default().sources(true)).as_bytes(),
+                );
+            }
             scene.link.drain_output(shared);
             if let Some(output) = scene.link.output_tail().filter(|output| !output.is_empty()) {
                 retry.bundle.note(&format!("The isolate printed:\n{output}"));

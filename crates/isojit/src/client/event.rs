@@ -2,7 +2,7 @@
 
 use super::{Compilation, RemoteGraph, RemoteResult, RemoteTrace};
 use crate::terms::named_enum;
-use crate::{Failure, Stage};
+use crate::{ExpansionTree, Failure, Stage};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -86,6 +86,8 @@ pub enum Event<'a> {
         graph: Option<RemoteGraph<'a>>,
         /// The result's figures, if the compiler gives any.
         result: Option<RemoteResult<'a>>,
+        /// What was inlined, if that was [collected](Interest::expansions).
+        expansion: Option<&'a ExpansionTree>,
     },
     /// The attempt has ended without code.
     #[non_exhaustive]
@@ -96,6 +98,8 @@ pub enum Event<'a> {
         will_retry: bool,
         /// An error's stack trace, or a dead isolate's last output.
         trace: Option<RemoteTrace<'a>>,
+        /// What was inlined up to the failure, if that was [collected](Interest::expansions).
+        expansion: Option<&'a ExpansionTree>,
     },
     /// The second attempt begins.
     #[non_exhaustive]
@@ -162,6 +166,7 @@ named_enum! {
 pub struct Interest {
     events: u32,
     pub(super) details: bool,
+    pub(super) expansions: bool,
 }
 
 impl Default for Interest {
@@ -176,7 +181,9 @@ impl Interest {
     pub fn only(events: &[EventKind]) -> Self {
         events
             .iter()
-            .fold(Self { events: 0, details: true }, |interest, &event| interest.with(event))
+            .fold(Self { events: 0, details: true, expansions: false }, |interest, &event| {
+                interest.with(event)
+            })
     }
 
     /// Adds an event.
@@ -190,6 +197,13 @@ impl Interest {
     #[must_use]
     pub fn counts_only(mut self) -> Self {
         self.details = false;
+        self
+    }
+
+    /// Has the expansion tree collected, for the success or the failure.
+    #[must_use]
+    pub fn expansions(mut self) -> Self {
+        self.expansions = true;
         self
     }
 

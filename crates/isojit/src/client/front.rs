@@ -25,6 +25,8 @@ use std::time::{Duration, Instant};
 pub struct Client {
     shared: Arc<Shared>,
     threads: Mutex<Vec<JoinHandle<()>>>,
+    /// A thread isolate's factory is the host's, so the supervisor must not be the last to hold it.
+    launch: Option<Launch>,
 }
 
 /// What becomes of unfinished tasks at [`Client::shutdown`].
@@ -64,7 +66,7 @@ impl Client {
     }
 
     pub(super) fn start(launch: Launch, config: Config) -> Result<Self, Error> {
-        let launcher = Launcher::new(launch, &config)?;
+        let launcher = Launcher::new(launch.clone(), &config)?;
         let shared =
             Arc::new(Shared::new(config).map_err(|error| Error::io("set up the client", error))?);
         let spawn = |name: String, body: Box<dyn FnOnce(&Shared) + Send>| {
@@ -76,7 +78,11 @@ impl Client {
             "isojit-watch".into(),
             Box::new(|shared| Supervisor::new(shared, launcher).run()),
         )?;
-        let client = Self { shared: shared.clone(), threads: Mutex::new(vec![supervisor]) };
+        let client = Self {
+            shared: shared.clone(),
+            threads: Mutex::new(vec![supervisor]),
+            launch: Some(launch),
+        };
         let config = &shared.config;
         for lane in (0..config.isolates).filter(|_| !config.manual) {
             let thread = spawn(
@@ -164,6 +170,11 @@ impl Client {
         self.shared.manual.as_ref().map(|manual| manual.descriptor.as_fd())
     }
 
+    /// The store that its compilers can read.
+    pub fn profiles(&self) -> Option<&crate::ProfileStore> {
+        self.shared.config.profiles.as_ref()
+    }
+
     /// The client's state now. In a forked child it is all zeros.
     pub fn stats(&self) -> ClientStats {
         let shared = &self.shared;
@@ -205,10 +216,7 @@ impl Client {
             shared.wait_until(instant_after(time), |state| state.unresolved == 0);
         }
         self.cancel_all();
-        shared.wait_until(None, |state| state.phase == Phase::Closed);
-        if shared.manual.is_some() {
-            shared.wait_until(None, |state| state.scheduler.is_spent());
-        }
+        shared.wind_down();
         for thread in lock(&self.threads).drain(..) {
             let _ = thread.join();
         }
@@ -246,11 +254,18 @@ impl Drop for Client {
         match self.shutdown(Shutdown::Cancel).map_err(|error| error.kind()) {
             Ok(()) => {}
             // The threads, locks and mappings are the parent's: none of it may be touched.
-            Err(ErrorKind::Forked) => {
-                std::mem::forget((self.shared.clone(), std::mem::take(&mut self.threads)))
-            }
+            Err(ErrorKind::Forked) => std::mem::forget((
+                self.shared.clone(),
+                std::mem::take(&mut self.threads),
+                self.launch.take(),
+            )),
             // A callback cannot wait for dispatch, so the threads wind down by themselves.
-            Err(_) => self.cancel_all(),
+            Err(_) => {
+                self.cancel_all();
+                if self.shared.manual.is_some() {
+                    super::manual::orphan(self.shared.clone());
+                }
+            }
         }
     }
 }

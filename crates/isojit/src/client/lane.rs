@@ -80,8 +80,9 @@ impl Lane {
         let slot = taken.trailing_ones() as usize;
         let (work, attempt) = (&waiting.work, waiting.attempt());
         let extras = match waiting.retry {
-            Some(_) => wants::DUMPS | wants::DIAGNOSTICS,
+            Some(_) => wants::DUMPS | wants::DIAGNOSTICS | wants::EXPANSIONS,
             None if config.dumps.covers(&work.name) => wants::DUMPS,
+            None if config.records() => wants::PROFILE_COPIES,
             None => 0,
         };
         let record = protocol::Offer {

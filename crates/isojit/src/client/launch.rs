@@ -2,7 +2,7 @@
 
 use super::config::Config;
 use super::link::Link;
-use crate::protocol::handshake::Hello;
+use crate::protocol::handshake::{FEATURE_PROFILES, Hello};
 use crate::{Error, ErrorKind};
 use isojit_channel::process::{Child, Program};
 use isojit_channel::{Control, Socket, signals};
@@ -51,17 +51,20 @@ pub(super) struct Launcher {
     /// For messages.
     pub name: String,
     greeting: Vec<u8>,
+    profiles: Option<crate::ProfileStore>,
 }
 
 impl Launcher {
     pub fn new(launch: Launch, config: &Config) -> Result<Self, Error> {
         let greeting = [bytemuck::bytes_of(&config.settings()), &config.setup].concat();
+        let profiles = config.profiles.clone();
         let command = match launch {
             Launch::Thread(body) => {
                 return Ok(Self {
                     starter: Starter::Thread(body),
                     name: "thread".into(),
                     greeting,
+                    profiles,
                 });
             }
             Launch::Process(command) => command,
@@ -84,13 +87,18 @@ impl Launcher {
         })?;
         // If the file is missing, the first start says so.
         let _ = program.pin();
-        Ok(Self { starter: Starter::Process(program), name, greeting })
+        Ok(Self { starter: Starter::Process(program), name, greeting, profiles })
     }
 
     pub fn launch(&mut self) -> io::Result<(Link, Body)> {
         let (control, memory) = Control::create(&self.greeting)?;
         let (socket, theirs) = Socket::pair()?;
-        socket.send(&Hello::ours("", None).encode(), &[memory.as_fd(), control.bell()])?;
+        let (mut hello, mut fds) = (Hello::ours("", None), vec![memory.as_fd(), control.bell()]);
+        if let Some(store) = &self.profiles {
+            hello.features |= FEATURE_PROFILES;
+            fds.push(store.as_fd());
+        }
+        socket.send(&hello.encode(), &fds)?;
         drop(memory);
         match &mut self.starter {
             Starter::Process(program) => {

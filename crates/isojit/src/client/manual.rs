@@ -5,10 +5,25 @@ use super::dispatcher::Dispatcher;
 use super::shared::{Doorway, Shared, State};
 use crate::lock;
 use isojit_channel::{PollerGroup, wait_readable};
+use std::cell::RefCell;
 use std::io;
 use std::os::fd::AsFd;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
+
+thread_local! {
+    /// Clients that were dropped inside a callback on this thread, and that nobody will poll again.
+    static ORPHANS: RefCell<Vec<Arc<Shared>>> = const { RefCell::new(Vec::new()) };
+}
+
+pub(super) fn orphan(shared: Arc<Shared>) {
+    let _ = ORPHANS.try_with(|orphans| orphans.borrow_mut().push(shared));
+}
+
+/// Called whenever this thread is out of callbacks again.
+pub(super) fn wind_down_orphans() {
+    ORPHANS.try_with(RefCell::take).into_iter().flatten().for_each(|shared| shared.wind_down());
+}
 
 pub(super) struct Manual {
     pub descriptor: PollerGroup,
@@ -43,5 +58,6 @@ impl Manual {
             }
         }
         shared.change(|state| state.driven = false);
+        wind_down_orphans();
     }
 }

@@ -45,7 +45,8 @@ impl Meter {
         self.spent += charge;
         let verdict = match &current {
             Some((_, status)) => {
-                if status.is_cancelled() {
+                // At shutdown, a task that is past cancelling can still hang in a supplier.
+                if status.is_cancelled() || state.forcing {
                     self.since_cancel += charge;
                 }
                 let over_memory = status.limits.memory.and_then(|limit| {

@@ -22,6 +22,7 @@ mod meter;
 mod notes;
 mod remote;
 mod scheduler;
+mod services;
 mod shared;
 mod status;
 mod supervisor;

@@ -119,7 +119,9 @@ fn dequeued(
         _ => Failure::cancelled(),
     };
     compilation.deliver(&Event::Retry {}, None);
-    compilation
-        .deliver(&Event::Failure { failure: &failure, will_retry: false, trace: None }, None);
+    compilation.deliver(
+        &Event::Failure { failure: &failure, will_retry: false, trace: None, expansion: None },
+        None,
+    );
     work.conclude(retry.close(shared, Err(failure)).map_err(Error::failed), config);
 }

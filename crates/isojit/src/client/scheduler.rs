@@ -59,7 +59,15 @@ impl Scheduler {
         if waiting.work.status().is_cancelled() {
             self.dequeue(waiting, DequeueReason::Cancelled, "the task was cancelled");
         } else if let Some(lane) = waiting.retry.as_ref().map(|retry| retry.lane) {
-            self.lanes[lane].retry = Some(waiting);
+            match self.lanes[lane].retry {
+                None => self.lanes[lane].retry = Some(waiting),
+                // Only an isolate that breaks the protocol can fail two tasks.
+                Some(_) => self.dequeue(
+                    waiting,
+                    DequeueReason::Unavailable,
+                    "the next isolate already has a retry to run",
+                ),
+            }
         } else {
             self.queue.insert(waiting.rank(), waiting);
         }

@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 
 /// Isolates in a row that may die before their first task without that counting as a failed start.
 const BARREN_TOLERATED: u32 = 8;
+const BARREN_BACK_OFF: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Phase {
@@ -69,6 +70,8 @@ impl State {
                 self.scheduler.dequeue_retries(DequeueReason::Unavailable, &message);
                 if !self.scheduler.lanes.iter().any(|lane| lane.takes_work()) {
                     self.scheduler.dequeue_all(DequeueReason::Unavailable, &message);
+                    self.outage =
+                        Some(Outage { message, retry_at: Instant::now() + BARREN_BACK_OFF });
                 }
             }
         }
@@ -218,6 +221,13 @@ impl Shared {
             self.changed.wait_timeout(state, timeout).unwrap_or_else(PoisonError::into_inner);
         state.waiters -= 1;
         state
+    }
+
+    /// After everything is cancelled, waits until the isolates are gone and the last callback has run.
+    pub fn wind_down(&self) {
+        self.wait_until(None, |state| {
+            state.phase == Phase::Closed && (self.manual.is_none() || state.scheduler.is_spent())
+        });
     }
 
     /// Waits until `done` or `until`, dispatching meanwhile if that is the host's part.

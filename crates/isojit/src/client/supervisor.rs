@@ -196,6 +196,7 @@ impl<'a> Supervisor<'a> {
             .last_tick
             .replace(Instant::now())
             .map_or(TICK, |last| last.elapsed().min(2 * TICK));
+        self.wards.iter().for_each(Ward::insist);
         for ward in self.wards.iter_mut().filter(|ward| !ward.up || ward.link.is_retired()) {
             ward.waited += charge;
             if !ward.up && ward.waited >= config.start_timeout {

@@ -20,6 +20,7 @@ pub struct Task {
     pub(super) compilable: Option<Box<dyn Compilable>>,
     pub(super) listeners: Vec<Box<dyn Listener>>,
     pub(super) loans: Loans,
+    pub(crate) recorded: Option<super::services::Recorded>,
 }
 
 impl Task {
@@ -35,6 +36,7 @@ impl Task {
             compilable: None,
             listeners: Vec::new(),
             loans: Loans::default(),
+            recorded: None,
         }
     }
 

@@ -126,6 +126,13 @@ impl Ward {
         }
     }
 
+    /// For a process that has outlived its kill by a tick.
+    pub fn insist(&self) {
+        if let (true, Body::Process(child)) = (self.killed, &self.body) {
+            child.kill_directly();
+        }
+    }
+
     /// Collects what a dead isolate left, and tells its channel.
     pub fn reap(&mut self, shared: &Shared) {
         match &self.body {

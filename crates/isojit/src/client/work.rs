@@ -27,6 +27,7 @@ pub(super) struct Work {
     pub compilable: Option<Box<dyn Compilable>>,
     pub listeners: Vec<Box<dyn Listener>>,
     pub loans: Mutex<Loans>,
+    pub recorded: Option<super::services::Recorded>,
     /// Last, so that the ticket resolves after all of the above is released.
     resolver: Resolver,
 }
@@ -68,7 +69,10 @@ impl Work {
             request: task.request,
             tier: task.tier,
             context: ClientHandle::fresh(HandleKind::Context),
-            wants: interests.iter().fold(0, |all, &interest| all | wants_of(interest)),
+            wants: interests.iter().fold(
+                if task.recorded.is_some() { wants::RECORDED_PROFILES } else { 0 },
+                |all, &interest| all | wants_of(interest),
+            ),
             interests,
             queued_at: isojit_channel::os::now(),
             queue_length,
@@ -76,6 +80,7 @@ impl Work {
             compilable: task.compilable,
             listeners: task.listeners,
             loans: Mutex::new(task.loans),
+            recorded: task.recorded,
             resolver: Resolver {
                 status,
                 outcome: OnceLock::new(),
@@ -109,7 +114,9 @@ fn wants_of(interest: Interest) -> u32 {
         (true, false) => plain,
         (true, true) => plain | details,
     };
-    bits(EventKind::Phase, wants::PHASES, 0)
+    let expansions = if interest.expansions { wants::EXPANSIONS } else { 0 };
+    expansions
+        | bits(EventKind::Phase, wants::PHASES, 0)
         | bits(EventKind::TierFinished, wants::TIERS, wants::TIER_DETAILS)
         | bits(EventKind::Success, wants::FIGURES, wants::SUCCESS_DETAILS)
 }

@@ -27,12 +27,13 @@ pub struct Job<'a> {
     request: &'a [u8],
     /// Events so far, from which handles are derived.
     events: u64,
+    pub(super) expansions: u32,
     pub(super) finished: bool,
 }
 
 impl<'a> Job<'a> {
     pub(super) fn new(line: &'a mut Line, offer: Offer, name: &'a str, request: &'a [u8]) -> Self {
-        Self { line, offer, name, request, events: 0, finished: false }
+        Self { line, offer, name, request, events: 0, expansions: 0, finished: false }
     }
 
     /// The compilation's id, as listeners see it.

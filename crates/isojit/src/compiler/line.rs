@@ -2,13 +2,14 @@
 
 use super::CompileError;
 use crate::Failure;
-use crate::protocol::{Query, Refused, Stamp, Violation, down, split, up};
+use crate::protocol::{Query, Refused, Stamp, Violation, down, service, split, up};
 use bytemuck::bytes_of;
 use isojit_channel::{ChannelError, IsolateEnd, Wake, os};
 
 pub(super) struct Line {
     pub end: IsolateEnd,
     pub is_process: bool,
+    pub profiles: Option<isojit_profile::StoreReader>,
     /// The most loose bytes in a message.
     pub limit: usize,
     /// The isolate takes no further job.
@@ -76,8 +77,17 @@ impl Line {
     }
 
     pub fn query(&mut self, kind: u32, question: &[u8]) -> Result<Vec<u8>, CompileError> {
+        self.ask(service::RUNTIME, kind, question)
+    }
+
+    pub fn ask(
+        &mut self,
+        service: u32,
+        kind: u32,
+        question: &[u8],
+    ) -> Result<Vec<u8>, CompileError> {
         self.check_cancelled()?;
-        let record = Query { stamp: self.stamp(), kind, reserved: 0 };
+        let record = Query { stamp: self.stamp(), kind, service };
         self.send(up::QUERY, bytes_of(&record), question, Wake::Now)?;
         let mut reply = Vec::new();
         let tag = self.receive(&mut reply)?;

@@ -7,6 +7,7 @@ mod job;
 mod lending;
 mod line;
 mod panic;
+mod profiles;
 mod serve;
 
 pub use error::CompileError;

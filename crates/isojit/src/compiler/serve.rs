@@ -2,11 +2,12 @@
 
 use super::line::Line;
 use super::{CompileError, Compiler, Job, panic};
-use crate::protocol::handshake::{Hello, PACKET_LIMIT, agree};
+use crate::protocol::handshake::{FEATURE_PROFILES, Hello, PACKET_LIMIT, agree};
 use crate::protocol::{Offer, Settings, Violation, down, split, trim, up};
 use bytemuck::bytes_of;
 use isojit_channel::os::MemoryGauge;
 use isojit_channel::{IsolateEnd, Socket, Wake, process};
+use isojit_profile::StoreReader;
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -94,7 +95,8 @@ pub(super) fn leave_now(line: &mut Line) -> ! {
 fn connect(socket: &Socket, is_process: bool) -> Result<(Line, Settings, Vec<u8>), String> {
     let (packet, fds) =
         socket.receive(PACKET_LIMIT).map_err(|error| format!("no handshake: {error}"))?;
-    agree(&Hello::decode(&packet).map_err(|violation| violation.0)?, &Hello::ours("", None))?;
+    let hello = Hello::decode(&packet).map_err(|violation| violation.0)?;
+    agree(&hello, &Hello::ours("", None))?;
     let mut fds = fds.into_iter();
     let (memory, bell) =
         fds.next().zip(fds.next()).ok_or("the isolate has no descriptors to spare")?;
@@ -104,9 +106,21 @@ fn connect(socket: &Socket, is_process: bool) -> Result<(Line, Settings, Vec<u8>
         Ok((settings.channel_options(), (settings, setup.to_vec())))
     })
     .map_err(|error| format!("cannot map the shared memory: {error}"))?;
+    let store = (hello.features & FEATURE_PROFILES != 0)
+        .then(|| fds.next().ok_or(io::ErrorKind::NotFound.into()).and_then(StoreReader::open));
+    let profiles =
+        store.transpose().map_err(|error| format!("cannot map the profile store: {error}"))?;
     let limit = settings.message_limit as usize;
-    let line =
-        Line { end, is_process, limit, leaving: false, serial: 0, context: 0, inbox: Vec::new() };
+    let line = Line {
+        end,
+        is_process,
+        profiles,
+        limit,
+        leaving: false,
+        serial: 0,
+        context: 0,
+        inbox: Vec::new(),
+    };
     Ok((line, settings, setup))
 }
 

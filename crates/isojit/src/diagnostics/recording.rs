@@ -9,29 +9,30 @@ use std::time::Duration;
 const MAGIC: &[u8; 16] = b"isojit recording";
 const VERSION: u32 = 1;
 
+/// The service, the kind and the bytes.
+pub(crate) type Question = (u32, u32, Vec<u8>);
 /// The answer, or the reason and whether it is permanent.
 pub(crate) type Answer = Result<Vec<u8>, (String, bool)>;
 
 /// What the compiler learned while it ran.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Transcript {
-    /// Kind, question and answer.
-    pub queries: Vec<(u32, Vec<u8>, Answer)>,
-    /// The id of each profile that it read, and the copy that it got.
-    pub profiles: Vec<(u64, Option<Vec<u8>>)>,
+    /// Profiles are among them, as queries to that service.
+    pub queries: Vec<(Question, Answer)>,
     /// What is recorded and what had to be left out.
     bytes: u64,
 }
 
 impl Transcript {
     /// Past `limit` nothing is kept, as the bundle could not hold it.
-    pub fn has_room(&mut self, bytes: usize, limit: u64) -> bool {
+    fn has_room(&mut self, bytes: usize, limit: u64) -> bool {
         self.bytes += bytes as u64 + 64;
         self.bytes <= limit
     }
 
     pub fn add_query(
         &mut self,
+        service: u32,
         kind: u32,
         question: &[u8],
         answer: &Result<Vec<u8>, Refusal>,
@@ -42,8 +43,7 @@ impl Transcript {
             limit,
         ) {
             self.queries.push((
-                kind,
-                question.to_vec(),
+                (service, kind, question.to_vec()),
                 answer.clone().map_err(|refusal| (refusal.reason, refusal.permanent)),
             ));
         }

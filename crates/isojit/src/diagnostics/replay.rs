@@ -1,9 +1,9 @@
 //! Running a recording against a compiler, with no runtime present.
 
-use super::recording::{Answer, Recording};
+use super::recording::{Answer, Question, Recording};
+use crate::protocol::service;
 use crate::{
-    ClientBuilder, Compilable, Compilation, Error, Failure, FailureAction, FailureKind, Fault,
-    Refusal, Task, lock,
+    ClientBuilder, Error, Failure, FailureAction, FailureKind, Fault, Refusal, Task, lock,
 };
 use std::collections::{HashMap, VecDeque};
 use std::fmt;
@@ -31,9 +31,6 @@ pub enum Replayed {
     },
 }
 
-/// A query's kind and bytes.
-type Question = (u32, Vec<u8>);
-
 /// Stands in for the runtime.
 #[derive(Default)]
 struct Answers {
@@ -42,15 +39,19 @@ struct Answers {
     unrecorded: OnceLock<String>,
 }
 
-impl Compilable for Answers {
-    fn query(&self, _: &Compilation<'_>, kind: u32, question: &[u8]) -> Result<Vec<u8>, Refusal> {
+impl Answers {
+    fn query(&self, service: u32, kind: u32, question: &[u8]) -> Result<Vec<u8>, Refusal> {
         let mut recorded = lock(&self.recorded);
-        let answers = recorded.get_mut(&(kind, question.to_vec()));
+        let answers = recorded.get_mut(&(service, kind, question.to_vec()));
         let Some(answer) = answers.and_then(|answers| {
             if answers.len() > 1 { answers.pop_front() } else { answers.front().cloned() }
         }) else {
             let start = question[..question.len().min(64)].escape_ascii();
-            let _ = self.unrecorded.set(format!("kind {kind}, \"{start}\""));
+            let _ = self.unrecorded.set(if service == service::RUNTIME {
+                format!("kind {kind}, \"{start}\"")
+            } else {
+                "a profile or an IR size".into()
+            });
             return Err(Refusal::permanent("this query was never recorded"));
         };
         answer.map_err(|(reason, permanent)| Refusal { reason, permanent })
@@ -83,17 +84,17 @@ impl Replay {
             builder = builder.crash_at("*", fault, false);
         }
         let answers = Arc::<Answers>::default();
-        for (kind, question, answer) in &recording.transcript.queries {
-            lock(&answers.recorded)
-                .entry((*kind, question.clone()))
-                .or_default()
-                .push_back(answer.clone());
+        for (question, answer) in &recording.transcript.queries {
+            lock(&answers.recorded).entry(question.clone()).or_default().push_back(answer.clone());
         }
-        let task = Task::new(&recording.name, &*recording.request)
+        let mut task = Task::new(&recording.name, &*recording.request)
             .tier(recording.tier)
             .priority(recording.priority);
+        let recorded = answers.clone();
+        task.recorded =
+            Some(Box::new(move |service, kind, question| recorded.query(service, kind, question)));
         let client = builder.start()?;
-        let outcome = client.submit(task.compilable(answers.clone()))?.wait();
+        let outcome = client.submit(task)?.wait();
         if let Some(what) = answers.unrecorded.get() {
             return Ok(Replayed::UnrecordedQuery { what: what.clone() });
         }

@@ -75,14 +75,14 @@ impl Listener for EventLog {
                 line.put("stage", stage.name());
                 line.put_some("node_count", graph.map(|graph| graph.node_count()));
             }
-            Event::Success { graph, result } => {
+            Event::Success { graph, result, .. } => {
                 line.put_some("node_count", graph.map(|graph| graph.node_count()));
                 for (figure, value) in result.map(|result| result.data()).unwrap_or_default().iter()
                 {
                     line.put(figure.name(), value);
                 }
             }
-            Event::Failure { failure, will_retry, trace } => {
+            Event::Failure { failure, will_retry, trace, .. } => {
                 line.put("kind", failure.kind().name());
                 line.put("reason", failure.reason());
                 line.put("bailout", failure.kind().is_bailout());
@@ -90,6 +90,11 @@ impl Listener for EventLog {
                 line.put("will_retry", will_retry);
                 line.put_some("stack_trace", trace.and_then(|trace| trace.text().ok()));
             }
+        }
+        if let Event::Success { expansion: Some(tree), .. }
+        | Event::Failure { expansion: Some(tree), .. } = event
+        {
+            line.put("expansion", tree.expansions());
         }
         line.0.extend_from_slice(b"}\n");
         self.0.write(&line.0);

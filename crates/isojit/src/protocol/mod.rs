@@ -40,6 +40,10 @@ pub mod up {
     pub const LOG: u8 = 12;
     /// The name's length in one byte, the name, and the content.
     pub const ATTACHMENT: u8 = 13;
+    /// An `Expansion`.
+    pub const EXPANSION: u8 = 14;
+    /// A profile's id, and the copy that the compiler read, if there was one.
+    pub const PROFILE: u8 = 15;
 }
 
 /// Messages from the client. It sends one only while the isolate waits for it.
@@ -69,6 +73,22 @@ pub mod wants {
     pub const DUMPS: u32 = 1 << 5;
     /// This is a retry, whose log and attachments go into a bundle.
     pub const DIAGNOSTICS: u32 = 1 << 6;
+    pub const EXPANSIONS: u32 = 1 << 7;
+    /// Post each profile that is read, for the recording.
+    pub const PROFILE_COPIES: u32 = 1 << 8;
+    /// This is a replay: ask for profiles.
+    pub const RECORDED_PROFILES: u32 = 1 << 9;
+}
+
+/// Who answers a [`Query`]. Recordings keep these numbers, and the little-endian questions and answers.
+pub mod service {
+    pub const RUNTIME: u32 = 0;
+    /// The question is an id, and the answer a copy or nothing.
+    pub const PROFILE: u32 = 1;
+    /// The question is an [`IrSize`](super::IrSize), and the answer a size or nothing.
+    pub const IR_SIZE: u32 = 2;
+    /// The question is an [`IrSize`](super::IrSize), and the answer nothing if it is refused.
+    pub const NOTE_IR_SIZE: u32 = 3;
 }
 
 /// Room in a message for its record, beyond the client's limit on loose bytes.
@@ -158,7 +178,12 @@ records! {
     Query[24] {
         stamp: Stamp,
         kind: u32,
-        reserved: u32,
+        service: u32,
+    }
+
+    IrSize[16] {
+        profile: u64,
+        size: u64,
     }
 
     Refused[4] {

@@ -6,7 +6,7 @@ use isojit::{Code, Compilable, Compilation, ErrorKind, Event, FailureKind, Refus
 use isojit_tests::{Gate, PATIENCE, Rig, eventually, failure, is_gone, text};
 use std::sync::{Arc, OnceLock};
 
-struct Installs(Seen<()>);
+pub struct Installs(pub Seen<()>);
 
 impl Compilable for Installs {
     fn install(&self, _: &Compilation<'_>, _: &Code) -> Result<(), Refusal> {

@@ -98,3 +98,9 @@ fn a_thread_isolate_refuses_limits() {
         Rig::start(thread().deadline(None)).submit(Task::new("t", "").deadline(SHORT)).unwrap_err();
     assert_eq!(rejected.error().kind(), ErrorKind::InvalidArgument);
 }
+
+#[test]
+fn an_isolate_that_disarms_its_lifeline_is_still_killed() {
+    let rig = Rig::start(process().deadline(5 * SHORT));
+    assert_eq!(failure(&rig.go("disarm; sleep")).kind(), FailureKind::TimedOut);
+}

@@ -81,3 +81,18 @@ fn poll_needs_manual_dispatch() {
     assert!(rig.descriptor().is_none());
     assert_eq!(rig.poll().unwrap_err().kind(), ErrorKind::InvalidArgument);
 }
+
+#[test]
+fn a_client_dropped_in_its_own_callback_winds_down() {
+    let client = std::sync::Arc::new(process().manual_dispatch(true).start().unwrap());
+    let (owner, sink) = Seen::pair();
+    let first = client
+        .submit(
+            Task::new("t", "query").compilable(answers(move |_, _| Ok(vec![0; sink.take().len()]))),
+        )
+        .unwrap();
+    let second = client.submit(Task::new("t", "heed-cancel")).unwrap();
+    owner.push(client);
+    assert_eq!(first.wait().unwrap_err().kind(), ErrorKind::Cancelled);
+    assert_eq!(second.check().unwrap().unwrap_err().kind(), ErrorKind::Cancelled);
+}

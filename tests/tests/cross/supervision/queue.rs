@@ -95,3 +95,21 @@ fn isolates_can_start_at_the_first_task_and_exit_when_idle() {
         }
     }
 }
+
+#[test]
+fn shutdown_ends_though_a_supplier_hangs_after_the_outcome() {
+    for builder in [process().deadline(None), thread()] {
+        let rig = Rig::start(builder.grace(SHORT).listener(crate::hear(|_, event| {
+            if let isojit::Event::Success { result: Some(result), .. } = event {
+                let _ = result.infopoints();
+            }
+        })));
+        let (installed, sink) = crate::Seen::pair();
+        let ticket = rig
+            .submit(Task::new("t", "suppliers sleep").compilable(super::cancel::Installs(sink)))
+            .unwrap();
+        eventually(|| !installed.take().is_empty());
+        rig.shutdown(Shutdown::Cancel).unwrap();
+        assert!(ticket.check().unwrap().is_ok());
+    }
+}

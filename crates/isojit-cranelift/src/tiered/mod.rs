@@ -1,0 +1,11 @@
+//! A tiered JIT. `module`, `runtime` and `install` run in the client; `instrument` and `optimise` in
+//! the isolate. They meet in `plan`.
+
+mod install;
+pub(crate) mod instrument;
+mod module;
+pub(crate) mod optimise;
+pub(crate) mod plan;
+mod runtime;
+
+pub use module::TieredJit;

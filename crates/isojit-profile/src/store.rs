@@ -1,0 +1,149 @@
+//! The store, as the runtime has it.
+
+use crate::layout::{Parts, header, store};
+use crate::mapping::{Mapping, create_file, seal};
+use crate::space::{Space, spaces};
+use crate::{Profile, ProfileId, ProfileLayout, ProfileView, reader};
+use rustix::mm::ProtFlags;
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering, fence};
+
+/// Offsets in ids are 32 bits of words.
+const LARGEST: usize = 32 << 30;
+const MOST_REASONS: usize = 128;
+/// JVMCI's names.
+pub(crate) const DEFAULT_REASONS: [&str; 16] = [
+    "None",
+    "NullCheckException",
+    "BoundsCheckException",
+    "ClassCastException",
+    "ArrayStoreException",
+    "UnreachedCode",
+    "TypeCheckedInliningViolated",
+    "OptimizedTypeCheckViolated",
+    "NotCompiledExceptionHandler",
+    "Unresolved",
+    "JavaSubroutineMismatch",
+    "ArithmeticException",
+    "RuntimeConstraint",
+    "LoopLimitCheck",
+    "Aliasing",
+    "TransferToInterpreter",
+];
+
+/// Memory in which a runtime counts, and which isolates can read but not write. Clones share it, and
+/// it may outlive clients. Only what is used takes memory.
+#[derive(Clone)]
+pub struct ProfileStore(pub(crate) Arc<Inner>);
+
+pub(crate) struct Inner {
+    pub memory: Mapping,
+    file: File,
+    pub reasons: Arc<[String]>,
+}
+
+impl ProfileStore {
+    /// A store of `capacity` bytes, from 8 KiB to 32 GiB, with JVMCI's 16 reasons for deoptimisation.
+    pub fn new(capacity: usize) -> io::Result<Self> {
+        Self::with_reasons(capacity, &DEFAULT_REASONS)
+    }
+
+    /// A store whose reasons for deoptimisation, numbered from 0, have these names. There may be up to
+    /// 128, in 4,000 bytes. Each takes a word in every profile.
+    pub fn with_reasons(capacity: usize, reasons: &[&str]) -> io::Result<Self> {
+        let names: String = reasons.iter().map(|name| name.replace('\n', " ") + "\n").collect();
+        if !(8 << 10..=LARGEST).contains(&capacity)
+            || reasons.len() > MOST_REASONS
+            || names.len() > 4000
+        {
+            let message =
+                "a profile store has from 8 KiB to 32 GiB, and up to 128 reasons in 4,000 bytes";
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+        }
+        let file = create_file(capacity / 8 * 8)?;
+        let header = [&(names.len() as u64).to_ne_bytes(), names.as_bytes()].concat();
+        std::os::unix::fs::FileExt::write_all_at(&file, &header, store::NAMES_LENGTH as u64 * 8)?;
+        let memory = Mapping::new(&file, ProtFlags::READ | ProtFlags::WRITE)?;
+        seal(&file)?;
+        let space = Space::new(file.as_raw_fd(), store::WORDS, memory.len());
+        spaces().insert(memory.start.expose_provenance(), space);
+        let store = Self(Arc::new(Inner { reasons: reader::reasons_in(&memory), memory, file }));
+        store.set_maturity(1000, 120, 3000, 8000);
+        Ok(store)
+    }
+
+    /// Sets when a profile with `i` invocations and `b` back edges is mature: if `i ≥ invocations`, if
+    /// `i ≥ least_invocations` and `i + b ≥ both`, or if `b ≥ back_edges`. The defaults are 1000, 120, 3000 and 8000.
+    pub fn set_maturity(
+        &self,
+        invocations: u64,
+        least_invocations: u64,
+        both: u64,
+        back_edges: u64,
+    ) {
+        for (word, value) in self.0.memory[store::MATURITY..].iter().zip([
+            invocations,
+            least_invocations,
+            both,
+            back_edges,
+        ]) {
+            // Relaxed: each is a threshold by itself.
+            word.store(value, Ordering::Relaxed);
+        }
+    }
+
+    /// A new profile, with every count 0. A full store is [`io::ErrorKind::OutOfMemory`].
+    pub fn allocate(&self, layout: &ProfileLayout) -> io::Result<Profile> {
+        static SERIAL: AtomicU32 = AtomicU32::new(1);
+        let (length, shape) = layout.build(self.0.reasons.len())?;
+        let offset = self.0.with_space(|space| space.take(length));
+        let offset = offset.ok_or_else(|| {
+            io::Error::new(io::ErrorKind::OutOfMemory, "the profile store is full")
+        })?;
+        // Relaxed: only uniqueness matters.
+        let id = ProfileId::from_bits(
+            u64::from(SERIAL.fetch_add(1, Ordering::Relaxed)) << 32 | offset as u64,
+        );
+        let words = &self.0.memory[offset..offset + length];
+        // Pairs with the second fence in `reader::copy`: a reader of the freed profile that sees any
+        // of these stores also sees its seal gone.
+        fence(Ordering::Release);
+        // Relaxed: the seal publishes them.
+        words.iter().for_each(|word| word.store(0, Ordering::Relaxed));
+        shape.iter().for_each(|&(index, value)| words[index].store(value, Ordering::Relaxed));
+        // Release pairs with the first fence in `reader::copy`.
+        words[header::SEAL].store(id.seal(), Ordering::Release);
+        Ok(Profile { store: self.0.clone(), id, length, parts: Parts::decode(shape[0].1) })
+    }
+
+    /// A view of any live profile, as a compiler would get it.
+    pub fn view(&self, id: ProfileId) -> Option<ProfileView> {
+        ProfileView::new(reader::copy(&self.0.memory, id)?, Some(self.0.reasons.clone()))
+    }
+
+    /// Whether `id` names a profile that is not freed.
+    pub fn is_live(&self, id: ProfileId) -> bool {
+        reader::is_sealed(&self.0.memory, id)
+    }
+}
+
+impl AsFd for ProfileStore {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.file.as_fd()
+    }
+}
+
+impl Inner {
+    pub fn with_space<T>(&self, change: impl FnOnce(&mut Space) -> T) -> T {
+        change(spaces().get_mut(&self.memory.start.addr()).expect("listed until it is dropped"))
+    }
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        spaces().remove(&self.memory.start.addr());
+    }
+}
