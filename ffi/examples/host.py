@@ -27,7 +27,7 @@ class Handle(c.Structure):
 class Code(c.Structure):
     _fields_ = (
         ("struct_size", c.c_uint32),
-        ("reserved", c.c_uint32),
+        ("descriptor", c.c_int),
         ("bytes", c.c_void_p),
         ("length", c.c_size_t),
     )

@@ -10,7 +10,7 @@ use crate::scope::{self, Scoped};
 use crate::status::{Checked, ISOJIT_ERROR_INTERNAL, Problem, guard, invalid, isojit_status};
 use isojit::{CodeInfo, CompileError, Finished, Graph, Job, Stage};
 use std::any::Any;
-use std::ffi::{c_char, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 /// The handle of one attempt at a task. Once the task is cancelled, the calls that report or ask return
@@ -263,6 +263,17 @@ pub unsafe extern "C" fn isojit_job_succeed(
         bytes(code, length).and_then(|code| {
             job.succeed(graph, info, |job, graph, info| job.succeed(code, graph, info))
         })
+    })
+}
+
+/// Like `isojit_job_succeed`, for large code: the runtime maps the file instead of getting a copy. It must be
+/// from `memfd_create` with MFD_ALLOW_SEALING, with no shared writable mapping. The descriptor stays yours.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_job_succeed_with_file(job: isojit_job, descriptor: c_int, graph: *const isojit_graph, info: *const isojit_code_info) -> isojit_status {
+    guard(|| {
+        let file = crate::listeners::duplicate(descriptor)?;
+        // SAFETY: the caller's contract.
+        unsafe { job.succeed(graph, info, |job, graph, info| job.succeed_with_file(file, graph, info)) }
     })
 }
 

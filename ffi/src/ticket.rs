@@ -4,7 +4,8 @@ use crate::arguments::{Growable, fill, free, growable, object, put_optional};
 use crate::events::isojit_failure;
 use crate::status::{Checked, guard, invalid, isojit_status};
 use isojit::{Code, Error, ErrorKind, Ticket};
-use std::ffi::c_void;
+use std::ffi::{c_int, c_void};
+use std::os::fd::AsRawFd;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -44,7 +45,8 @@ impl Inner {
 #[repr(C)]
 pub struct isojit_code {
     pub struct_size: u32,
-    pub reserved: u32,
+    /// The sealed file that holds the bytes, or -1. It is the library's: duplicate it to keep it.
+    pub descriptor: c_int,
     pub bytes: *const c_void,
     pub length: usize,
 }
@@ -52,7 +54,7 @@ growable!(isojit_code = 24);
 
 impl isojit_code {
     pub(crate) fn of(code: &Code) -> Self {
-        Self { bytes: code.as_ptr().cast(), length: code.len(), ..Self::blank() }
+        Self { bytes: code.as_ptr().cast(), length: code.len(), descriptor: code.file().map_or(-1, AsRawFd::as_raw_fd), ..Self::blank() }
     }
 }
 

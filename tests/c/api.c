@@ -145,6 +145,7 @@ static void with_the_c_compiler(isojit_builder *builder) {
     }
     CHECK(finalised == 5);
     GIVES(run(client, "bailout"), "permanent bailout: on purpose");
+    GIVES(run(client, "file"), "in a file");
     GIVES(run(client, "nothing"), "returned without ending the job");
     GIVES(run(client, "doomed"), "injected panic");
     GIVES(run(client, "replace"), "the setup");

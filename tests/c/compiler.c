@@ -2,6 +2,9 @@
 // ending.
 #include "support.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 static isojit_job stale_job, current_job;
 static isojit_supply stale_supply;
 
@@ -71,6 +74,14 @@ static void compile(void *setup, isojit_job job) {
         sizeof error, ISOJIT_FAILURE_ERROR, ISOJIT_LITERAL("on purpose"), 1, 0, NULL, two_strings};
 #define ASKED(word) equals(info.request, info.request_length, word)
     if (ASKED("nothing")) return;
+    if (ASKED("file")) {
+        int file = memfd_create("code", MFD_ALLOW_SEALING);
+        CHECK(file >= 0 && write(file, "in a file", 9) == 9);
+        INVALID(isojit_job_succeed_with_file(job, -1, NULL, NULL));
+        OK(isojit_job_succeed_with_file(job, file, NULL, NULL));
+        CHECK(write(file, "more", 4) < 0 && close(file) == 0);
+        return;
+    }
     if (ASKED("fatal")) isojit_job_fatal(job, &error);
     if (ASKED("replace")) OK(isojit_job_replace_isolate(job));
     if (ASKED("bailout")) error.kind = ISOJIT_FAILURE_BAILOUT;

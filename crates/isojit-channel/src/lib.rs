@@ -40,6 +40,8 @@ pub mod process;
 #[cfg(not(loom))]
 mod region;
 #[cfg(not(loom))]
+pub mod sealed;
+#[cfg(not(loom))]
 pub mod signals;
 #[cfg(not(loom))]
 mod socket;

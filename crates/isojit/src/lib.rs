@@ -42,7 +42,7 @@ pub use client::{
     RemoteTrace, Shutdown, Task, Ticket,
 };
 pub use compiler::{
-    CodeInfo, CompileError, Compiler, Finished, Graph, Job, Supply, serve_if_isolate,
+    CodeInfo, CompileError, Compiler, Finished, Graph, Job, Supply, code_file, serve_if_isolate,
 };
 pub use diagnostics::{FailureAction, Replay, Replayed};
 pub use error::{Error, ErrorKind, Failure};

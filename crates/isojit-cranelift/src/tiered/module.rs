@@ -6,7 +6,7 @@ use super::runtime::{Runtime, TURNS_A_CALL, Tiered, lock};
 use crate::Target;
 use crate::isolated_module::backend;
 use cranelift_codegen::control::ControlPlane;
-use cranelift_codegen::ir::Signature;
+use cranelift_codegen::ir::{Opcode, Signature};
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::{CompiledCode, Context};
 use cranelift_jit::{ArenaMemoryProvider, JITBuilder, JITModule};
@@ -107,11 +107,12 @@ impl TieredJit {
             // Those that a full queue refused have room by now.
             let ticket = ticket.or_else(|error| {
                 if error.kind() == ErrorKind::QueueFull {
-                    function.submit(1, FIRST_TIER_PRIORITY)
+                    function.submit(function.first_tier, FIRST_TIER_PRIORITY)
                 } else {
                     Err(error)
                 }
             });
+            *lock(&function.promotion) = ticket.clone().ok().filter(|_| function.first_tier == 2);
             (function, ticket.and_then(|ticket| ticket.wait()))
         };
         let compiled: Vec<_> = self.submitted.drain(..).map(wait).collect();
@@ -137,10 +138,9 @@ impl TieredJit {
         let (mut versions, mut ready, mut failures) = (Vec::new(), Vec::new(), Vec::new());
         for (function, code) in compiled {
             linker.define_stub(function.id)?;
-            match code
-                .map_err(backend)
-                .and_then(|code| linker.define_version(function.id, 1, &function.ir, &code))
-            {
+            match code.map_err(backend).and_then(|code| {
+                linker.define_version(function.id, function.first_tier, &function.ir, &code)
+            }) {
                 Ok(version) => {
                     versions.push(version);
                     ready.push(function);
@@ -236,6 +236,9 @@ impl Module for TieredJit {
         }
         let profile =
             self.store.allocate(&layout).map_err(|err| ModuleError::Allocation { err })?;
+        let sees_its_frame =
+            instructions(&ir).any(|inst| ir.dfg.insts[inst].opcode() == Opcode::GetStackPointer);
+        let first_tier = if sees_its_frame { 2 } else { 1 };
         let thresholds =
             [self.threshold, self.threshold.saturating_mul(TURNS_A_CALL)].map(Into::into);
         let function = Arc::new(Tiered {
@@ -243,11 +246,12 @@ impl Module for TieredJit {
             id,
             name,
             ir,
+            first_tier,
             profile,
             thresholds,
             promotion: Mutex::default(),
         });
-        let ticket = function.submit(1, FIRST_TIER_PRIORITY);
+        let ticket = function.submit(function.first_tier, FIRST_TIER_PRIORITY);
         self.submitted.push((function, ticket));
         Ok(())
     }

@@ -33,6 +33,8 @@ pub(super) struct Tiered {
     pub id: FuncId,
     pub name: String,
     pub ir: Function,
+    /// 2 if it reads its stack pointer: it would notice a swap, as the tiers' frames differ.
+    pub first_tier: u32,
     pub profile: Profile,
     /// The invocations and the back edges at which tier 1 next calls `on_hot`.
     pub thresholds: [AtomicU64; 2],
@@ -122,9 +124,9 @@ impl Compilable for Tiered {
         answer.map_err(|error| Refusal::permanent(error.to_string()))
     }
 
-    /// Tier 1 is installed by `finalize_definitions`, when all that it refers to is there.
+    /// The first tier is installed by `finalize_definitions`, when all that it refers to is there.
     fn install(&self, compilation: &Compilation<'_>, code: &Code) -> Result<(), Refusal> {
-        if compilation.tier() == 1 {
+        if compilation.tier() == self.first_tier {
             return Ok(());
         }
         let mut linker = lock(&self.runtime.linker);

@@ -7,10 +7,14 @@ use crate::handle::HandleKind;
 use crate::protocol::{Failed, GraphRecord, Offer, ResultRecord, Success, TierFinished, up, wants};
 use crate::{CompilerHandle, FailureKind, Fault, Stage};
 use bytemuck::bytes_of;
-use isojit_channel::Wake;
+use isojit_channel::{Wake, sealed};
+use std::os::fd::{AsFd, BorrowedFd};
 
 /// With fewer offers left, a result wakes the client at once, so that more come in time.
 const FEW_OFFERS: usize = 3;
+
+/// An empty file in memory, to write code into and give to [`Job::succeed_with_file`].
+pub fn code_file() -> std::io::Result<std::fs::File> { sealed::create() }
 
 /// Proof that a job has reported its outcome.
 #[derive(Debug)]
@@ -123,6 +127,16 @@ impl<'a> Job<'a> {
         graph: Option<&dyn Graph>,
         info: Option<&dyn CodeInfo>,
     ) -> Result<Finished, CompileError> {
+        self.report_success(code, None, graph, info)
+    }
+
+    /// Like [`succeed`](Self::succeed), for large code: the runtime maps `file` instead of getting a
+    /// copy. It must be a memfd that can be sealed, such as [`code_file`]'s, with no shared writable mapping.
+    pub fn succeed_with_file(&mut self, file: impl AsFd, graph: Option<&dyn Graph>, info: Option<&dyn CodeInfo>) -> Result<Finished, CompileError> {
+        self.report_success(&[], Some(file.as_fd()), graph, info)
+    }
+
+    fn report_success(&mut self, code: &[u8], file: Option<BorrowedFd<'_>>, graph: Option<&dyn Graph>, info: Option<&dyn CodeInfo>) -> Result<Finished, CompileError> {
         self.check_cancelled()?;
         let (figures, waits) = (self.wants(wants::FIGURES), self.wants(wants::SUCCESS_DETAILS));
         let mut lent = Lent::default();
@@ -133,8 +147,11 @@ impl<'a> Job<'a> {
                 ResultRecord { handle: self.handle(HandleKind::Result), figures: info.data().0 };
             lent.result = Some((result.handle, info));
         }
-        let record =
-            Success { stamp: self.line.stamp(), graph, result, waits: waits.into(), reserved: 0 };
+        if let Some(file) = file {
+ sealed::seal(file);
+ self.line.socket.send(b"code", &[file])?;
+ }
+        let record = Success { stamp: self.line.stamp(), graph, result, waits: waits.into(), in_file: file.is_some().into() };
         let wake = self.wake_for_outcome(waits);
         self.line.send(up::SUCCESS, bytes_of(&record), code, wake)?;
         Ok(self.finish(waits, lent))

@@ -8,6 +8,7 @@ use isojit_channel::{ChannelError, IsolateEnd, Wake, os};
 
 pub(super) struct Line {
     pub end: IsolateEnd,
+    pub socket: std::sync::Arc<isojit_channel::Socket>,
     pub is_process: bool,
     pub profiles: Option<isojit_profile::StoreReader>,
     /// The most loose bytes in a message.

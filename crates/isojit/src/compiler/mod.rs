@@ -11,7 +11,7 @@ mod profiles;
 mod serve;
 
 pub use error::CompileError;
-pub use job::{Finished, Job};
+pub use job::{Finished, Job, code_file};
 pub use lending::Supply;
 pub use serve::serve_if_isolate;
 pub(crate) use serve::{has_serve_hook, serve_thread};

@@ -9,6 +9,7 @@ use isojit_channel::os::MemoryGauge;
 use isojit_channel::{IsolateEnd, Socket, Wake, process};
 use isojit_profile::StoreReader;
 use std::io::{self, Write};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 static HAS_HOOK: AtomicBool = AtomicBool::new(false);
@@ -23,7 +24,7 @@ pub fn serve_if_isolate<C: Compiler>(make: impl FnOnce(&[u8]) -> Result<C, Compi
     if let Some(socket) = process::inherited_socket() {
         process::prefer_for_oom_kill();
         panic::install_hook();
-        let served = serve(&socket, true, make);
+        let served = serve(&socket.into(), true, make);
         std::process::exit(if served { 0 } else { 1 });
     }
 }
@@ -37,11 +38,11 @@ pub(crate) fn serve_thread<C: Compiler>(
     socket: Socket,
     make: impl FnOnce(&[u8]) -> Result<C, CompileError>,
 ) {
-    serve(&socket, false, make);
+    serve(&socket.into(), false, make);
 }
 
 fn serve<C: Compiler>(
-    socket: &Socket,
+    socket: &Arc<Socket>,
     is_process: bool,
     make: impl FnOnce(&[u8]) -> Result<C, CompileError>,
 ) -> bool {
@@ -92,7 +93,7 @@ pub(super) fn leave_now(line: &mut Line) -> ! {
     }
 }
 
-fn connect(socket: &Socket, is_process: bool) -> Result<(Line, Settings, Vec<u8>), String> {
+fn connect(socket: &Arc<Socket>, is_process: bool) -> Result<(Line, Settings, Vec<u8>), String> {
     let (packet, fds) =
         socket.receive(PACKET_LIMIT).map_err(|error| format!("no handshake: {error}"))?;
     let hello = Hello::decode(&packet).map_err(|violation| violation.0)?;
@@ -112,9 +113,7 @@ fn connect(socket: &Socket, is_process: bool) -> Result<(Line, Settings, Vec<u8>
         store.transpose().map_err(|error| format!("cannot map the profile store: {error}"))?;
     let limit = settings.message_limit as usize;
     let line = Line {
-        end,
-        is_process,
-        profiles,
+        end, socket: socket.clone(), is_process, profiles,
         limit,
         leaving: false,
         serial: 0,

@@ -163,7 +163,8 @@ records! {
         graph: GraphRecord,
         result: ResultRecord,
         waits: u32,
-        reserved: u32,
+        /// Not 0 if the code is a sealed file, which was sent through the socket.
+        in_file: u32,
     }
 
     /// The isolate waits in a failure exactly if it is an `error`.

@@ -1,0 +1,66 @@
+//! Files that can no longer change, so that their bytes can be mapped and believed.
+
+use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, fcntl_get_seals, memfd_create};
+use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
+use std::fs::File;
+use std::io;
+use std::os::fd::{BorrowedFd, OwnedFd};
+
+const FROZEN: SealFlags = SealFlags::WRITE.union(SealFlags::SHRINK).union(SealFlags::GROW);
+/// A sparse file costs its maker nothing, and would cost the client address space.
+const LARGEST: u64 = 16 << 30;
+
+/// An empty file in memory, which can be sealed.
+pub fn create() -> io::Result<File> {
+    Ok(memfd_create("isojit-code", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?.into())
+}
+
+/// Seals a file, if it can be. Whoever receives it checks.
+pub fn seal(file: BorrowedFd<'_>) {
+    let _ = fcntl_add_seals(file, FROZEN);
+}
+
+/// A sealed file and its mapping.
+pub struct Sealed {
+    file: File,
+    start: *const u8,
+    length: usize,
+}
+
+// SAFETY: the mapping belongs to no thread, and never changes.
+unsafe impl Send for Sealed {}
+// SAFETY: as above.
+unsafe impl Sync for Sealed {}
+
+impl Sealed {
+    /// Checks the seals, and only then believes the size.
+    pub fn open(fd: OwnedFd) -> io::Result<Self> {
+        if !fcntl_get_seals(&fd).is_ok_and(|seals| seals.contains(FROZEN)) {
+            return Err(io::Error::other("it is not a sealed memfd"));
+        }
+        let file = File::from(fd);
+        let length = Some(file.metadata()?.len()).filter(|&length| length <= LARGEST);
+        let length = length.ok_or_else(|| io::Error::other("it is over the limit of 16 GiB"))? as usize;
+        // SAFETY: a new mapping at an address of the kernel's choice replaces nothing.
+        let start = unsafe { mmap(std::ptr::null_mut(), length.max(1), ProtFlags::READ, MapFlags::PRIVATE, &file, 0)? };
+        Ok(Self { file, start: start.cast_const().cast(), length })
+    }
+
+    /// The file.
+    pub fn file(&self) -> &File {
+        &self.file
+    }
+
+    /// Its bytes.
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: the mapping lasts as long as `self`, and the seals keep anyone from changing or shortening it.
+        unsafe { std::slice::from_raw_parts(self.start, self.length) }
+    }
+}
+
+impl Drop for Sealed {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is ours, and every reference into it borrowed `self`.
+        let _ = unsafe { munmap(self.start.cast_mut().cast(), self.length.max(1)) };
+    }
+}
