@@ -412,7 +412,8 @@ typedef struct isojit_stats {
 // A compiler's code: opaque bytes, which the isolate can no longer change.
 typedef struct isojit_code {
   uint32_t struct_size;
-  uint32_t reserved;
+  // The sealed file that holds the bytes, or -1. It is the library's: duplicate it to keep it.
+  int descriptor;
   const void *bytes;
   size_t length;
 } isojit_code;
@@ -1092,6 +1093,13 @@ isojit_status isojit_job_succeed(struct isojit_job job,
                                  size_t length,
                                  const struct isojit_graph *graph,
                                  const struct isojit_code_info *info);
+
+// Like `isojit_job_succeed`, for large code: the runtime maps the file instead of getting a copy. It must be
+// from `memfd_create` with MFD_ALLOW_SEALING, with no shared writable mapping. The descriptor stays yours.
+isojit_status isojit_job_succeed_with_file(struct isojit_job job,
+                                           int descriptor,
+                                           const struct isojit_graph *graph,
+                                           const struct isojit_code_info *info);
 
 // Ends the job without code.
 isojit_status isojit_job_fail(struct isojit_job job, const struct isojit_compile_error *error);

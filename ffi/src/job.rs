@@ -269,11 +269,18 @@ pub unsafe extern "C" fn isojit_job_succeed(
 /// Like `isojit_job_succeed`, for large code: the runtime maps the file instead of getting a copy. It must be
 /// from `memfd_create` with MFD_ALLOW_SEALING, with no shared writable mapping. The descriptor stays yours.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn isojit_job_succeed_with_file(job: isojit_job, descriptor: c_int, graph: *const isojit_graph, info: *const isojit_code_info) -> isojit_status {
+pub unsafe extern "C" fn isojit_job_succeed_with_file(
+    job: isojit_job,
+    descriptor: c_int,
+    graph: *const isojit_graph,
+    info: *const isojit_code_info,
+) -> isojit_status {
     guard(|| {
         let file = crate::listeners::duplicate(descriptor)?;
         // SAFETY: the caller's contract.
-        unsafe { job.succeed(graph, info, |job, graph, info| job.succeed_with_file(file, graph, info)) }
+        unsafe {
+            job.succeed(graph, info, |job, graph, info| job.succeed_with_file(file, graph, info))
+        }
     })
 }
 

@@ -54,7 +54,12 @@ growable!(isojit_code = 24);
 
 impl isojit_code {
     pub(crate) fn of(code: &Code) -> Self {
-        Self { bytes: code.as_ptr().cast(), length: code.len(), descriptor: code.file().map_or(-1, AsRawFd::as_raw_fd), ..Self::blank() }
+        Self {
+            bytes: code.as_ptr().cast(),
+            length: code.len(),
+            descriptor: code.file().map_or(-1, AsRawFd::as_raw_fd),
+            ..Self::blank()
+        }
     }
 }
 

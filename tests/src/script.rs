@@ -197,7 +197,11 @@ impl Compiler for Scripted {
                 "error-with-code" => return Err(CompileError::new(String::from_utf8(code)?)),
                 "replace" => job.replace_isolate(),
                 "in-file" => {
-                    let mut file = if argument == "unsealed" { tempfile::tempfile()? } else { isojit::code_file()? };
+                    let mut file = if argument == "unsealed" {
+                        tempfile::tempfile()?
+                    } else {
+                        isojit::code_file()?
+                    };
                     std::io::Write::write_all(&mut file, &code)?;
                     return job.succeed_with_file(file, None, None);
                 }

@@ -40,9 +40,12 @@ impl Sealed {
         }
         let file = File::from(fd);
         let length = Some(file.metadata()?.len()).filter(|&length| length <= LARGEST);
-        let length = length.ok_or_else(|| io::Error::other("it is over the limit of 16 GiB"))? as usize;
+        let length =
+            length.ok_or_else(|| io::Error::other("it is over the limit of 16 GiB"))? as usize;
         // SAFETY: a new mapping at an address of the kernel's choice replaces nothing.
-        let start = unsafe { mmap(std::ptr::null_mut(), length.max(1), ProtFlags::READ, MapFlags::PRIVATE, &file, 0)? };
+        let start = unsafe {
+            mmap(std::ptr::null_mut(), length.max(1), ProtFlags::READ, MapFlags::PRIVATE, &file, 0)?
+        };
         Ok(Self { file, start: start.cast_const().cast(), length })
     }
 

@@ -37,12 +37,17 @@ fn read(path: &str) -> Outcome<Vec<u8>> {
 }
 
 fn compile_in_isolate(cli: &Cli, engine: &Engine) -> Outcome<Module> {
-    let client = Client::builder(Isolate::current_exe()).memory_limit(cli.memory_limit.map(|size| size.as_u64()));
-    let client = cli.deadline.into_iter().fold(client, |client, deadline| client.deadline(deadline));
+    let client = Client::builder(Isolate::current_exe())
+        .memory_limit(cli.memory_limit.map(|size| size.as_u64()));
+    let client =
+        cli.deadline.into_iter().fold(client, |client, deadline| client.deadline(deadline));
     // SAFETY: the isolate is this program, whose compiler is Wasmtime's.
     let engine = unsafe { IsolatedEngine::new(engine.clone(), client.start()?) };
     let compile = |path: &str| -> Outcome<Module> {
-        Ok(engine.submit(Task::new(path, read(path)?))?.wait().map_err(|error| format!("{path}: {error}"))?)
+        Ok(engine
+            .submit(Task::new(path, read(path)?))?
+            .wait()
+            .map_err(|error| format!("{path}: {error}"))?)
     };
     match (compile(&cli.command[0]), &cli.fallback) {
         (Err(error), Some(fallback)) => {
@@ -55,18 +60,31 @@ fn compile_in_isolate(cli: &Cli, engine: &Engine) -> Outcome<Module> {
 
 fn run(cli: &Cli) -> Outcome<u8> {
     let (engine, start) = (Engine::default(), Instant::now());
-    let module = if cli.in_process { Module::new(&engine, read(&cli.command[0])?)? } else { compile_in_isolate(cli, &engine)? };
+    let module = if cli.in_process {
+        Module::new(&engine, read(&cli.command[0])?)?
+    } else {
+        compile_in_isolate(cli, &engine)?
+    };
     if cli.measure {
         let status = std::fs::read_to_string("/proc/self/status")?;
         let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap_or_default();
-        eprintln!("loaded in {:.2} s, with a peak of {}", start.elapsed().as_secs_f64(), peak.trim());
+        eprintln!(
+            "loaded in {:.2} s, with a peak of {}",
+            start.elapsed().as_secs_f64(),
+            peak.trim()
+        );
     }
     let mut linker = Linker::new(&engine);
     p1::add_to_linker_sync(&mut linker, |wasi| wasi)?;
     let mut wasi = WasiCtxBuilder::new();
-    wasi.inherit_stdio().args(&cli.command).allow_blocking_current_thread(true).preopened_dir(".", "/", FsPerms::ReadWrite)?;
+    wasi.inherit_stdio().args(&cli.command).allow_blocking_current_thread(true).preopened_dir(
+        ".",
+        "/",
+        FsPerms::ReadWrite,
+    )?;
     let mut store = Store::new(&engine, wasi.build_p1());
-    let main = linker.instantiate(&mut store, &module)?.get_typed_func::<(), ()>(&mut store, "_start")?;
+    let main =
+        linker.instantiate(&mut store, &module)?.get_typed_func::<(), ()>(&mut store, "_start")?;
     match main.call(&mut store, ()) {
         Ok(()) => Ok(0),
         Err(error) => Ok(error.downcast::<I32Exit>()?.0 as u8),

@@ -37,7 +37,11 @@ impl IsolatedEngine {
 
     /// Compiles a module's binary under the client's limits, and loads it. An invalid module is a
     /// permanent bailout.
-    pub fn compile(&self, name: impl Into<String>, wasm: impl Into<Vec<u8>>) -> Result<Module, Error> {
+    pub fn compile(
+        &self,
+        name: impl Into<String>,
+        wasm: impl Into<Vec<u8>>,
+    ) -> Result<Module, Error> {
         self.submit(Task::new(name, wasm))?.wait()
     }
 
@@ -56,8 +60,12 @@ impl ModuleTicket {
     /// Waits for the artifact and maps it, without copying.
     pub fn wait(&self) -> Result<Module, Error> {
         let code = self.ticket.wait()?;
-        let file = code.file().ok_or_else(|| Error::new(ErrorKind::InvalidArgument, "the isolate's compiler is not Wasmtime"))?;
-        let file = file.try_clone().map_err(|error| Error::new(ErrorKind::Io, format!("cannot open the artifact: {error}")))?;
+        let file = code.file().ok_or_else(|| {
+            Error::new(ErrorKind::InvalidArgument, "the isolate's compiler is not Wasmtime")
+        })?;
+        let file = file.try_clone().map_err(|error| {
+            Error::new(ErrorKind::Io, format!("cannot open the artifact: {error}"))
+        })?;
         // SAFETY: this trusts the isolate that made the artifact, as the caller of `IsolatedEngine::new`
         // promised. The client has checked the file's seals, so it cannot change under the module.
         unsafe { Module::deserialize_open_file(&self.engine, file) }.map_err(|error| {

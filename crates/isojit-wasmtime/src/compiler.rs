@@ -22,7 +22,8 @@ impl Compiler for Wasmtime {
 
     fn compile(&mut self, job: &mut Job<'_>) -> Result<Finished, CompileError> {
         // Past validation, what Wasmtime returns is a feature or a size that it does not support.
-        let refused = |error: wasmtime::Error| CompileError::permanent_bailout(format!("{error:#}"));
+        let refused =
+            |error: wasmtime::Error| CompileError::permanent_bailout(format!("{error:#}"));
         job.phase("validate")?;
         Module::validate(&self.0, job.request()).map_err(refused)?;
         job.tier_finished(Stage::Frontend, None)?;
@@ -43,9 +44,16 @@ impl CodeInfo for Artifact<'_> {
     /// Wasmtime shows its figures only on a loaded module, so for another machine's there are none.
     fn data(&self) -> ResultData {
         // SAFETY: this engine has just made the artifact, nothing else writes the file, and none of it runs.
-        let loaded = self.file.try_clone().ok().and_then(|file| unsafe { Module::deserialize_open_file(self.engine, file) }.ok());
+        let loaded = self
+            .file
+            .try_clone()
+            .ok()
+            .and_then(|file| unsafe { Module::deserialize_open_file(self.engine, file) }.ok());
         let Some(module) = loaded else { return ResultData::new() };
         let data = ResultData::new().with(Figure::TargetCodeSize, module.text().len() as u64);
-        module.address_map().map(Iterator::count).map_or(data, |marks| data.with(Figure::MarksCount, marks as u64))
+        module
+            .address_map()
+            .map(Iterator::count)
+            .map_or(data, |marks| data.with(Figure::MarksCount, marks as u64))
     }
 }

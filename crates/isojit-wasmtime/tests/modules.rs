@@ -17,25 +17,46 @@ fn main() {
             *sink.lock().unwrap() = result.data().iter().collect();
         }
     };
-    let client = Arc::new(Client::builder(Isolate::current_exe()).listener(listener).crash_at("stuck", Fault::Hang, false).start().unwrap());
+    let client = Arc::new(
+        Client::builder(Isolate::current_exe())
+            .listener(listener)
+            .crash_at("stuck", Fault::Hang, false)
+            .start()
+            .unwrap(),
+    );
     // SAFETY: the isolate is this program's Wasmtime.
     let isolated = |engine| unsafe { IsolatedEngine::new(engine, client.clone()) };
     let engine = isolated(Engine::default());
 
-    let stuck = engine.submit(Task::new("stuck", &*wasm).deadline(Duration::from_millis(100))).unwrap();
+    let stuck =
+        engine.submit(Task::new("stuck", &*wasm).deadline(Duration::from_millis(100))).unwrap();
     assert_eq!(stuck.wait().unwrap_err().failure().unwrap().kind(), FailureKind::TimedOut);
 
-    let invalid = engine.compile("invalid", wat::parse_str(DOUBLE.replace("i32.add", "f64.add")).unwrap()).unwrap_err();
-    assert!(invalid.failure().unwrap().is_permanent() && invalid.to_string().contains("type mismatch"), "{invalid}");
+    let invalid = engine
+        .compile("invalid", wat::parse_str(DOUBLE.replace("i32.add", "f64.add")).unwrap())
+        .unwrap_err();
+    assert!(
+        invalid.failure().unwrap().is_permanent() && invalid.to_string().contains("type mismatch"),
+        "{invalid}"
+    );
 
     let module = engine.compile("double", &*wasm).unwrap();
     let mut store = Store::new(engine.engine(), ());
-    let double = Instance::new(&mut store, &module, &[]).unwrap().get_typed_func::<i32, i32>(&mut store, "double").unwrap();
+    let double = Instance::new(&mut store, &module, &[])
+        .unwrap()
+        .get_typed_func::<i32, i32>(&mut store, "double")
+        .unwrap();
     assert_eq!(double.call(&mut store, 21).unwrap(), 42);
     let marks = module.address_map().unwrap().count() as u64;
-    assert_eq!(*figures.lock().unwrap(), [(Figure::TargetCodeSize, module.text().len() as u64), (Figure::MarksCount, marks)]);
+    assert_eq!(
+        *figures.lock().unwrap(),
+        [(Figure::TargetCodeSize, module.text().len() as u64), (Figure::MarksCount, marks)]
+    );
 
-    let mismatch = isolated(Engine::new(Config::new().consume_fuel(true)).unwrap()).compile("double", wasm).unwrap_err().to_string();
+    let mismatch = isolated(Engine::new(Config::new().consume_fuel(true)).unwrap())
+        .compile("double", wasm)
+        .unwrap_err()
+        .to_string();
     assert!(mismatch.contains("settings must match") && mismatch.contains("fuel"), "{mismatch}");
     println!("4 passed, 0 failed");
 }

@@ -251,13 +251,17 @@ fn many_threads_share_several_isolates() {
 fn code_in_a_sealed_file_is_mapped_and_an_unsealed_one_is_refused() {
     for builder in both() {
         let rig = Rig::start(builder.message_limit(1000));
-        let tickets = [0, 3_000_000, 7].map(|size| (size, rig.go(&format!("emit-many {size}; in-file"))));
+        let tickets =
+            [0, 3_000_000, 7].map(|size| (size, rig.go(&format!("emit-many {size}; in-file"))));
         for (size, ticket) in tickets {
             let code = ticket.wait().unwrap();
             assert!(code.len() == size && code.iter().all(|&byte| byte == b'x'));
             assert!(code.file().unwrap().set_len(1).is_err());
         }
         let refused = failure(&rig.go("emit x; in-file unsealed"));
-        assert!(refused.kind() == FailureKind::Protocol && refused.reason().contains("not a sealed memfd"));
+        assert!(
+            refused.kind() == FailureKind::Protocol
+                && refused.reason().contains("not a sealed memfd")
+        );
     }
 }

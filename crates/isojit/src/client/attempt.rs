@@ -187,7 +187,8 @@ impl Attempt {
         let (record, code) = split::<Success>(message)?;
         let (compilation, waits) =
             (self.compilation(shared, 0).at(record.stamp)?, record.waits != 0);
-        let code = if record.in_file != 0 { Code::receive(&self.link.socket)? } else { Code::copy(code) };
+        let code =
+            if record.in_file != 0 { Code::receive(&self.link.socket)? } else { Code::copy(code) };
         let mut caller = Caller::new(compilation, end, waits);
         let installed = match self.work.status().settle() {
             true => compilation

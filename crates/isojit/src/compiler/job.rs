@@ -14,7 +14,9 @@ use std::os::fd::{AsFd, BorrowedFd};
 const FEW_OFFERS: usize = 3;
 
 /// An empty file in memory, to write code into and give to [`Job::succeed_with_file`].
-pub fn code_file() -> std::io::Result<std::fs::File> { sealed::create() }
+pub fn code_file() -> std::io::Result<std::fs::File> {
+    sealed::create()
+}
 
 /// Proof that a job has reported its outcome.
 #[derive(Debug)]
@@ -132,11 +134,22 @@ impl<'a> Job<'a> {
 
     /// Like [`succeed`](Self::succeed), for large code: the runtime maps `file` instead of getting a
     /// copy. It must be a memfd that can be sealed, such as [`code_file`]'s, with no shared writable mapping.
-    pub fn succeed_with_file(&mut self, file: impl AsFd, graph: Option<&dyn Graph>, info: Option<&dyn CodeInfo>) -> Result<Finished, CompileError> {
+    pub fn succeed_with_file(
+        &mut self,
+        file: impl AsFd,
+        graph: Option<&dyn Graph>,
+        info: Option<&dyn CodeInfo>,
+    ) -> Result<Finished, CompileError> {
         self.report_success(&[], Some(file.as_fd()), graph, info)
     }
 
-    fn report_success(&mut self, code: &[u8], file: Option<BorrowedFd<'_>>, graph: Option<&dyn Graph>, info: Option<&dyn CodeInfo>) -> Result<Finished, CompileError> {
+    fn report_success(
+        &mut self,
+        code: &[u8],
+        file: Option<BorrowedFd<'_>>,
+        graph: Option<&dyn Graph>,
+        info: Option<&dyn CodeInfo>,
+    ) -> Result<Finished, CompileError> {
         self.check_cancelled()?;
         let (figures, waits) = (self.wants(wants::FIGURES), self.wants(wants::SUCCESS_DETAILS));
         let mut lent = Lent::default();
@@ -148,10 +161,16 @@ impl<'a> Job<'a> {
             lent.result = Some((result.handle, info));
         }
         if let Some(file) = file {
- sealed::seal(file);
- self.line.socket.send(b"code", &[file])?;
- }
-        let record = Success { stamp: self.line.stamp(), graph, result, waits: waits.into(), in_file: file.is_some().into() };
+            sealed::seal(file);
+            self.line.socket.send(b"code", &[file])?;
+        }
+        let record = Success {
+            stamp: self.line.stamp(),
+            graph,
+            result,
+            waits: waits.into(),
+            in_file: file.is_some().into(),
+        };
         let wake = self.wake_for_outcome(waits);
         self.line.send(up::SUCCESS, bytes_of(&record), code, wake)?;
         Ok(self.finish(waits, lent))

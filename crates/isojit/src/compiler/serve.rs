@@ -113,7 +113,10 @@ fn connect(socket: &Arc<Socket>, is_process: bool) -> Result<(Line, Settings, Ve
         store.transpose().map_err(|error| format!("cannot map the profile store: {error}"))?;
     let limit = settings.message_limit as usize;
     let line = Line {
-        end, socket: socket.clone(), is_process, profiles,
+        end,
+        socket: socket.clone(),
+        is_process,
+        profiles,
         limit,
         leaving: false,
         serial: 0,
