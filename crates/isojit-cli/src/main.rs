@@ -4,6 +4,7 @@ mod compile;
 mod console;
 mod options;
 mod replay;
+mod report;
 mod run;
 mod session;
 mod source;
@@ -29,6 +30,10 @@ fn main() -> ExitCode {
     let verdict = match Cli::parse().command {
         Command::Run(options) => run::run(&options),
         Command::Replay(options) => replay::replay(&options),
+        Command::Report(options) => {
+            report::write(&options.inputs, &options.output, options.format, false)
+                .map(|()| Verdict::Well)
+        }
         Command::Compile(options) => compile::compile(&options),
     };
     ExitCode::from(verdict.unwrap_or_else(|trouble| {

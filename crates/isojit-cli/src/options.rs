@@ -25,6 +25,8 @@ pub enum Command {
     /// Run the recording in a bundle again, with no runtime present.
     #[command(after_help = "Exit status: 0 it compiles now; 1 the same failure; 2 anything else.")]
     Replay(ReplayOptions),
+    /// Turn event logs, Salver dumps and bundles into one HTML page.
+    Report(ReportOptions),
 }
 
 #[derive(Args)]
@@ -74,6 +76,9 @@ pub struct Options {
     /// Write every event to FILE, as JSON Lines.
     #[arg(long, value_name = "FILE")]
     pub events: Option<PathBuf>,
+    /// Write an HTML report of the run to FILE.
+    #[arg(long, value_name = "FILE")]
+    pub report: Option<PathBuf>,
     /// Print statistics at the end.
     #[arg(long)]
     pub stats: bool,
@@ -94,6 +99,33 @@ pub struct ReplayOptions {
     /// The compiler to use instead of Cranelift.
     #[arg(last = true, value_name = "COMPILER COMMAND")]
     pub command: Vec<std::ffi::OsString>,
+}
+
+#[derive(Args)]
+pub struct ReportOptions {
+    /// Event logs, Salver dumps, bundles, or folders of them.
+    #[arg(value_name = "INPUT", required = true)]
+    pub inputs: Vec<PathBuf>,
+    /// The file to write.
+    #[arg(
+        long,
+        short,
+        value_name = "FILE",
+        default_value = "report.html",
+        default_value_if("format", "trace", "trace.json")
+    )]
+    pub output: PathBuf,
+    /// What to write.
+    #[arg(long, value_enum, default_value_t = ReportFormat::Html)]
+    pub format: ReportFormat,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum ReportFormat {
+    /// One page that works offline.
+    Html,
+    /// Chrome trace JSON, which Perfetto opens.
+    Trace,
 }
 
 #[derive(Args)]

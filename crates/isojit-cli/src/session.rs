@@ -1,7 +1,7 @@
 //! What `run` and `compile` have in common: the client, its listeners, and the loop over files.
 
 use crate::console::{self, AboveProgress, PROGRESS};
-use crate::options::{IsolateKind, Options, Tier};
+use crate::options::{IsolateKind, Options, ReportFormat, Tier};
 use crate::source::SourceFile;
 use crate::{Trouble, Verdict, targets};
 use isojit::{
@@ -15,7 +15,9 @@ use std::sync::Arc;
 pub struct Session<'a> {
     options: &'a Options,
     pub client: Arc<Client>,
-    log: Option<Arc<EventLog>>,
+    logs: Vec<Arc<EventLog>>,
+    /// Holds the report's inputs.
+    scratch: Option<tempfile::TempDir>,
     statistics: Option<Arc<StatisticsListener>>,
 }
 
@@ -51,7 +53,8 @@ impl<'a> Session<'a> {
             return Err("--tier-up-after, --print-profile and --recheck need --tier auto".into());
         }
         if let Some(sources) = &options.trace_expansion {
-            builder = builder.listener(Expansions(TreeStyle::default().sources(sources.is_some())));
+            builder =
+                builder.listener(Expansions(Some(TreeStyle::default().sources(sources.is_some()))));
         }
         if !PROGRESS.is_hidden() {
             builder = builder.listener(Progress);
@@ -60,15 +63,26 @@ impl<'a> Session<'a> {
             builder = builder.listener(TraceListener::new(AboveProgress));
         }
         let events = options.events.as_deref().map(|path| options.output(path)).transpose()?;
-        let log = events.map(EventLog::create).transpose()?.map(Arc::new);
-        if let Some(log) = &log {
-            builder = builder.listener(log.clone());
+        let mut logs = Vec::from_iter(events.map(EventLog::create).transpose()?.map(Arc::new));
+        let scratch = options
+            .report
+            .as_deref()
+            .map(|path| Ok::<_, Trouble>(options.output(path).map(|_| tempfile::tempdir())??))
+            .transpose()?;
+        if let Some(scratch) = &scratch {
+            logs.push(EventLog::create(scratch.path().join("events.jsonl"))?.into());
+            builder = builder.listener(Expansions(None));
+            // Dumps would prevent retries, whose bundles have graphs of their own.
+            if options.diagnostics.is_none() {
+                builder = builder.dump(scratch.path(), isojit::DumpFormat::Salver);
+            }
         }
+        builder = logs.iter().cloned().fold(builder, isojit::ClientBuilder::listener);
         let statistics = options.stats.then(|| Arc::new(StatisticsListener::detailed()));
         if let Some(statistics) = &statistics {
             builder = builder.listener(statistics.clone());
         }
-        Ok(Self { options, client: Arc::new(builder.start()?), log, statistics })
+        Ok(Self { options, client: Arc::new(builder.start()?), logs, scratch, statistics })
     }
 
     /// Calls `work` for each readable file, with the targets that this machine can run.
@@ -109,14 +123,25 @@ impl<'a> Session<'a> {
             console::say(&statistics.to_string());
         }
         console::say(summary);
-        match self.log.map(|log| log.check()) {
-            Some(Err(error)) => Err(format!("the event log is incomplete: {error}").into()),
-            _ => Ok(()),
-        }
+        self.logs
+            .iter()
+            .try_for_each(|log| log.check())
+            .map_err(|error| format!("the event log is incomplete: {error}"))?;
+        let Some((output, scratch)) = self.options.report.as_ref().zip(self.scratch) else {
+            return Ok(());
+        };
+        let bundles = self.options.diagnostics.clone().filter(|folder| folder.exists());
+        crate::report::write(
+            &Vec::from_iter([scratch.path().to_owned()].into_iter().chain(bundles)),
+            output,
+            ReportFormat::Html,
+            true,
+        )
     }
 }
 
-struct Expansions(TreeStyle);
+/// Has expansion trees collected and, given a style, prints them.
+struct Expansions(Option<TreeStyle>);
 
 impl Listener for Expansions {
     fn interest(&self) -> Interest {
@@ -128,8 +153,9 @@ impl Listener for Expansions {
         if let Event::Success { expansion: Some(tree), .. }
         | Event::Failure { expansion: Some(tree), .. } = event
             && compilation.tier() > 1
+            && let Some(style) = self.0
         {
-            console::say(tree.print(compilation.name(), self.0).trim_end());
+            console::say(tree.print(compilation.name(), style).trim_end());
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The `isojit` program, as its users run it.
 
 mod diagnostics;
+mod report;
 mod run;
 mod supervision;
 mod tiered;
