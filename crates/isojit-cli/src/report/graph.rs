@@ -98,11 +98,11 @@ impl Budget {
 
     pub fn notes(&self) -> impl Iterator<Item = String> + use<> {
         let listed = format!(
-            "{} graphs are listed and not drawn, as they have over {MOST_DRAWN} nodes or ten times as many edges",
+            "graphs that are listed and not drawn, having over {MOST_DRAWN} nodes or ten times as many edges: {}",
             self.listed
         );
         let left_out = format!(
-            "{} graphs are left out, as a report holds {MOST_KEPT} nodes: dump fewer with --dump-filter",
+            "graphs that are left out, as a report holds {MOST_KEPT} nodes (see --dump-filter): {}",
             self.left_out
         );
         [(self.listed, listed), (self.left_out, left_out)]

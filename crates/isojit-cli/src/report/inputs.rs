@@ -28,7 +28,7 @@ pub fn read_all(
             is_dump = line.contains_key("@event");
             if !is_dump {
                 line.get("event").ok_or("this is neither an event log nor a Salver dump")?;
-                report.add_event(line);
+                report.add_event(line)?;
             }
             Ok(!is_dump)
         })?;

@@ -72,18 +72,24 @@ impl Report {
     }
 
     /// Events and keys that this version does not know are kept, and shown as they are.
-    pub fn add_event(&mut self, mut line: Object) {
+    pub fn add_event(&mut self, mut line: Object) -> Result<(), &'static str> {
         let mut take = |key| line.remove(key).unwrap_or_default();
         let [event, id, name, tier, time, ecid, _] =
             ["event", "id", "name", "tier", "time_ns", "ecid", "attempt"].map(&mut take);
         let (Some(event), Some(id), Some(time)) = (event.as_str(), id.as_u64(), time.as_u64())
         else {
-            return;
+            let is_known = isojit::EventKind::ALL.iter().any(|kind| event == kind.name());
+            return if is_known {
+                Err("an event needs whole numbers for id and time_ns")
+            } else {
+                Ok(())
+            };
         };
         let place =
             self.place(ecid.as_str().unwrap_or_default(), id, name.as_str().unwrap_or_default());
         self.compilations[place].tier = tier.as_u64();
         self.compilations[place].events.push((event.into(), time, line));
+        Ok(())
     }
 
     pub fn finish(&mut self) {

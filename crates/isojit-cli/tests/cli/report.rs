@@ -21,7 +21,9 @@ fn a_cut_off_input_is_read_up_to_its_last_whole_line() {
     );
 
     folder.write("bad", log.replacen("\"tier\"", "tier", 1));
+    folder.write("quoted", log.replacen("\"id\":1,", "\"id\":\"1\",", 1));
     for (words, cause) in [
+        ("quoted", "quoted:1: an event needs whole numbers"),
         ("bad", "bad:1: not a JSON object"),
         ("fib.clif", "fib.clif:1:"),
         ("x.bgv", "not BGV"),
@@ -41,7 +43,11 @@ fn a_large_graph_is_listed_and_the_report_says_so() {
         format!("function %f(i64) -> i64 {{\nblock0(v0: i64):\n{body}return v499\n}}"),
     );
     folder.isojit("compile -q a.clif --report r.html").ends(0, "1 compiled, 0 failed");
-    assert!(folder.read("r.html").contains("4 graphs are listed and not drawn"));
+    assert!(
+        folder
+            .read("r.html")
+            .contains("not drawn, having over 400 nodes or ten times as many edges: 4")
+    );
 }
 
 #[test]

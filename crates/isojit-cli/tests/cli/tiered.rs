@@ -38,7 +38,7 @@ fn counts_are_exact_and_are_what_the_compiler_reads() {
         "%fib_loop: 1 entries, 90 back edges\nexecutionCount@3: 91\nbranchProbability@3: 0.989011\n"
     ));
     let ran = folder.isojit(&format!("run -q a.clif {flags} --dump d --dump-filter %fib_loop"));
-    // 1 in 91 is not cold, but the compiler has the same counts: see what it makes of 1 in 1,001.
+    // To the compiler, an exit taken 1 time in 91 is not cold, and 1 in 1,001 is.
     let cold = |folder: &Folder, dumps| {
         isojit_tests::decode::salver(isojit_tests::open_dump(&folder.path(dumps), "json")).any(
             |graph| {

@@ -28,7 +28,7 @@ function showEvents(events) {
   const table = make("table", "events");
   for (const [name, time, keys] of events) {
     const shown = Object.entries(keys).filter(([key]) => !["stack_trace", "expansion", "reason"].includes(key) || name === "dequeued");
-    const details = shown.filter(([, value]) => value !== false).map(([key, value]) => `${key.replaceAll("_", " ")} ${value === true ? "" : value}`.trim());
+    const details = shown.filter(([, value]) => value !== false).map(([key, value]) => `${key.replace(/_count$/, key === "node_count" ? "s" : "").replaceAll("_", "\u00a0")}\u00a0${value === true ? "" : value}`.trim());
     table.append(make("tr", "", make("td", "number faint", `+${showTime(time - events[0][1])}`), make("td", name === "failure" ? "bad" : "", name), make("td", "faint", details.join(" · "))));
   }
   return table;

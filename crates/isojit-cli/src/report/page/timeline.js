@@ -47,7 +47,8 @@ function showTimeline(choose) {
       pen.fillStyle = colour;
       pen.fillRect(x(start), top, Math.max(least, x(end) - x(start) - 0.5), tall);
     };
-    const step = 10 ** Math.ceil(Math.log10((to - from) / 14));
+    const decade = 10 ** Math.floor(Math.log10((to - from) / 12));
+    const step = decade * ([1, 2, 5].find((factor) => decade * factor * 12 >= to - from) ?? 10);
     for (let time = Math.ceil(from / step) * step; time < to; time += step) {
       box("#dfe3ea", time, time, 0, height);
       pen.fillStyle = "#667085";
