@@ -15,7 +15,7 @@
  *   Zero a struct and set its struct_size to its sizeof, whether the library reads or fills it.
  *   Structs only grow at the end, and the library stays within your size. Fields that yours lacks
  *   read as zero. Setting a field that the library lacks is an error. When it fills a struct, it
- *   leaves in struct_size how much it filled.
+ *   leaves in struct_size how much it filled. A field named reserved must stay 0.
  *
  * Objects
  *   You free every object that a call gives you, once, with its _free function. Objects may be
@@ -98,6 +98,9 @@ typedef struct isojit_profile isojit_profile;
 // clients, and any number of threads may use it at once.
 typedef struct isojit_profile_store isojit_profile_store;
 
+// The recording in a bundle. Any number of threads may use it at once.
+typedef struct isojit_replay isojit_replay;
+
 // A listener that sums up compilations. Any number of threads and clients may use it at once.
 typedef struct isojit_statistics isojit_statistics;
 
@@ -129,7 +132,7 @@ typedef uint32_t isojit_status;
 // Something is over a stated limit of size.
 #define ISOJIT_ERROR_TOO_LARGE 6
 // The client has shut down.
-#define ISOJIT_ERROR_SHUT_DOWN 7
+#define ISOJIT_ERROR_SHUTDOWN 7
 // The call is not allowed inside this callback.
 #define ISOJIT_ERROR_IN_CALLBACK 8
 // The client belongs to the process from which this one was forked.
@@ -472,12 +475,12 @@ typedef struct isojit_compilation_info {
   size_t ecid_length;
 } isojit_compilation_info;
 
-// An `ISOJIT_FORM_` number: how node types are spelled.
+// An `ISOJIT_NAME_FORM_` number: how node types are spelled.
 typedef uint32_t isojit_name_form;
 // Short, such as "iadd".
-#define ISOJIT_FORM_SIMPLE 1
+#define ISOJIT_NAME_FORM_SIMPLE 1
 // In full, such as "clif.iadd.i64".
-#define ISOJIT_FORM_QUALIFIED 2
+#define ISOJIT_NAME_FORM_QUALIFIED 2
 
 // One string of a list. It is a pointer and a length, and never grows.
 typedef struct isojit_string {
@@ -654,12 +657,12 @@ typedef uint32_t isojit_failure_action;
 // It writes a bundle, and tries once more with every dump on.
 #define ISOJIT_ACTION_DIAGNOSE 3
 
-// An `ISOJIT_FORMAT_` number.
+// An `ISOJIT_DUMP_FORMAT_` number.
 typedef uint32_t isojit_dump_format;
 // Salver trace events: JSON, one object a line.
-#define ISOJIT_FORMAT_SALVER 1
+#define ISOJIT_DUMP_FORMAT_SALVER 1
 // BGV 7.0, for IdealGraphVisualizer and Seafoam.
-#define ISOJIT_FORMAT_BGV 2
+#define ISOJIT_DUMP_FORMAT_BGV 2
 
 // Gives an attachment's bytes through `isojit_reply_append`. It cannot use the job.
 typedef void (*isojit_attachment_fn)(void *data, struct isojit_reply reply);
@@ -1013,6 +1016,12 @@ isojit_status isojit_compilation_trace(struct isojit_compilation compilation,
 // Adds a listener that prints one aligned line a finished attempt, to a duplicate of `descriptor`.
 isojit_status isojit_builder_trace(struct isojit_builder *builder, int descriptor);
 
+// The same, for one task.
+isojit_status isojit_task_trace(struct isojit_task *task, int descriptor);
+
+// Writes to a duplicate of `descriptor`.
+isojit_status isojit_event_log_new(int descriptor, struct isojit_event_log **log);
+
 // Creates or replaces the file at `path`.
 isojit_status isojit_event_log_create(const char *path,
                                       size_t length,
@@ -1021,6 +1030,9 @@ isojit_status isojit_event_log_create(const char *path,
 // Adds `log` as a listener.
 isojit_status isojit_builder_event_log(struct isojit_builder *builder,
                                        const struct isojit_event_log *log);
+
+// The same, for one task.
+isojit_status isojit_task_event_log(struct isojit_task *task, const struct isojit_event_log *log);
 
 // Returns the error that ended the log, if a write has failed. Compilations go on regardless.
 isojit_status isojit_event_log_check(const struct isojit_event_log *log);
@@ -1035,6 +1047,10 @@ isojit_status isojit_statistics_new(uint32_t detailed,
 // Adds `statistics` as a listener.
 isojit_status isojit_builder_statistics(struct isojit_builder *builder,
                                         const struct isojit_statistics *statistics);
+
+// The same, for one task.
+isojit_status isojit_task_statistics(struct isojit_task *task,
+                                     const struct isojit_statistics *statistics);
 
 // Gives how often they have heard an event.
 isojit_status isojit_statistics_count(const struct isojit_statistics *statistics,
@@ -1194,15 +1210,25 @@ isojit_status isojit_job_attach(struct isojit_job job,
                                 isojit_attachment_fn supplier,
                                 void *data);
 
-// Runs a bundle's recording on the client that `builder` describes, which spends the builder. The setup,
-// the limits and any injected fault are the recording's. `write`, which may be null, gets the outcome
-// in words. A missing, cut or edited recording is `ISOJIT_ERROR_DAMAGED`.
-isojit_status isojit_replay(const char *bundle,
-                            size_t length,
-                            struct isojit_builder *builder,
-                            isojit_replayed *outcome,
-                            isojit_write_fn write,
-                            void *data);
+// Reads a bundle's folder. A missing, cut or edited recording is `ISOJIT_ERROR_DAMAGED`.
+isojit_status isojit_replay_open(const char *bundle, size_t length, struct isojit_replay **replay);
+
+// Gives the identity of the compiler that failed, which lasts until the replay is freed. A replay may
+// use another compiler, such as a repaired one.
+isojit_status isojit_replay_identity(const struct isojit_replay *replay,
+                                     const char **identity,
+                                     size_t *length);
+
+// Runs the recording on the client that `builder` describes, which spends the builder. The setup, the
+// limits and any injected fault are the recording's. `write`, which may be null, gets the outcome in words.
+isojit_status isojit_replay_run(const struct isojit_replay *replay,
+                                struct isojit_builder *builder,
+                                isojit_replayed *outcome,
+                                isojit_write_fn write,
+                                void *data);
+
+// Frees a replay.
+void isojit_replay_free(struct isojit_replay *replay);
 
 // A store of `capacity` bytes, from 8 KiB to 32 GiB, of which only what is used takes memory. `reasons`
 // names up to 128 reasons for deoptimisation, numbered from 0. If it is null, they are JVMCI's 16.
@@ -1226,7 +1252,8 @@ void isojit_profile_store_free(struct isojit_profile_store *store);
 isojit_status isojit_builder_profiles(struct isojit_builder *builder,
                                       const struct isojit_profile_store *store);
 
-// A new profile, with every count 0. A full store is `ISOJIT_ERROR_TOO_LARGE`.
+// A new profile, with every count 0. A full store, or a profile of over 128 MiB, is
+// `ISOJIT_ERROR_TOO_LARGE`.
 isojit_status isojit_profile_new(const struct isojit_profile_store *store,
                                  const struct isojit_profile_layout *layout,
                                  struct isojit_profile **profile);

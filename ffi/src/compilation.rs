@@ -36,13 +36,13 @@ impl From<CompilerHandle> for isojit_compiler_handle {
     }
 }
 
-/// An `ISOJIT_FORM_` number: how node types are spelled.
+/// An `ISOJIT_NAME_FORM_` number: how node types are spelled.
 pub type isojit_name_form = u32;
 /// Short, such as "iadd".
-pub const ISOJIT_FORM_SIMPLE: isojit_name_form = 1;
+pub const ISOJIT_NAME_FORM_SIMPLE: isojit_name_form = 1;
 /// In full, such as "clif.iadd.i64".
-pub const ISOJIT_FORM_QUALIFIED: isojit_name_form = 2;
-same_numbers!(NameForm: ISOJIT_FORM_SIMPLE = Simple, ISOJIT_FORM_QUALIFIED = Qualified);
+pub const ISOJIT_NAME_FORM_QUALIFIED: isojit_name_form = 2;
+same_numbers!(NameForm: ISOJIT_NAME_FORM_SIMPLE = Simple, ISOJIT_NAME_FORM_QUALIFIED = Qualified);
 
 /// One string of a list. It is a pointer and a length, and never grows.
 #[repr(C)]

@@ -1,13 +1,11 @@
-//! Where dumps and bundles go, what a compiler adds to a bundle, and replay.
+//! Where dumps and bundles go, and what a compiler adds to a bundle.
 
-use crate::arguments::{
-    isojit_write_fn, known, object_mut, os_text, out, print, required, spend, text,
-};
+use crate::arguments::{known, os_text, required, text};
 use crate::builder::{configure, isojit_builder};
 use crate::job::isojit_job;
 use crate::status::{Checked, guard, isojit_status, same_numbers};
 use crate::task::{Reply, isojit_reply};
-use isojit::{DumpFormat, FailureAction, Replay, Replayed};
+use isojit::{DumpFormat, FailureAction};
 use std::ffi::{c_char, c_void};
 
 /// An `ISOJIT_ACTION_` number: what a client does about a failure that is not a bailout.
@@ -20,23 +18,12 @@ pub const ISOJIT_ACTION_PRINT: isojit_failure_action = 2;
 pub const ISOJIT_ACTION_DIAGNOSE: isojit_failure_action = 3;
 same_numbers!(FailureAction: ISOJIT_ACTION_SILENT = Silent, ISOJIT_ACTION_PRINT = Print, ISOJIT_ACTION_DIAGNOSE = Diagnose);
 
-/// An `ISOJIT_FORMAT_` number.
+/// An `ISOJIT_DUMP_FORMAT_` number.
 pub type isojit_dump_format = u32;
 /// Salver trace events: JSON, one object a line.
-pub const ISOJIT_FORMAT_SALVER: isojit_dump_format = 1;
+pub const ISOJIT_DUMP_FORMAT_SALVER: isojit_dump_format = 1;
 /// BGV 7.0, for IdealGraphVisualizer and Seafoam.
-pub const ISOJIT_FORMAT_BGV: isojit_dump_format = 2;
-
-/// An `ISOJIT_REPLAYED_` number.
-pub type isojit_replayed = u32;
-/// It failed as it did before.
-pub const ISOJIT_REPLAYED_SAME_FAILURE: isojit_replayed = 1;
-/// It compiled.
-pub const ISOJIT_REPLAYED_SUCCESS: isojit_replayed = 2;
-/// It failed in another way.
-pub const ISOJIT_REPLAYED_OTHER_FAILURE: isojit_replayed = 3;
-/// The compiler asked something that it had not asked before.
-pub const ISOJIT_REPLAYED_UNRECORDED_QUERY: isojit_replayed = 4;
+pub const ISOJIT_DUMP_FORMAT_BGV: isojit_dump_format = 2;
 
 /// Gives an attachment's bytes through `isojit_reply_append`. It cannot use the job.
 pub type isojit_attachment_fn =
@@ -44,8 +31,8 @@ pub type isojit_attachment_fn =
 
 fn format_of(format: isojit_dump_format) -> Checked<DumpFormat> {
     match format {
-        ISOJIT_FORMAT_SALVER => Ok(DumpFormat::Salver),
-        ISOJIT_FORMAT_BGV => Ok(DumpFormat::Bgv),
+        ISOJIT_DUMP_FORMAT_SALVER => Ok(DumpFormat::Salver),
+        ISOJIT_DUMP_FORMAT_BGV => Ok(DumpFormat::Bgv),
         _ => known(None, "format", format),
     }
 }
@@ -149,31 +136,5 @@ pub unsafe extern "C" fn isojit_job_attach(
     guard(|| unsafe {
         let (name, supplier) = (text(name, length)?, required(supplier, "supplier")?);
         job.tell(|job| job.attach(&name, || Reply::collect(|reply| supplier(data, reply)).answer))
-    })
-}
-
-/// Runs a bundle's recording on the client that `builder` describes, which spends the builder. The setup,
-/// the limits and any injected fault are the recording's. `write`, which may be null, gets the outcome
-/// in words. A missing, cut or edited recording is `ISOJIT_ERROR_DAMAGED`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn isojit_replay(
-    bundle: *const c_char,
-    length: usize,
-    builder: *mut isojit_builder,
-    outcome: *mut isojit_replayed,
-    write: isojit_write_fn,
-    data: *mut c_void,
-) -> isojit_status {
-    // SAFETY: the caller's contract.
-    guard(|| unsafe {
-        let (outcome, builder) = (out(outcome)?, &mut object_mut(builder, "builder")?.0);
-        let replayed = Replay::open(os_text(bundle, length)?)?.run(spend(builder)?)?;
-        outcome.write(match replayed {
-            Replayed::SameFailure(_) => ISOJIT_REPLAYED_SAME_FAILURE,
-            Replayed::Success => ISOJIT_REPLAYED_SUCCESS,
-            Replayed::UnrecordedQuery { .. } => ISOJIT_REPLAYED_UNRECORDED_QUERY,
-            _ => ISOJIT_REPLAYED_OTHER_FAILURE,
-        });
-        write.map_or(Ok(()), |_| print(write, data, &replayed.to_string()))
     })
 }

@@ -10,6 +10,7 @@ mod arguments;
 mod scope;
 mod status;
 
+// The header follows this order, and the blank lines keep rustfmt from sorting it.
 mod isolate;
 
 mod builder;
@@ -33,6 +34,8 @@ mod job;
 mod dump;
 
 mod diagnostics;
+
+mod replay;
 
 mod profile;
 

@@ -4,6 +4,7 @@ use crate::arguments::{free, give, isojit_write_fn, known, object, os_text, out,
 use crate::builder::{configure, isojit_builder};
 use crate::events::isojit_event_kind;
 use crate::status::{Checked, guard, invalid, isojit_status};
+use crate::task::{change, isojit_task};
 use isojit::{EventKind, EventLog, StatisticsListener, TraceListener};
 use std::ffi::{c_char, c_int, c_void};
 use std::fs::File;
@@ -39,6 +40,31 @@ pub unsafe extern "C" fn isojit_builder_trace(
     })
 }
 
+/// The same, for one task.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_task_trace(
+    task: *mut isojit_task,
+    descriptor: c_int,
+) -> isojit_status {
+    // SAFETY: the caller's contract.
+    guard(|| unsafe {
+        duplicate(descriptor)
+            .and_then(|file| change(task, |task| task.listener(TraceListener::new(file))))
+    })
+}
+
+/// Writes to a duplicate of `descriptor`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_event_log_new(
+    descriptor: c_int,
+    log: *mut *mut isojit_event_log,
+) -> isojit_status {
+    // SAFETY: the caller's contract.
+    guard(|| unsafe {
+        give(log, || Ok(isojit_event_log(EventLog::new(duplicate(descriptor)?).into())))
+    })
+}
+
 /// Creates or replaces the file at `path`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn isojit_event_log_create(
@@ -62,6 +88,18 @@ pub unsafe extern "C" fn isojit_builder_event_log(
     guard(|| unsafe {
         object(log, "log")
             .and_then(|log| configure(builder, |builder| builder.listener(log.0.clone())))
+    })
+}
+
+/// The same, for one task.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_task_event_log(
+    task: *mut isojit_task,
+    log: *const isojit_event_log,
+) -> isojit_status {
+    // SAFETY: the caller's contract.
+    guard(|| unsafe {
+        object(log, "log").and_then(|log| change(task, |task| task.listener(log.0.clone())))
     })
 }
 
@@ -100,6 +138,19 @@ pub unsafe extern "C" fn isojit_builder_statistics(
     guard(|| unsafe {
         object(statistics, "statistics")
             .and_then(|sums| configure(builder, |builder| builder.listener(sums.0.clone())))
+    })
+}
+
+/// The same, for one task.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_task_statistics(
+    task: *mut isojit_task,
+    statistics: *const isojit_statistics,
+) -> isojit_status {
+    // SAFETY: the caller's contract.
+    guard(|| unsafe {
+        object(statistics, "statistics")
+            .and_then(|sums| change(task, |task| task.listener(sums.0.clone())))
     })
 }
 

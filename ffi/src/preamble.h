@@ -15,7 +15,7 @@
  *   Zero a struct and set its struct_size to its sizeof, whether the library reads or fills it.
  *   Structs only grow at the end, and the library stays within your size. Fields that yours lacks
  *   read as zero. Setting a field that the library lacks is an error. When it fills a struct, it
- *   leaves in struct_size how much it filled.
+ *   leaves in struct_size how much it filled. A field named reserved must stay 0.
  *
  * Objects
  *   You free every object that a call gives you, once, with its _free function. Objects may be

@@ -3,11 +3,8 @@
 use crate::arguments::{free, give, growable, known, object, out, read, slice, text};
 use crate::builder::{configure, isojit_builder};
 use crate::compilation::isojit_string;
-use crate::status::{
-    Checked, ISOJIT_ERROR_IO, ISOJIT_ERROR_TOO_LARGE, Problem, guard, invalid, isojit_status,
-};
+use crate::status::{Checked, guard, invalid, isojit_status};
 use isojit::{Profile, ProfileLayout, ProfileStore, RecordKind, Site};
-use std::io;
 use std::sync::atomic::AtomicU64;
 
 /// Memory in which a runtime counts, and which isolates can read but not write. It may outlive
@@ -63,14 +60,6 @@ pub struct isojit_profile_layout {
 }
 growable!(isojit_profile_layout = 32);
 
-fn problem(error: io::Error) -> Problem {
-    match error.kind() {
-        io::ErrorKind::InvalidInput => invalid(error.to_string()),
-        io::ErrorKind::OutOfMemory => Problem::new(ISOJIT_ERROR_TOO_LARGE, error.to_string()),
-        _ => Problem::new(ISOJIT_ERROR_IO, error.to_string()),
-    }
-}
-
 pub(crate) fn site(position: u32, slot: u32) -> Checked<Site> {
     known(u8::try_from(slot).ok(), "slot", slot).map(|slot| (position, slot).into())
 }
@@ -101,7 +90,7 @@ pub unsafe extern "C" fn isojit_profile_store_new(
             } else {
                 ProfileStore::with_reasons(capacity, &names)
             };
-            made.map(isojit_profile_store).map_err(problem)
+            Ok(isojit_profile_store(made?))
         })
     })
 }
@@ -143,7 +132,8 @@ pub unsafe extern "C" fn isojit_builder_profiles(
     })
 }
 
-/// A new profile, with every count 0. A full store is `ISOJIT_ERROR_TOO_LARGE`.
+/// A new profile, with every count 0. A full store, or a profile of over 128 MiB, is
+/// `ISOJIT_ERROR_TOO_LARGE`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn isojit_profile_new(
     store: *const isojit_profile_store,
@@ -175,7 +165,7 @@ pub unsafe extern "C" fn isojit_profile_new(
                 };
                 layout.record(site(record.position, record.slot)?, kind);
             }
-            store.0.allocate(&layout).map(isojit_profile).map_err(problem)
+            Ok(isojit_profile(store.0.allocate(&layout)?))
         })
     })
 }

@@ -22,7 +22,7 @@ pub const ISOJIT_ERROR_QUEUE_FULL: isojit_status = 5;
 /// Something is over a stated limit of size.
 pub const ISOJIT_ERROR_TOO_LARGE: isojit_status = 6;
 /// The client has shut down.
-pub const ISOJIT_ERROR_SHUT_DOWN: isojit_status = 7;
+pub const ISOJIT_ERROR_SHUTDOWN: isojit_status = 7;
 /// The call is not allowed inside this callback.
 pub const ISOJIT_ERROR_IN_CALLBACK: isojit_status = 8;
 /// The client belongs to the process from which this one was forked.
@@ -61,7 +61,7 @@ pub(crate) use same_numbers;
 same_numbers!(ErrorKind:
     ISOJIT_ERROR_FAILED = Failed, ISOJIT_ERROR_CANCELLED = Cancelled, ISOJIT_ERROR_PENDING = Pending,
     ISOJIT_ERROR_UNAVAILABLE = Unavailable, ISOJIT_ERROR_QUEUE_FULL = QueueFull,
-    ISOJIT_ERROR_TOO_LARGE = TooLarge, ISOJIT_ERROR_SHUT_DOWN = ShutDown,
+    ISOJIT_ERROR_TOO_LARGE = TooLarge, ISOJIT_ERROR_SHUTDOWN = Shutdown,
     ISOJIT_ERROR_IN_CALLBACK = InCallback, ISOJIT_ERROR_FORKED = Forked,
     ISOJIT_ERROR_BAD_HANDLE = BadHandle, ISOJIT_ERROR_NOT_REQUESTED = NotRequested,
     ISOJIT_ERROR_SUPPLIER_FAILED = SupplierFailed, ISOJIT_ERROR_INVALID_ARGUMENT = InvalidArgument,

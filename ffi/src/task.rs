@@ -120,7 +120,10 @@ impl Compilable for ForeignCompilable {
     }
 }
 
-unsafe fn change(task: *mut isojit_task, change: impl FnOnce(Task) -> Task) -> Checked<()> {
+pub(crate) unsafe fn change(
+    task: *mut isojit_task,
+    change: impl FnOnce(Task) -> Task,
+) -> Checked<()> {
     // SAFETY: the caller's contract.
     update(&mut unsafe { object_mut(task, "task") }?.0, change)
 }

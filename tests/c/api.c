@@ -44,17 +44,17 @@ static void on_event(void *text, isojit_compilation compilation, const isojit_ev
     CHECK(info.id && info.attempt == 1 && info.ecid_length == 8 && info.time_ns > 1ull << 60);
     INVALID(isojit_compilation_describe(compilation, NULL));
     BAD_HANDLE(isojit_compilation_describe(stale, &info));
-    BAD_HANDLE(isojit_compilation_node_types(compilation, stale_graph, ISOJIT_FORM_SIMPLE, &strings,
+    BAD_HANDLE(isojit_compilation_node_types(compilation, stale_graph, ISOJIT_NAME_FORM_SIMPLE, &strings,
                                              &length));
     BAD_HANDLE(isojit_compilation_infopoints(compilation, event->graph, &strings, &length));
     BAD_HANDLE(isojit_compilation_trace(compilation, event->graph, &trace, &length));
     stale = compilation;
     if (event->kind == ISOJIT_EVENT_TIER_FINISHED) {
         INVALID(isojit_compilation_node_types(compilation, event->graph, 0, &strings, &length));
-        INVALID(isojit_compilation_node_types(compilation, event->graph, ISOJIT_FORM_SIMPLE, NULL,
+        INVALID(isojit_compilation_node_types(compilation, event->graph, ISOJIT_NAME_FORM_SIMPLE, NULL,
                                               &length));
         isojit_status status = isojit_compilation_node_types(
-            compilation, event->graph, ISOJIT_FORM_QUALIFIED, &strings, &length);
+            compilation, event->graph, ISOJIT_NAME_FORM_QUALIFIED, &strings, &length);
         append_strings(text, strings, length);
         if (status)
             append(text, TEXT(status == ISOJIT_ERROR_NOT_REQUESTED ? "/not requested" : "/failed"));
@@ -158,6 +158,35 @@ static void with_the_c_compiler(isojit_builder *builder) {
 
 static void ignore_log(void *data, isojit_log_level level, const char *message, size_t length) {
     (void)data, (void)level, (void)message, (void)length;
+}
+
+static void built_in_listeners_of_one_task(const char *scripted) {
+    static char written[TEXT_BYTES];
+    isojit_client *client = start(builder_for(scripted));
+    isojit_task *task = task_of("emit heard");
+    isojit_event_log *log;
+    isojit_statistics *statistics;
+    uint64_t successes;
+    int file = open("lines", O_RDWR | O_CREAT, 0600);
+    CHECK(file >= 0);
+    INVALID(isojit_event_log_new(-1, &log));
+    OK(isojit_event_log_new(file, &log));
+    OK(isojit_statistics_new(0, &statistics));
+    INVALID(isojit_task_trace(task, -1));
+    INVALID(isojit_task_event_log(NULL, log));
+    INVALID(isojit_task_statistics(task, NULL));
+    OK(isojit_task_trace(task, file));
+    OK(isojit_task_event_log(task, log));
+    OK(isojit_task_statistics(task, statistics));
+    isojit_event_log_free(log);
+    GIVES(outcome(submit(client, task)), "heard");
+    GIVES(run(client, "emit other"), "other");
+    CHECK(pread(file, written, sizeof written - 1, 0) > 0 && close(file) == 0);
+    CHECK(strstr(written, "opt done") && strstr(written, "{\"event\":\"success\""));
+    CHECK(!strstr(written, "other"));
+    CHECK(!isojit_statistics_count(statistics, ISOJIT_EVENT_SUCCESS, &successes) && successes == 1);
+    isojit_statistics_free(statistics);
+    isojit_client_free(client);
 }
 
 static void with_the_rust_compiler(const char *scripted) {
@@ -389,6 +418,7 @@ int main(int argc, char **argv) {
     while (!__atomic_load_n(&finalised, __ATOMIC_SEQ_CST)) usleep(1000);
 
     with_the_rust_compiler(argv[1]);
+    built_in_listeners_of_one_task(argv[1]);
     nulls_and_unknown_numbers();
     shorter_and_longer_structs();
     freeing_in_any_order(argv[1]);

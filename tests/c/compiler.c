@@ -14,7 +14,7 @@ static isojit_status node_types(void *data, isojit_name_form form, isojit_supply
     CHECK(isojit_job_check_cancelled(current_job) == ISOJIT_ERROR_IN_CALLBACK);
     INVALID(isojit_supply_push(supply, NULL, 1));
     INVALID(isojit_supply_query(supply, 0, NULL, 0, NULL, &length));
-    OK(isojit_supply_push(supply, TEXT(form == ISOJIT_FORM_SIMPLE ? "Add" : "c.Add")));
+    OK(isojit_supply_push(supply, TEXT(form == ISOJIT_NAME_FORM_SIMPLE ? "Add" : "c.Add")));
     stale_supply = supply;
     isojit_status status = isojit_supply_query(supply, 7, TEXT((char *)data), &answer, &length);
     return status ? status : isojit_supply_push(supply, answer, length);

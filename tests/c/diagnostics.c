@@ -82,12 +82,15 @@ static const char *content_of(const char *pattern) {
 int main(void) {
     static char words[TEXT_BYTES];
     OK(isojit_serve_if_isolate(
-        &(isojit_compiler){.struct_size = sizeof(isojit_compiler), .compile = compile}));
+        &(isojit_compiler){.struct_size = sizeof(isojit_compiler),
+                           .compile = compile,
+                           .identity = "build 7",
+                           .identity_length = 7}));
     isojit_builder *builder = builder_for(NULL);
     INVALID(isojit_builder_on_failure(builder, 0));
     INVALID(isojit_builder_diagnostics(NULL, NULL, 0));
     INVALID(isojit_builder_dump(builder, NULL, 0, 99));
-    INVALID(isojit_builder_dump_to(builder, NULL, 1, ISOJIT_FORMAT_BGV));
+    INVALID(isojit_builder_dump_to(builder, NULL, 1, ISOJIT_DUMP_FORMAT_BGV));
     INVALID(isojit_builder_dump_filter(builder, NULL, 1));
     OK(isojit_builder_diagnostics(builder, ISOJIT_LITERAL("bundles")));
     OK(isojit_builder_on_failure(builder, ISOJIT_ACTION_DIAGNOSE));
@@ -104,13 +107,19 @@ int main(void) {
 
     isojit_replayed outcome;
     builder = builder_for(NULL);
-    OK(isojit_builder_dump(builder, ISOJIT_LITERAL("dumps"), ISOJIT_FORMAT_BGV));
+    OK(isojit_builder_dump(builder, ISOJIT_LITERAL("dumps"), ISOJIT_DUMP_FORMAT_BGV));
     OK(isojit_builder_dump_filter(builder, ISOJIT_LITERAL("f*")));
-    INVALID(isojit_replay(NULL, 0, builder, NULL, NULL, NULL));
-    CHECK(isojit_replay(ISOJIT_LITERAL("nowhere"), builder, &outcome, NULL, NULL) ==
-          ISOJIT_ERROR_DAMAGED);
-    const char *bundle = path_of("bundles/*-first");
-    OK(isojit_replay(TEXT(bundle), builder, &outcome, append, words));
+    isojit_replay *replay;
+    const char *bundle = path_of("bundles/*-first"), *identity;
+    size_t length;
+    CHECK(isojit_replay_open(ISOJIT_LITERAL("nowhere"), &replay) == ISOJIT_ERROR_DAMAGED);
+    INVALID(isojit_replay_run(replay, builder, &outcome, NULL, NULL));
+    OK(isojit_replay_open(TEXT(bundle), &replay));
+    INVALID(isojit_replay_identity(replay, NULL, &length));
+    OK(isojit_replay_identity(replay, &identity, &length));
+    CHECK(equals(identity, length, "build 7"));
+    OK(isojit_replay_run(replay, builder, &outcome, append, words));
+    isojit_replay_free(replay);
     CHECK(outcome == ISOJIT_REPLAYED_SAME_FAILURE && strstr(words, "SIGABRT"));
     GIVES(content_of("dumps/*.bgv"), "BIGV");
     isojit_builder_free(builder);

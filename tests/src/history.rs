@@ -18,7 +18,7 @@ pub struct History {
     entries: Mutex<Vec<Entry>>,
     grown: Condvar,
     /// Whether it asks for failures' traces.
-    pub(crate) traces: bool,
+    traces: bool,
 }
 
 /// Such as `frontend 3` or `failure crashed`.

@@ -13,5 +13,6 @@ mod script;
 pub use against_ir::{check_dumps, files_in, open_dump};
 pub use grammar::Grammar;
 pub use history::{History, describe};
+pub use misdeeds::scribble;
 pub use rig::{Gate, PATIENCE, Rig, eventually, failure, is_gone, text};
 pub use script::{ODD_STRINGS, Scripted};

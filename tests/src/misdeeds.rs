@@ -96,7 +96,7 @@ fn recurse(depth: u64) -> u64 {
 }
 
 /// This process's mapping of a memfd, as words.
-pub fn mapping(name: &str) -> Result<(*mut u64, usize), CompileError> {
+fn mapping(name: &str) -> Result<(*mut u64, usize), CompileError> {
     let maps = std::fs::read_to_string("/proc/self/maps")?;
     let line = maps
         .lines()
@@ -113,11 +113,12 @@ const ISOLATE_RING: usize = ISOLATE_HALF + 32;
 const OFFER_STATES: usize = ISOLATE_RING + (256 << 10) / 8;
 
 /// Overwrites random stretches of the channel, mostly where it hurts.
-fn scribble(random: &mut fastrand::Rng) -> Result<(), CompileError> {
+pub fn scribble(random: &mut fastrand::Rng) -> Result<(), CompileError> {
     let (start, words) = mapping("isojit")?;
     for _ in 0..random.usize(1..6) {
+        let (in_rings, anywhere) = (random.usize(..OFFER_STATES), random.usize(..words));
         let near = random
-            .choice([0, ISOLATE_HALF, ISOLATE_RING, OFFER_STATES, random.clone().usize(..words)])
+            .choice([0, ISOLATE_HALF, ISOLATE_RING, OFFER_STATES, in_rings, anywhere])
             .unwrap();
         let (from, length) = (near + random.usize(..64), 1 << random.u32(..12));
         let fill = random.choice([Some(0), Some(u64::MAX), Some(2), None]).unwrap();

@@ -2,7 +2,7 @@
 
 use isojit::{Category, DumpGraph, Expansion, NodeClass, ProfileView, Property, Rows};
 
-/// `manner` is a number of labelled nodes, `rich`, `dangling` or `deep`.
+/// `manner` is a number of labelled nodes, `rich`, `dangling`, `deep` or `heavy`.
 pub fn build(manner: &str, graph: &mut DumpGraph) {
     let constant = graph.class(NodeClass::new("Const", "test.Const").property("label", "String"));
     let call = NodeClass::new("Call", "test.Call")
@@ -36,6 +36,11 @@ pub fn build(manner: &str, graph: &mut DumpGraph) {
             graph.block(0, [0, 1], [0]);
         }
         "dangling" => _ = graph.node(0, call).edge("next", 9),
+        "heavy" => {
+            let port = "p".repeat(1 << 20);
+            let class = graph.class(NodeClass::new("Wide", "test.Wide").input(&port, "Value"));
+            (0..200).for_each(|id| _ = graph.node(id, class).edge(&port, 0));
+        }
         "deep" => {
             _ = graph.node(0, constant).property(
                 "p",

@@ -49,8 +49,9 @@ pub struct Options {
     /// With --tier auto: print what tier 1 counted in each function.
     #[arg(long)]
     pub print_profile: bool,
-    /// With --tier auto: then bring every function to tier 2, and check every line again.
-    #[arg(long)]
+    /// With --tier auto: then bring every function to tier 2, and check every line again. It is for
+    /// testing the tiered JIT itself, and no part of the program's interface.
+    #[arg(long, hide = true)]
     pub recheck: bool,
     /// Print what each compilation inlined; with =source, also where.
     #[arg(long, value_name = "source", num_args = 0..=1, require_equals = true, value_parser = ["source"])]

@@ -1,11 +1,14 @@
 //! The expansion tree: what a compiler inlined, and where.
 
+use crate::Escaped;
 use serde::{Deserialize, Serialize};
 use std::fmt::Write;
 
 /// The most expansions that a tree keeps, and the deepest indentation that it prints.
 const MOST: usize = 1 << 20;
 const DEEPEST: usize = 256;
+/// A file's name is sent once, and printed for each call in it. So only this much of its end is.
+const LONGEST_FILE: usize = 256;
 
 /// One call that a compiler expanded, or the root.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,6 +85,8 @@ fn simple(name: &str) -> &str {
 }
 
 fn source(file: Option<&String>, line: Option<u32>) -> String {
+    let file =
+        file.map(|file| &file[file.ceil_char_boundary(file.len().saturating_sub(LONGEST_FILE))..]);
     match (file, line) {
         (Some(file), Some(line)) => format!("({file}:{line})"),
         (Some(file), None) => format!("({file})"),
@@ -98,12 +103,7 @@ impl ExpansionTree {
     /// The tree as text, under a heading with `name`. Control characters are escaped.
     pub fn print(&self, name: &str, style: TreeStyle) -> String {
         let mut text = String::new();
-        let mut put = |line: String| {
-            line.chars().for_each(|c| {
-                if c.is_control() { text.extend(c.escape_default()) } else { text.push(c) }
-            });
-            text.push('\n');
-        };
+        let mut put = |line: String| _ = writeln!(text, "{}", Escaped(&line));
         put(format!("Expansion tree for {name}:"));
         let mut order: Vec<usize> = (0..self.0.len()).collect();
         order.sort_by_key(|&index| self.0[index].position);

@@ -6,6 +6,9 @@ use std::collections::HashSet;
 
 /// The most ports of a class, which keeps its definition well inside BGV's pool.
 const MOST_PORTS: usize = 1024;
+/// A class is sent once, but the encoders spend its size on each of its nodes, and a port's name on
+/// each of its edges. Unbounded, a few megabytes from an isolate could take all the client's memory.
+const HEAVIEST: usize = 256 << 20;
 
 /// A node's part in control flow. A floating node has none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -100,6 +103,17 @@ impl NodeClass {
         self
     }
 
+    /// About the bytes of its definition.
+    fn weight(&self) -> usize {
+        let declared =
+            self.properties.iter().map(|(name, type_name)| 2 + name.len() + type_name.len());
+        let ports = self
+            .ports
+            .iter()
+            .map(|port| 4 + port.name.len() + port.input_type.as_ref().map_or(0, String::len));
+        self.name.len() + self.qualified_name.len() + declared.chain(ports).sum::<usize>()
+    }
+
     /// The inputs, or else the successors, with their indices among all ports.
     pub(crate) fn ports(&self, inputs: bool) -> impl Iterator<Item = (usize, &Port)> + Clone {
         self.ports.iter().enumerate().filter(move |(_, port)| port.input_type.is_some() == inputs)
@@ -122,8 +136,10 @@ pub(crate) struct Node {
 }
 
 impl Node {
+    /// The edges must be sorted, as [`DumpGraph::check`] leaves them.
     pub fn targets(&self, port: usize) -> impl Iterator<Item = u32> + Clone + '_ {
-        self.edges.iter().filter(move |edge| edge.0 == port).map(|edge| edge.1)
+        let from = self.edges.partition_point(|edge| edge.0 < port);
+        self.edges[from..].iter().take_while(move |edge| edge.0 == port).map(|edge| edge.1)
     }
 }
 
@@ -197,14 +213,17 @@ impl DumpGraph {
     }
 
     /// After this, encoders may index freely.
-    pub(crate) fn check(&self) -> Result<(), String> {
+    pub(crate) fn check(&mut self) -> Result<(), String> {
         self.flaw.clone().map_or(Ok(()), Err)?;
         if let Some(class) = self.classes.iter().find(|class| class.ports.len() > MOST_PORTS) {
             return Err(format!("class {:?} has over {MOST_PORTS} ports", class.name));
         }
         let nodes = distinct(self.nodes.iter().map(|node| node.id), "node")?;
         let blocks = distinct(self.blocks.iter().map(|block| block.id), "block")?;
-        for node in &self.nodes {
+        let weights: Vec<usize> = self.classes.iter().map(NodeClass::weight).collect();
+        let mut weight = 0;
+        for node in &mut self.nodes {
+            node.edges.sort_by_key(|edge| edge.0);
             let class = self
                 .classes
                 .get(node.class)
@@ -216,6 +235,13 @@ impl DumpGraph {
                 || class.ports.iter().enumerate().any(overfull)
             {
                 return Err(format!("node {} has more edges than its ports take", node.id));
+            }
+            weight += weights[node.class];
+            weight += node.edges.iter().map(|edge| class.ports[edge.0].name.len()).sum::<usize>();
+            if weight > HEAVIEST {
+                return Err(
+                    "its nodes' classes and its edges' names are over the limit of 256 MiB".into(),
+                );
             }
         }
         let edges = self.nodes.iter().flat_map(|node| &node.edges).map(|edge| &edge.1);

@@ -11,10 +11,12 @@ mod graph;
 mod salver;
 mod scopes;
 mod sink;
+mod text;
 mod value;
 
 pub use expansion::{Expansion, ExpansionTree, TreeStyle, grow};
 pub use graph::{Category, ClassId, DumpGraph, DumpNode, NodeClass};
 pub use scopes::{Item, Placed, ScopeMethod, Scopes};
-pub use sink::{Destination, DumpFormat, Sink, file_name_from};
+pub use sink::{Destination, DumpFormat, Sink};
+pub use text::{Escaped, file_name_from};
 pub use value::Property;

@@ -113,6 +113,7 @@ impl Scopes {
             }
             Item::Lost(reason) => return Err(reason.into_owned()),
             Item::Graph(title, graph) => {
+                let mut graph = graph.into_owned();
                 graph.check().map_err(|flaw| format!("in {title:?}, {flaw}"))?;
                 if self.depth == 0 && !self.stack.last().is_some_and(|scope| scope.implied) {
                     self.push(TOP_SCOPE.into(), None, true);
@@ -125,7 +126,7 @@ impl Scopes {
                     index,
                     id,
                     title: title.into_owned(),
-                    graph: graph.into_owned(),
+                    graph,
                 }));
             }
         }

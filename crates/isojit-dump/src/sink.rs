@@ -3,6 +3,7 @@
 use crate::bgv::{self, Bgv};
 use crate::salver::Salver;
 use crate::scopes::Placed;
+use crate::text::file_name_from;
 use std::fs::File;
 use std::io::{self, Write};
 use std::net::{TcpStream, ToSocketAddrs};
@@ -61,12 +62,6 @@ pub struct Sink {
     label: String,
     stream: Option<(Encoder, Output)>,
     failures: u32,
-}
-
-/// `text` as a short and harmless part of a file's name. Different texts may give the same.
-pub fn file_name_from(text: &str) -> String {
-    let keep = |c: char| if c.is_ascii_alphanumeric() || "-.".contains(c) { c } else { '_' };
-    text.chars().take(64).map(keep).collect::<String>().replace("..", "__")
 }
 
 impl Sink {

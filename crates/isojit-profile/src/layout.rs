@@ -1,6 +1,6 @@
 //! Where things are, in words. Generated code and recordings depend on it, so it never changes.
 
-use std::io;
+use crate::StoreError;
 
 /// The store's header: three thresholds of maturity and a fourth for loops, then the reasons' names.
 pub(crate) mod store {
@@ -197,12 +197,11 @@ impl ProfileLayout {
     }
 
     /// The profile's length, and its words that are not zero.
-    pub(crate) fn build(&self, reasons: usize) -> io::Result<(usize, Vec<(usize, u64)>)> {
-        let invalid = |message: String| io::Error::new(io::ErrorKind::InvalidInput, message);
+    pub(crate) fn build(&self, reasons: usize) -> Result<(usize, Vec<(usize, u64)>), StoreError> {
         let mut records = self.records.clone();
         records.sort_by_key(|record| record.0);
         if let Some(pair) = records.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-            return Err(invalid(format!(
+            return Err(StoreError::Invalid(format!(
                 "position {} has two records in one slot",
                 pair[0].0.position()
             )));
@@ -220,7 +219,7 @@ impl ProfileLayout {
             length += shape.words();
         }
         if length >> OFFSET_BITS != 0 {
-            return Err(invalid("a profile is over the limit of 128 MiB".into()));
+            return Err(StoreError::TooLarge("a profile is over the limit of 128 MiB"));
         }
         words.push((header::SIZES, length as u64 | u64::from(self.code_size) << 32));
         Ok((length, words))

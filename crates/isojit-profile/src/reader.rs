@@ -65,7 +65,7 @@ pub(crate) fn is_sealed(memory: &[AtomicU64], id: ProfileId) -> bool {
 
 pub(crate) fn copy(memory: &[AtomicU64], id: ProfileId) -> Option<Snapshot> {
     is_sealed(memory, id).then_some(())?;
-    // Pairs with the Release of the seal in `ProfileStore::allocate`. The loads are Relaxed between
+    // Pairs with the Release of the seal in `Store::allocate`. The loads are Relaxed between
     // the two fences.
     fence(Ordering::Acquire);
     let length = memory.get(id.offset() + header::SIZES)?.load(Relaxed) as u32 as usize;
@@ -73,7 +73,7 @@ pub(crate) fn copy(memory: &[AtomicU64], id: ProfileId) -> Option<Snapshot> {
         .get(id.offset()..id.offset() + length)
         .filter(|_| (header::WORDS..1 << 24).contains(&length))?;
     let mut words: Vec<u64> = shared.iter().map(|word| word.load(Relaxed)).chain([0]).collect();
-    // Pairs with the fence in `ProfileStore::allocate`: if the memory was reused, the seal is gone.
+    // Pairs with the fence in `Store::allocate`: if the memory was reused, the seal is gone.
     fence(Ordering::Acquire);
     is_sealed(memory, id).then_some(())?;
     let [enough, least, both, looped] =

@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicU32, Ordering, fence};
 const LARGEST: usize = 32 << 30;
 const MOST_REASONS: usize = 128;
 /// JVMCI's names.
-pub(crate) const DEFAULT_REASONS: [&str; 16] = [
+pub const DEFAULT_REASONS: [&str; 16] = [
     "None",
     "NullCheckException",
     "BoundsCheckException",
@@ -34,10 +34,26 @@ pub(crate) const DEFAULT_REASONS: [&str; 16] = [
     "TransferToInterpreter",
 ];
 
-/// Memory in which a runtime counts, and which isolates can read but not write. Clones share it, and
-/// it may outlive clients. Only what is used takes memory.
+/// Why a store or a profile could not be made.
+#[derive(Debug)]
+pub enum StoreError {
+    /// An argument cannot be used.
+    Invalid(String),
+    /// There is no room.
+    TooLarge(&'static str),
+    /// The kernel refused.
+    Io(io::Error),
+}
+
+impl From<io::Error> for StoreError {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
+}
+
+/// What `isojit::ProfileStore` wraps, and documents.
 #[derive(Clone)]
-pub struct ProfileStore(pub(crate) Arc<Inner>);
+pub struct Store(Arc<Inner>);
 
 pub(crate) struct Inner {
     pub memory: Mapping,
@@ -45,15 +61,9 @@ pub(crate) struct Inner {
     pub reasons: Arc<[String]>,
 }
 
-impl ProfileStore {
-    /// A store of `capacity` bytes, from 8 KiB to 32 GiB, with JVMCI's 16 reasons for deoptimisation.
-    pub fn new(capacity: usize) -> io::Result<Self> {
-        Self::with_reasons(capacity, &DEFAULT_REASONS)
-    }
-
-    /// A store whose reasons for deoptimisation, numbered from 0, have these names. There may be up to
-    /// 128, in 4,000 bytes. Each takes a word in every profile.
-    pub fn with_reasons(capacity: usize, reasons: &[&str]) -> io::Result<Self> {
+impl Store {
+    /// A store of `capacity` bytes, whose reasons for deoptimisation have these names.
+    pub fn new(capacity: usize, reasons: &[&str]) -> Result<Self, StoreError> {
         let names: String = reasons.iter().map(|name| name.replace('\n', " ") + "\n").collect();
         if !(8 << 10..=LARGEST).contains(&capacity)
             || reasons.len() > MOST_REASONS
@@ -61,7 +71,7 @@ impl ProfileStore {
         {
             let message =
                 "a profile store has from 8 KiB to 32 GiB, and up to 128 reasons in 4,000 bytes";
-            return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+            return Err(StoreError::Invalid(message.into()));
         }
         let file = create_file(capacity / 8 * 8)?;
         let header = [&(names.len() as u64).to_ne_bytes(), names.as_bytes()].concat();
@@ -71,38 +81,24 @@ impl ProfileStore {
         let space = Space::new(file.as_raw_fd(), store::WORDS, memory.len());
         spaces().insert(memory.start.expose_provenance(), space);
         let store = Self(Arc::new(Inner { reasons: reader::reasons_in(&memory), memory, file }));
-        store.set_maturity(1000, 120, 3000, 8000);
+        store.set_maturity([1000, 120, 3000, 8000]);
         Ok(store)
     }
 
-    /// Sets when a profile with `i` invocations and `b` back edges is mature: if `i ≥ invocations`, if
-    /// `i ≥ least_invocations` and `i + b ≥ both`, or if `b ≥ back_edges`. The defaults are 1000, 120, 3000 and 8000.
-    pub fn set_maturity(
-        &self,
-        invocations: u64,
-        least_invocations: u64,
-        both: u64,
-        back_edges: u64,
-    ) {
-        for (word, value) in self.0.memory[store::MATURITY..].iter().zip([
-            invocations,
-            least_invocations,
-            both,
-            back_edges,
-        ]) {
+    /// Sets the thresholds of maturity, in the order of the store's header.
+    pub fn set_maturity(&self, thresholds: [u64; 4]) {
+        for (word, value) in self.0.memory[store::MATURITY..].iter().zip(thresholds) {
             // Relaxed: each is a threshold by itself.
             word.store(value, Ordering::Relaxed);
         }
     }
 
-    /// A new profile, with every count 0. A full store is [`io::ErrorKind::OutOfMemory`].
-    pub fn allocate(&self, layout: &ProfileLayout) -> io::Result<Profile> {
+    /// A new profile, with every count 0.
+    pub fn allocate(&self, layout: &ProfileLayout) -> Result<Profile, StoreError> {
         static SERIAL: AtomicU32 = AtomicU32::new(1);
         let (length, shape) = layout.build(self.0.reasons.len())?;
         let offset = self.0.with_space(|space| space.take(length));
-        let offset = offset.ok_or_else(|| {
-            io::Error::new(io::ErrorKind::OutOfMemory, "the profile store is full")
-        })?;
+        let offset = offset.ok_or(StoreError::TooLarge("the profile store is full"))?;
         // Relaxed: only uniqueness matters.
         let id = ProfileId::from_bits(
             u64::from(SERIAL.fetch_add(1, Ordering::Relaxed)) << 32 | offset as u64,
@@ -130,7 +126,7 @@ impl ProfileStore {
     }
 }
 
-impl AsFd for ProfileStore {
+impl AsFd for Store {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.file.as_fd()
     }

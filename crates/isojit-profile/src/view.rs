@@ -62,6 +62,8 @@ impl ProfileView {
             let end = offset + Shape::decode(*words.get(offset)?).words();
             (offset >= free && end <= words.len()).then_some(end)
         })?;
+        // Their order means nothing, and sorted they can be searched.
+        words[parts.extra.clone()].sort_unstable();
         Some(Self { words, parts, mature, reasons, cursor: 0.into(), unknown_exceptions: 0.into() })
     }
 
@@ -188,8 +190,8 @@ impl ProfileView {
             return Some(words[record::EXCEPTION_SEEN] != 0);
         }
         let extra = &self.words[self.parts.extra.clone()];
-        let seen = extra.contains(&(u64::from(site.position()) + 1));
-        let known = seen || extra.contains(&0);
+        let seen = extra.binary_search(&(u64::from(site.position()) + 1)).is_ok();
+        let known = seen || extra.first() == Some(&0);
         self.unknown_exceptions.update(|count| count + u64::from(!known));
         known.then_some(seen)
     }

@@ -20,7 +20,7 @@ named_enum! {
         /// Something is over a stated limit of size.
         TooLarge = 6, "too_large";
         /// The client has shut down.
-        ShutDown = 7, "shut_down";
+        Shutdown = 7, "shutdown";
         /// The call is not allowed inside a callback.
         InCallback = 8, "in_callback";
         /// The client belongs to the process from which this one was forked.

@@ -42,6 +42,12 @@ impl Isolate {
         Self(Ok(Launch::Thread(Arc::new(move |socket| serve_thread(socket, &make)))))
     }
 
+    /// A thread that speaks the protocol itself, or fails to.
+    #[cfg(fuzzing)]
+    pub fn raw(body: impl Fn(isojit_channel::Socket) + Send + Sync + 'static) -> Self {
+        Self(Ok(Launch::Thread(Arc::new(body))))
+    }
+
     /// Adds an argument for the process.
     #[must_use]
     pub fn arg(self, argument: impl Into<OsString>) -> Self {

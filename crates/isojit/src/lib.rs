@@ -33,6 +33,7 @@ mod error;
 mod handle;
 mod isolate;
 mod listeners;
+mod profiles;
 mod protocol;
 mod terms;
 
@@ -52,11 +53,11 @@ pub use isojit_dump::{
 };
 pub use isojit_dump::{Expansion, ExpansionTree, TreeStyle};
 pub use isojit_profile::{
-    CodeKind, Profile, ProfileId, ProfileLayout, ProfileStore, ProfileView, Record, RecordKind,
-    Rows, Site,
+    CodeKind, Profile, ProfileId, ProfileLayout, ProfileView, Record, RecordKind, Rows, Site,
 };
 pub use isolate::Isolate;
 pub use listeners::{EventLog, StatisticsListener, TraceListener};
+pub use profiles::ProfileStore;
 pub use terms::{FailureKind, Fault, Figure, NameForm, ResultData, Stage};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

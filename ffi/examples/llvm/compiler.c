@@ -36,7 +36,7 @@ static void fail(isojit_job job, const char *reason) {
 static isojit_status node_types(void *module, isojit_name_form form, isojit_supply supply) {
     for (LLVMValueRef i = first_instruction(module); i; i = next_instruction(i)) {
         char name[64];
-        const char *prefix = form == ISOJIT_FORM_QUALIFIED ? "llvm." : "";
+        const char *prefix = form == ISOJIT_NAME_FORM_QUALIFIED ? "llvm." : "";
         int length = snprintf(name, sizeof name, "%s%s", prefix, opcode_name(i));
         isojit_supply_push(supply, name, (size_t)length);
     }

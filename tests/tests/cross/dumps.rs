@@ -1,12 +1,13 @@
 //! Graph dumps: the formats, scopes and sinks.
 
-use crate::{both, process};
-use isojit::{DumpFormat, Shutdown, Task};
+use crate::{both, hear, process};
+use isojit::{DumpFormat, EventKind, Shutdown, Task};
 use isojit_tests::decode::{self, Decoded};
-use isojit_tests::{Rig, failure, files_in, open_dump, text};
+use isojit_tests::{PATIENCE, Rig, failure, files_in, open_dump, text};
 use serde_json::json;
 use std::io::{BufRead, BufReader};
 use std::net::TcpListener;
+use std::sync::{Arc, Mutex};
 
 fn dumping(builder: isojit::ClientBuilder) -> (Rig, tempfile::TempDir) {
     let folder = tempfile::tempdir().unwrap();
@@ -165,5 +166,35 @@ fn after_a_listener_stalls_or_hangs_up_the_next_graph_starts_a_new_stream() {
             (graph.scopes, graph.nodes.len(), rig.stats().dumps_lost),
             (vec!["again".into()], 2, 1)
         );
+    }
+}
+
+#[test]
+fn a_small_message_cannot_become_a_huge_dump() {
+    let (rig, folder) = dumping(process());
+    rig.run("dump heavy; dump 1");
+    rig.shutdown(Shutdown::Cancel).unwrap();
+    assert!(rig.log().concat().contains("over the limit of 256 MiB"), "{:?}", rig.log());
+    assert_eq!(decode::salver(open_dump(folder.path(), "json")).count(), 1);
+}
+
+#[test]
+fn a_client_that_is_dropped_in_a_callback_still_ends_its_dumps() {
+    for manual in [false, true] {
+        let (folder, (said, hears)) = (tempfile::tempdir().unwrap(), std::sync::mpsc::channel());
+        let builder = process().manual_dispatch(manual).dump(folder.path(), DumpFormat::Salver);
+        let client = builder.log(move |_, message| said.send(message.to_owned()).unwrap()).start();
+        let held = Arc::new(Mutex::new(client.ok()));
+        let last_owner = held.clone();
+        let task = Task::new("t", "dump dangling; dump 1").listener(hear(move |_, event| {
+            if event.kind() == EventKind::Success {
+                last_owner.lock().unwrap().take();
+            }
+        }));
+        let ticket = held.lock().unwrap().as_ref().unwrap().submit(task).unwrap();
+        text(&ticket);
+        assert!(hears.recv_timeout(PATIENCE).unwrap().starts_with("1 graph dumps were lost"));
+        let last = open_dump(folder.path(), "json").lines().last().unwrap().unwrap();
+        assert!(last.starts_with(r#"{"@event":":end""#), "{last}");
     }
 }

@@ -87,3 +87,24 @@ fn isolates_compile_at_once_and_a_long_task_holds_up_no_other() {
         text(&long);
     }
 }
+
+#[test]
+fn the_supervisor_never_finalises_a_thread_isolates_factory() {
+    struct Tells(std::sync::mpsc::Sender<Option<String>>);
+
+    impl Drop for Tells {
+        fn drop(&mut self) {
+            self.0.send(std::thread::current().name().map(Into::into)).unwrap();
+        }
+    }
+
+    let (sender, dropped_on) = std::sync::mpsc::channel();
+    let tells = Tells(sender);
+    let isolate = Isolate::thread(move |setup| {
+        let _ = &tells;
+        isojit_tests::Scripted::from_setup(setup)
+    });
+    // With no isolate ever started, only the client and its supervisor hold the factory.
+    drop(Client::builder(isolate).lazy_start(true).start().unwrap());
+    assert_eq!(dropped_on.recv().unwrap().as_deref(), std::thread::current().name());
+}

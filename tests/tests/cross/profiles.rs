@@ -153,7 +153,8 @@ fn a_million_profiles_share_one_mapping_and_freed_space_is_reused() {
     let mut layout = ProfileLayout::new(0);
     layout.extra_exceptions(0);
     let profiles: Vec<_> = (0..1_000_000).map(|_| store.allocate(&layout).unwrap()).collect();
-    assert_eq!(store.allocate(&layout).err().unwrap().to_string(), "the profile store is full");
+    let full = store.allocate(&layout).err().unwrap();
+    assert_eq!(format!("{full:?}"), "TooLarge: the profile store is full");
     let freed = profiles[0].id();
     drop(profiles);
     let (first, _large) = (

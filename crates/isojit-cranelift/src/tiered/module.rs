@@ -234,8 +234,7 @@ impl Module for TieredJit {
         for inst in instructions(&ir) {
             record_kind(&ir, inst).map(|kind| layout.record(inst.as_u32(), kind));
         }
-        let profile =
-            self.store.allocate(&layout).map_err(|err| ModuleError::Allocation { err })?;
+        let profile = self.store.allocate(&layout).map_err(backend)?;
         let sees_its_frame =
             instructions(&ir).any(|inst| ir.dfg.insts[inst].opcode() == Opcode::GetStackPointer);
         let first_tier = if sees_its_frame { 2 } else { 1 };

@@ -70,7 +70,7 @@ impl Tiered {
             .runtime
             .client
             .upgrade()
-            .ok_or_else(|| Error::new(ErrorKind::ShutDown, "the client is gone"))?;
+            .ok_or_else(|| Error::new(ErrorKind::Shutdown, "the client is gone"))?;
         Ok(client.submit(task.tier(tier).priority(priority).compilable(self.clone()))?)
     }
 

@@ -1,12 +1,11 @@
 //! One attempt at a task: its messages become events, and then an outcome.
 
 use super::calls::{Caller, answer_query, reply};
-use super::compilation::Run;
+use super::compilation::{Place, Run};
 use super::connection::Heard;
 use super::ending::{self, Ending, Scene};
 use super::evidence::{self, Retry};
 use super::lane::Waiting;
-use super::link::Link;
 use super::remote::{Details, Lazy};
 use super::shared::Shared;
 use super::work::Work;
@@ -26,10 +25,10 @@ use std::time::Duration;
 pub(super) struct Attempt {
     work: Arc<Work>,
     run: Run,
-    lane: usize,
-    link: Arc<Link>,
+    place: Place,
     serial: u64,
-    scopes: Scopes,
+    /// Set if graphs are dumped.
+    scopes: Option<Scopes>,
     /// Set if it is collected.
     expansion: Option<ExpansionTree>,
     /// What the compiler has sent for the tree, which is bounded like one message.
@@ -42,31 +41,25 @@ pub(super) struct Attempt {
 impl Attempt {
     pub fn begin(
         shared: &Shared,
-        lane: usize,
-        link: &Arc<Link>,
+        place: Place,
         (serial, waiting): (u64, Waiting),
         time: u64,
     ) -> Self {
         let transcript =
             (waiting.retry.is_none() && shared.config.records()).then(Default::default);
-        let run = Run {
-            attempt: waiting.attempt(),
-            began: time,
-            transcript,
-            place: Some((lane, link.clone())),
-        };
+        let run = Run { attempt: waiting.attempt(), began: time, transcript };
         let Waiting { work, retry } = waiting;
         work.announce(&shared.config);
         let waited = Duration::from_nanos(time.saturating_sub(work.queued_at));
         let event = if retry.is_some() { Event::Retry {} } else { Event::Started { waited } };
-        let scopes = Scopes::new(work.status().id);
+        let dumps = retry.is_some() || shared.config.dumps.covers(&work.name);
+        let scopes = dumps.then(|| Scopes::new(work.status().id));
         let expansion =
             (retry.is_some() || work.wants & wants::EXPANSIONS != 0).then(Default::default);
         let attempt = Self {
             work,
             run,
-            lane,
-            link: link.clone(),
+            place,
             serial,
             scopes,
             expansion,
@@ -80,7 +73,13 @@ impl Attempt {
 
     #[inline]
     fn compilation<'a>(&'a self, shared: &'a Shared, time: u64) -> Compilation<'a> {
-        Compilation { config: &shared.config, work: &self.work, run: &self.run, time }
+        Compilation {
+            config: &shared.config,
+            work: &self.work,
+            run: &self.run,
+            place: Some(&self.place),
+            time,
+        }
     }
 
     #[inline]
@@ -155,7 +154,7 @@ impl Attempt {
             up::FAILURE => self.on_failure(shared, end, message),
             _ => {
                 let bundle = self.retry.as_mut().map(|retry| &mut retry.bundle);
-                evidence::take(shared, self.lane, &mut self.scopes, bundle, tag, message)
+                evidence::take(shared, self.place.lane, self.scopes.as_mut(), bundle, tag, message)
                     .map(|()| Heard::Post)
             }
         }
@@ -170,7 +169,7 @@ impl Attempt {
         handles: [u64; N],
         deliver: impl FnOnce(&dyn Lazy) -> T,
     ) -> T {
-        let live = &shared.doorways[self.lane].handles;
+        let live = &shared.doorways[self.place.lane].handles;
         // Relaxed: a statistic.
         live.store(handles.iter().filter(|&&handle| handle != 0).count(), Ordering::Relaxed);
         let result = deliver(&Details::new(|handle, value| caller.fetch(handle, value)));
@@ -187,8 +186,11 @@ impl Attempt {
         let (record, code) = split::<Success>(message)?;
         let (compilation, waits) =
             (self.compilation(shared, 0).at(record.stamp)?, record.waits != 0);
-        let code =
-            if record.in_file != 0 { Code::receive(&self.link.socket)? } else { Code::copy(code) };
+        let code = if record.in_file != 0 {
+            Code::receive(&self.place.link.socket)?
+        } else {
+            Code::copy(code)
+        };
         let mut caller = Caller::new(compilation, end, waits);
         let installed = match self.work.status().settle() {
             true => compilation
@@ -266,10 +268,12 @@ impl Attempt {
     /// The isolate has died under the attempt. Its last output is the trace.
     pub fn die(&mut self, shared: &Shared) {
         let mut retry = self.retry.take();
-        let output = Details::new(|_, _| Ok(Vec::from_iter(self.link.output_tail())));
+        let output = Details::new(|_, _| Ok(Vec::from_iter(self.place.link.output_tail())));
         let handle = CompilerHandle::derive(HandleKind::Trace, self.serial, 0).to_bits();
-        let trace = self.link.output.is_some().then_some(RemoteTrace { lazy: &output, handle });
-        let (compilation, failure) = (self.compilation(shared, now()), self.link.cause_of_death());
+        let trace =
+            self.place.link.output.is_some().then_some(RemoteTrace { lazy: &output, handle });
+        let (compilation, failure) =
+            (self.compilation(shared, now()), self.place.link.cause_of_death());
         let ending =
             ending::fail(self.scene(shared), compilation, retry.as_deref_mut(), failure, trace);
         drop(output);
@@ -277,15 +281,14 @@ impl Attempt {
     }
 
     fn scene<'a>(&'a self, shared: &'a Shared) -> Scene<'a> {
-        Scene { shared, lane: self.lane, link: &self.link, expansion: self.expansion.as_ref() }
+        Scene { shared, place: &self.place, expansion: self.expansion.as_ref() }
     }
 
     pub fn conclude(self, shared: &Shared) {
-        if shared.config.dumps.covers(&self.work.name) {
-            lock(&shared.doorways[self.lane].dumper).end_attempt(false);
+        if self.scopes.is_some() {
+            lock(&shared.doorways[self.place.lane].dumper).end_attempt(false);
         }
-        let scene =
-            Scene { shared, lane: self.lane, link: &self.link, expansion: self.expansion.as_ref() };
+        let scene = Scene { shared, place: &self.place, expansion: self.expansion.as_ref() };
         ending::conclude(scene, self.work, self.retry, self.ending.expect("the attempt is over"));
     }
 }

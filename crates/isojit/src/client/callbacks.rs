@@ -65,8 +65,9 @@ impl Work {
     /// Delivers `queued`, unless that is done. If another thread is at it, waits for that.
     pub fn announce(&self, config: &Config) {
         self.announced.call_once(|| {
-            let run = Run::nowhere(1, self.queued_at);
-            let compilation = Compilation { config, work: self, run: &run, time: self.queued_at };
+            let run = Run::unrecorded(1, self.queued_at);
+            let compilation =
+                Compilation { config, work: self, run: &run, place: None, time: self.queued_at };
             compilation.deliver(&Event::Queued { queue_length: self.queue_length }, None);
         });
     }

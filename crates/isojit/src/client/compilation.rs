@@ -11,20 +11,25 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
-/// When and where an attempt runs.
+/// The isolate that runs an attempt.
+#[derive(Clone)]
+pub(super) struct Place {
+    pub lane: usize,
+    pub link: Arc<Link>,
+}
+
+/// One attempt, as far as callbacks can tell.
 pub(super) struct Run {
     pub attempt: u32,
     pub began: u64,
     /// Kept if a failure would go into a bundle.
     pub transcript: Option<Mutex<Transcript>>,
-    /// The isolate, and its index.
-    pub place: Option<(usize, Arc<Link>)>,
 }
 
 impl Run {
     /// For events outside any isolate.
-    pub fn nowhere(attempt: u32, began: u64) -> Self {
-        Self { attempt, began, transcript: None, place: None }
+    pub fn unrecorded(attempt: u32, began: u64) -> Self {
+        Self { attempt, began, transcript: None }
     }
 }
 
@@ -34,6 +39,7 @@ pub struct Compilation<'a> {
     pub(super) config: &'a Config,
     pub(super) work: &'a Work,
     pub(super) run: &'a Run,
+    pub(super) place: Option<&'a Place>,
     /// On the monotonic clock, or 0 for the time of the call that the isolate waits in.
     pub(super) time: u64,
 }
@@ -66,8 +72,8 @@ impl<'a> Compilation<'a> {
     }
 
     fn nanoseconds(&self) -> u64 {
-        match &self.run.place {
-            Some((_, link)) if self.time == 0 => link.control.called_at(),
+        match self.place {
+            Some(place) if self.time == 0 => place.link.control.called_at(),
             _ => self.time,
         }
     }
@@ -79,12 +85,12 @@ impl<'a> Compilation<'a> {
 
     /// The index of the isolate that runs the attempt. A replacement keeps the index.
     pub fn isolate(&self) -> Option<usize> {
-        self.run.place.as_ref().map(|(index, _)| *index)
+        self.place.map(|place| place.lane)
     }
 
     /// The process id of the isolate that runs the attempt.
     pub fn pid(&self) -> Option<u32> {
-        self.run.place.as_ref().map(|(_, link)| link.pid)
+        self.place.map(|place| place.link.pid)
     }
 
     /// The client's id in logs and dumps: 8 random base-58 characters.

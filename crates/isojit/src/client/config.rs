@@ -5,8 +5,7 @@ use super::status::Limits;
 use super::{Listener, LogLevel};
 use crate::diagnostics::{DumpOptions, Policy};
 use crate::protocol::Settings;
-use crate::{Error, ErrorKind, FailureAction, Fault};
-use isojit_profile::ProfileStore;
+use crate::{Error, ErrorKind, FailureAction, Fault, ProfileStore};
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
@@ -156,6 +155,7 @@ impl Config {
 
     pub fn settings(&self) -> Settings {
         Settings {
+            size: size_of::<Settings>() as u64,
             message_limit: self.message_limit as u64,
             spin_ns: self.spin.as_nanos().try_into().unwrap_or(u64::MAX),
             recycle_tasks: self.recycle_tasks.unwrap_or(0),

@@ -2,6 +2,7 @@
 
 use super::LogLevel;
 use super::attempt::Attempt;
+use super::compilation::Place;
 use super::link::Link;
 use super::shared::Shared;
 use crate::protocol::{Stamp, Violation, split, trim, up};
@@ -23,8 +24,7 @@ pub(super) enum Heard {
 
 pub(super) struct Connection {
     pub end: ClientEnd,
-    pub link: Arc<Link>,
-    lane: usize,
+    pub place: Place,
     attempt: Option<Attempt>,
     /// It has talked nonsense, so the rest is not read.
     broken: bool,
@@ -35,7 +35,8 @@ impl Connection {
         let options = shared.config.settings().channel_options();
         let (end, watched) =
             ClientEnd::attach(link.control.clone(), shared.doorways[lane].poller.clone(), options);
-        let mut connection = Self { end, link, lane, attempt: None, broken: false };
+        let mut connection =
+            Self { end, place: Place { lane, link }, attempt: None, broken: false };
         if let Err(error) = watched {
             connection.condemn(shared, Violation(format!("cannot watch the isolate: {error}")));
         }
@@ -85,20 +86,20 @@ impl Connection {
         match tag {
             up::STARTED => {
                 let (stamp, _) = split::<Stamp>(message)?;
-                let begun = shared.lock().scheduler.begin(self.lane, stamp.context);
+                let begun = shared.lock().scheduler.begin(self.place.lane, stamp.context);
                 let claim = begun.ok_or_else(|| {
                     Violation::new("the isolate began a task that it was not offered")
                 })?;
-                self.attempt =
-                    Some(Attempt::begin(shared, self.lane, &self.link, claim, stamp.time));
+                self.attempt = Some(Attempt::begin(shared, self.place.clone(), claim, stamp.time));
             }
             // Leaving before any task would have isolates restarted without end.
             up::LEAVING
-                if shared.lock().scheduler.lanes[self.lane].begun > 0 || self.link.is_retired() =>
+                if shared.lock().scheduler.lanes[self.place.lane].begun > 0
+                    || self.place.link.is_retired() =>
             {
                 shared.change(|state| {
-                    self.link.retire();
-                    state.scheduler.withdraw_all(self.lane);
+                    self.place.link.retire();
+                    state.scheduler.withdraw_all(self.place.lane);
                     state.scheduler.refill(&shared.config);
                     shared.supervisor.ring();
                 })
@@ -111,26 +112,27 @@ impl Connection {
     #[cold]
     fn condemn(&mut self, shared: &Shared, violation: Violation) {
         self.broken = true;
-        self.link.condemn(Failure::new(FailureKind::Protocol, violation.0));
+        self.place.link.condemn(Failure::new(FailureKind::Protocol, violation.0));
         shared.supervisor.ring();
     }
 
     /// The isolate is dead and all that it said is heard: fails its task and frees the lane.
     pub fn bury(self, shared: &Shared) {
-        let Self { link, lane, attempt, end, .. } = self;
+        let Self { place, attempt, end, .. } = self;
+        let (lane, link) = (place.lane, &place.link);
         drop(end);
         let victim = shared.change(|state| {
             let had_begun = state.scheduler.lanes[lane].begun > 0;
             let victim = state.scheduler.vacate(lane);
             let demand = state.demand;
-            state.count_death(&link, had_begun || victim.is_some());
+            state.count_death(link, had_begun || victim.is_some());
             if state.demand && !demand {
                 shared.supervisor.ring();
             }
             victim
         });
         match attempt
-            .or_else(|| victim.map(|claim| Attempt::begin(shared, lane, &link, claim, now())))
+            .or_else(|| victim.map(|claim| Attempt::begin(shared, place.clone(), claim, now())))
         {
             Some(mut attempt) => {
                 attempt.die(shared);

@@ -4,8 +4,8 @@
 
 use super::callbacks::dispatching;
 use super::connection::{Connection, Heard};
-use super::notes;
 use super::shared::{Phase, Shared};
+use super::{evidence, notes};
 use isojit_channel::Sleep;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -38,6 +38,7 @@ impl Dispatcher {
                 shared.doorways[self.lane].poller.wait();
             }
         }
+        dispatching(|| evidence::finish_dumps(shared, &shared.doorways[self.lane]));
     }
 
     /// Does what is due. If that is true, the lane's poller tells of anything more.
@@ -55,7 +56,7 @@ impl Dispatcher {
             }
             if let Some(connection) = &mut self.connection {
                 // Read first: after that, an empty ring means that there will be no more.
-                let dead = connection.link.control.is_closed();
+                let dead = connection.place.link.control.is_closed();
                 let heard = connection.hear(shared, &mut self.message);
                 if heard != Heard::Nothing {
                     results |= heard == Heard::Outcome;

@@ -1,8 +1,8 @@
 //! How an attempt ends, and what follows from that.
 
+use super::compilation::Place;
 use super::evidence::{Retry, note_trace, open_case};
 use super::lane::Waiting;
-use super::link::Link;
 use super::shared::Shared;
 use super::work::Work;
 use super::{Code, Compilation, Event, RemoteTrace};
@@ -20,8 +20,7 @@ pub(super) enum Ending {
 #[derive(Clone, Copy)]
 pub(super) struct Scene<'a> {
     pub shared: &'a Shared,
-    pub lane: usize,
-    pub link: &'a Link,
+    pub place: &'a Place,
     pub expansion: Option<&'a ExpansionTree>,
 }
 
@@ -60,18 +59,18 @@ pub(super) fn fail(
         note_trace(&mut retry.bundle, trace);
     }
     let Some(mut bundle) = bundle else { return Ending::Failed(failure) };
-    open_case(&mut bundle, compilation, scene.link, &failure, trace);
+    open_case(&mut bundle, compilation, &scene.place.link, &failure, trace);
     if !will_retry {
         config.warn(bundle.finish("There is no retry, as it would hit the same limit."));
         return Ending::Failed(failure);
     }
     bundle.note("Retrying in a fresh isolate, with dumps on.");
     scene.shared.change(|state| {
-        scene.link.retire();
-        state.scheduler.withdraw_all(scene.lane);
+        scene.place.link.retire();
+        state.scheduler.withdraw_all(scene.place.lane);
     });
     scene.shared.supervisor.ring();
-    Ending::Retry(Box::new(Retry { lane: scene.lane, first: failure, bundle }))
+    Ending::Retry(Box::new(Retry { lane: scene.place.lane, first: failure, bundle }))
 }
 
 /// Frees the lane, and then resolves the task or queues its retry.
@@ -93,7 +92,7 @@ pub(super) fn conclude(
                 if state.forcing {
                     work.status().cancel();
                 }
-                state.scheduler.end(scene.lane);
+                state.scheduler.end(scene.place.lane);
                 state.scheduler.enqueue(Waiting { work, retry: Some(retry) });
                 state.scheduler.refill(config);
             });
@@ -108,15 +107,16 @@ pub(super) fn conclude(
                     tree.print(&work.name, TreeStyle::default().sources(true)).as_bytes(),
                 );
             }
-            scene.link.drain_output(shared);
-            if let Some(output) = scene.link.output_tail().filter(|output| !output.is_empty()) {
+            scene.place.link.drain_output(shared);
+            if let Some(output) = scene.place.link.output_tail().filter(|output| !output.is_empty())
+            {
                 retry.bundle.note(&format!("The isolate printed:\n{output}"));
             }
             retry.close(shared, outcome)
         }
     };
     shared.change(|state| {
-        state.scheduler.end(scene.lane);
+        state.scheduler.end(scene.place.lane);
         state.scheduler.refill(config);
         state.unresolved -= 1;
     });

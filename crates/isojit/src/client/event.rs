@@ -207,9 +207,8 @@ impl Interest {
         self
     }
 
-    /// Whether it covers an event.
     #[inline]
-    pub fn covers(self, event: EventKind) -> bool {
+    pub(super) fn covers(self, event: EventKind) -> bool {
         self.events >> event as u32 & 1 != 0
     }
 }

@@ -3,7 +3,7 @@
 use super::Compilation;
 use super::config::Config;
 use super::link::Link;
-use super::shared::Shared;
+use super::shared::{Doorway, Shared};
 use super::{LogLevel, RemoteTrace};
 use crate::diagnostics::{Bundle, Recording};
 use crate::protocol::{Violation, up};
@@ -29,14 +29,14 @@ impl Config {
 pub(super) fn take(
     shared: &Shared,
     lane: usize,
-    scopes: &mut Scopes,
+    scopes: Option<&mut Scopes>,
     bundle: Option<&mut Bundle>,
     tag: u8,
     message: &[u8],
 ) -> Result<(), Violation> {
-    match (tag, bundle) {
-        (up::LOG, Some(bundle)) => bundle.write("retry.log", message),
-        (up::ATTACHMENT, Some(bundle)) => {
+    match (tag, bundle, scopes) {
+        (up::LOG, Some(bundle), _) => bundle.write("retry.log", message),
+        (up::ATTACHMENT, Some(bundle), _) => {
             let parts = message
                 .split_first()
                 .and_then(|(&length, rest)| rest.split_at_checked(length.into()));
@@ -44,26 +44,35 @@ pub(super) fn take(
                 parts.ok_or_else(|| Violation::new("an attachment is cut short"))?;
             bundle.attach(&String::from_utf8_lossy(name), bytes);
         }
-        (up::DUMP, Some(bundle)) => match scopes.follow(message) {
+        (up::DUMP, Some(bundle), Some(scopes)) => match scopes.follow(message) {
             Ok(placed) => placed.iter().for_each(|placed| bundle.dump(placed, &shared.config.ecid)),
             Err(cause) => {
                 bundle.write("retry.log", format!("A graph was lost: {cause}\n").as_bytes())
             }
         },
-        (up::DUMP, None) => {
+        (up::DUMP, None, Some(scopes)) => {
             if let Some(graph) = scopes.follow(message).transpose() {
                 let doorway = &shared.doorways[lane];
-                let mut dumper = lock(&doorway.dumper);
-                let warnings = dumper.write(graph.as_ref().map_err(String::as_str));
+                let (lost, warnings) =
+                    lock(&doorway.dumper).write(graph.as_ref().map_err(String::as_str));
                 // Relaxed: a statistic.
-                doorway.dumps_lost.store(dumper.lost, Ordering::Relaxed);
-                drop(dumper);
+                doorway.dumps_lost.fetch_add(lost, Ordering::Relaxed);
                 shared.config.warn(warnings);
             }
         }
         _ => return Err(Violation::unexpected(tag)),
     }
     Ok(())
+}
+
+/// Ends a lane's dumps, once its last attempt is over.
+pub(super) fn finish_dumps(shared: &Shared, doorway: &Doorway) {
+    let cause = lock(&doorway.dumper).finish();
+    // Relaxed: a statistic.
+    let lost = doorway.dumps_lost.load(Ordering::Relaxed);
+    shared
+        .config
+        .warn(cause.map(|cause| format!("{lost} graph dumps were lost; the first: {cause}")));
 }
 
 /// Writes the recording and the first cause.

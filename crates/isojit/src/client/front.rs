@@ -220,10 +220,6 @@ impl Client {
         for thread in lock(&self.threads).drain(..) {
             let _ = thread.join();
         }
-        for doorway in &shared.doorways {
-            let lost = lock(&doorway.dumper).finish();
-            shared.config.warn(lost);
-        }
         Ok(())
     }
 
@@ -239,7 +235,7 @@ impl Client {
 fn admit(state: &State, waiting: usize, config: &Config) -> Result<(), Error> {
     let backing_off = state.outage.as_ref().filter(|outage| Instant::now() < outage.retry_at);
     if state.phase != Phase::Open {
-        Err(Error::new(ErrorKind::ShutDown, "the client has shut down"))
+        Err(Error::new(ErrorKind::Shutdown, "the client has shut down"))
     } else if let Some(outage) = backing_off.filter(|_| state.scheduler.isolates_up() == 0) {
         Err(Error::new(ErrorKind::Unavailable, &outage.message))
     } else if waiting >= config.queue_capacity {

@@ -96,7 +96,7 @@ impl Launcher {
         let (mut hello, mut fds) = (Hello::ours("", None), vec![memory.as_fd(), control.bell()]);
         if let Some(store) = &self.profiles {
             hello.features |= FEATURE_PROFILES;
-            fds.push(store.as_fd());
+            fds.push(store.0.as_fd());
         }
         socket.send(&hello.encode(), &fds)?;
         drop(memory);

@@ -107,8 +107,9 @@ fn dequeued(
 ) {
     let config = &shared.config;
     work.announce(config);
-    let run = if retry.is_some() { Run::nowhere(2, time) } else { Run::nowhere(1, work.queued_at) };
-    let compilation = Compilation { config, work: &work, run: &run, time };
+    let run =
+        if retry.is_some() { Run::unrecorded(2, time) } else { Run::unrecorded(1, work.queued_at) };
+    let compilation = Compilation { config, work: &work, run: &run, place: None, time };
     let Some(retry) = retry else {
         compilation.deliver(&Event::Dequeued { reason }, None);
         return work.conclude(Err(error), config);

@@ -31,7 +31,7 @@ pub(super) fn answer(
     }
     let (record, config) = (split::<IrSize>(question)?.0, compilation.config);
     let id = ProfileId::from_bits(u64::from_le(record.profile));
-    let is_live = |id| config.profiles.as_ref().is_some_and(|store| store.is_live(id));
+    let is_live = |id| config.profiles.as_ref().is_some_and(|store| store.0.is_live(id));
     let known = &mut *lock(&config.ir_sizes);
     let answer = match service {
         service::IR_SIZE => known

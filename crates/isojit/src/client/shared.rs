@@ -1,7 +1,9 @@
 //! What the host's threads, the dispatchers and the supervisor share.
 
 use super::DequeueReason;
+use super::callbacks::dispatching;
 use super::config::Config;
+use super::evidence::finish_dumps;
 use super::link::Link;
 use super::manual::Manual;
 use super::scheduler::Scheduler;
@@ -88,7 +90,7 @@ pub(super) struct Doorway {
     pub resting: AtomicBool,
     /// The compiler handles of the event being delivered.
     pub handles: AtomicUsize,
-    /// Only the lane's dispatcher takes this lock, and shutdown after it.
+    /// Only dispatch takes this lock.
     pub dumper: Mutex<Dumper>,
     pub dumps_lost: AtomicU64,
 }
@@ -228,6 +230,10 @@ impl Shared {
         self.wait_until(None, |state| {
             state.phase == Phase::Closed && (self.manual.is_none() || state.scheduler.is_spent())
         });
+        // A library thread does this as it ends.
+        for doorway in self.doorways.iter().filter(|_| self.manual.is_some()) {
+            dispatching(|| finish_dumps(self, doorway));
+        }
     }
 
     /// Waits until `done` or `until`, dispatching meanwhile if that is the host's part.

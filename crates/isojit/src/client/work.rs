@@ -43,7 +43,7 @@ impl Drop for Resolver {
     fn drop(&mut self) {
         // Relaxed: a statistic, and resolving publishes it to whoever waits.
         self.live_handles.fetch_sub(*self.handles.get_mut(), Ordering::Relaxed);
-        let abandoned = || Err(Error::new(ErrorKind::ShutDown, "the client has shut down"));
+        let abandoned = || Err(Error::new(ErrorKind::Shutdown, "the client has shut down"));
         self.status.resolve(self.outcome.take().unwrap_or_else(abandoned));
     }
 }

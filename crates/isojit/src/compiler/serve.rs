@@ -51,10 +51,11 @@ fn serve<C: Compiler>(
         let compiler = made.map_err(|error| error.failure().reason().to_owned())?;
         Ok((line, settings, compiler))
     });
-    let hello = match &started {
+    let mut hello = match &started {
         Ok((_, _, compiler)) => Hello::ours(compiler.identity(), None),
         Err(reason) => Hello::ours("", Some(reason.clone())),
     };
+    hello.features = FEATURE_PROFILES;
     let (Ok(()), Ok((mut line, settings, mut compiler))) =
         (socket.send(&hello.encode(), &[]), started)
     else {
@@ -103,7 +104,7 @@ fn connect(socket: &Arc<Socket>, is_process: bool) -> Result<(Line, Settings, Ve
         fds.next().zip(fds.next()).ok_or("the isolate has no descriptors to spare")?;
     let (end, (settings, setup)) = IsolateEnd::open(memory, bell, |greeting| {
         let (settings, setup) =
-            split::<Settings>(greeting).map_err(|violation| io::Error::other(violation.0))?;
+            Settings::split(greeting).map_err(|violation| io::Error::other(violation.0))?;
         Ok((settings.channel_options(), (settings, setup.to_vec())))
     })
     .map_err(|error| format!("cannot map the shared memory: {error}"))?;

@@ -19,10 +19,7 @@ impl DumpOptions {
 /// One isolate's streams.
 pub(crate) struct Dumper {
     sinks: Vec<Sink>,
-    /// Once for each sink that did not get a graph.
-    pub lost: u64,
     first_cause: Option<String>,
-    reported: bool,
 }
 
 impl Dumper {
@@ -30,17 +27,12 @@ impl Dumper {
         let sink = |(destination, format): &(Destination, _)| {
             Sink::new(destination.clone(), *format, ecid, &format!("isolate-{isolate}"))
         };
-        Self {
-            sinks: options.sinks.iter().map(sink).collect(),
-            lost: 0,
-            first_cause: None,
-            reported: false,
-        }
+        Self { sinks: options.sinks.iter().map(sink).collect(), first_cause: None }
     }
 
-    /// Gives a warning for each sink that gives up now.
-    pub fn write(&mut self, graph: Result<&Placed<'_>, &str>) -> Vec<String> {
-        let mut warnings = Vec::new();
+    /// Gives the number of sinks that did not get it, and a warning for each that gives up now.
+    pub fn write(&mut self, graph: Result<&Placed<'_>, &str>) -> (u64, Vec<String>) {
+        let (mut lost, mut warnings) = (0, Vec::new());
         for sink in &mut self.sinks {
             let tried = !sink.has_given_up();
             let write = |placed| {
@@ -48,14 +40,14 @@ impl Dumper {
                     .map_err(|error| error.to_string())
             };
             if let Err(cause) = graph.map_err(str::to_owned).and_then(write) {
-                self.lost += 1;
+                lost += 1;
                 if tried && sink.has_given_up() {
                     warnings.push(format!("giving up on dumping to {cause}"));
                 }
                 self.first_cause.get_or_insert(cause);
             }
         }
-        warnings
+        (lost, warnings)
     }
 
     pub fn end_attempt(&mut self, last: bool) {
@@ -65,11 +57,9 @@ impl Dumper {
         }
     }
 
-    /// Ends the streams, and says once what they lost.
+    /// Ends the streams, and gives once the cause of the first loss.
     pub fn finish(&mut self) -> Option<String> {
         self.end_attempt(true);
-        let cause =
-            self.first_cause.as_ref().filter(|_| !std::mem::replace(&mut self.reported, true))?;
-        Some(format!("{} graph dumps were lost; the first: {cause}", self.lost))
+        self.first_cause.take()
     }
 }

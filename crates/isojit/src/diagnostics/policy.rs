@@ -1,12 +1,11 @@
 //! What to do about a failure that nobody expected.
 
 use super::Bundle;
-use crate::listeners::Escaped;
 use crate::terms::named_enum;
-use crate::{Failure, FailureKind, lock};
+use crate::{Failure, FailureKind};
+use isojit_dump::Escaped;
 use std::path::PathBuf;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 named_enum! {
     /// What a client does about a failure that is not a bailout.
@@ -26,8 +25,8 @@ pub(crate) struct Policy {
     pub problem_limit: u64,
     pub bundle_limit: u64,
     compilations: AtomicU64,
-    /// The failures so far, and whether they were called systemic.
-    problems: Mutex<(u64, bool)>,
+    problems: AtomicU64,
+    called_systemic: AtomicBool,
 }
 
 impl Default for Policy {
@@ -38,7 +37,8 @@ impl Default for Policy {
             problem_limit: 8,
             bundle_limit: 256 << 20,
             compilations: 0.into(),
-            problems: Mutex::default(),
+            problems: 0.into(),
+            called_systemic: false.into(),
         }
     }
 }
@@ -53,13 +53,13 @@ pub(crate) struct Plan {
 impl Policy {
     /// Counts a first attempt that has ended. It gives a warning, once, if too many have failed.
     pub fn count_compilation(&self) -> Option<String> {
-        // Relaxed: a statistic.
+        // Relaxed, in all of this function: statistics.
         let compilations = self.compilations.fetch_add(1, Ordering::Relaxed) + 1;
-        let (problems, warned) = &mut *lock(&self.problems);
+        let problems = self.problems.load(Ordering::Relaxed);
         let systemic = compilations > 25
-            && *problems * 100 > compilations
+            && problems * 100 > compilations
             && self.action != FailureAction::Silent;
-        (systemic && !std::mem::replace(warned, true)).then(|| {
+        (systemic && !self.called_systemic.swap(true, Ordering::Relaxed)).then(|| {
             format!(
                 "{problems} of {compilations} compilations have failed: the failure is systemic"
             )
@@ -78,10 +78,8 @@ impl Policy {
         if failure.kind.is_bailout() {
             return plan;
         }
-        let earlier = {
-            let (problems, _) = &mut *lock(&self.problems);
-            std::mem::replace(problems, *problems + 1)
-        };
+        // Relaxed: only the count matters.
+        let earlier = self.problems.fetch_add(1, Ordering::Relaxed);
         let action = self.action_after(earlier);
         if earlier > 0 && action != self.action_after(earlier - 1) {
             plan.messages.push(format!(

@@ -10,25 +10,8 @@ pub use trace::TraceListener;
 
 use crate::{Error, lock};
 use isojit_channel::signals::without_write_signals;
-use std::fmt::{self, Write as _};
 use std::io::Write;
 use std::sync::Mutex;
-
-/// Shows text with its control characters escaped, so that it cannot drive a terminal.
-pub(crate) struct Escaped<'a>(pub &'a str);
-
-impl fmt::Display for Escaped<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut text = String::with_capacity(self.0.len());
-        for character in self.0.chars() {
-            match character.is_control() {
-                true => write!(text, "{}", character.escape_default())?,
-                false => text.push(character),
-            }
-        }
-        f.pad(&text)
-    }
-}
 
 /// Where lines go. Each is written whole and flushed, so a crash of the host loses none.
 struct Lines(Mutex<Result<Box<dyn Write + Send>, Error>>);

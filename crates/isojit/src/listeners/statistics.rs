@@ -1,7 +1,7 @@
 //! Totals over many compilations.
 
-use super::Escaped;
 use crate::{Compilation, Event, EventKind, Interest, Listener, NameForm, Stage, lock};
+use isojit_dump::Escaped;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Mutex;

@@ -1,7 +1,8 @@
 //! One line a finished compilation.
 
-use super::{Escaped, Lines};
+use super::Lines;
 use crate::{Compilation, Event, EventKind, Figure, Interest, Listener, Stage, lock};
+use isojit_dump::Escaped;
 use std::collections::HashMap;
 use std::io::Write;
 use std::sync::Mutex;

@@ -6,7 +6,7 @@ use bytemuck::{Pod, Zeroable};
 const MAGIC: [u8; 8] = *b"isojit\0\0";
 /// The oldest and the newest protocol version that this build speaks.
 const VERSIONS: (u32, u32) = (1, 1);
-/// In the client's hello: a third descriptor is the profile store.
+/// The client's third descriptor is a profile store, and the isolate can read one.
 pub const FEATURE_PROFILES: u64 = 1;
 /// The longest identity, in bytes.
 pub const IDENTITY_LIMIT: usize = 1024;

@@ -106,7 +106,9 @@ macro_rules! records {
 
 records! {
     /// Precedes the setup bytes in the shared memory.
-    Settings[32] {
+    Settings[40] {
+        /// Its own size. It is written before the versions are agreed, so later ones may only append.
+        size: u64,
         message_limit: u64,
         spin_ns: u64,
         /// Leave after this many tasks, unless it is 0.
@@ -208,6 +210,13 @@ impl Offer {
 }
 
 impl Settings {
+    /// Splits a greeting into the settings that this version knows, and the setup bytes.
+    pub fn split(greeting: &[u8]) -> Result<(Self, &[u8]), Violation> {
+        let (settings, _) = split::<Self>(greeting)?;
+        let setup = greeting.get(settings.size as usize..);
+        Ok((settings, setup.ok_or_else(|| Violation::new("the settings are cut short"))?))
+    }
+
     pub fn channel_options(&self) -> isojit_channel::Options {
         let message_limit = (self.message_limit as usize).saturating_add(RECORD_ALLOWANCE);
         isojit_channel::Options { message_limit, spin_ns: self.spin_ns }
