@@ -14,7 +14,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-const CHUNK: usize = 200;
+pub const CHUNK: usize = 200;
 /// A round is a chunk. Passes over the corpus go on until there are this many, or the time is up.
 const ROUNDS: usize = 60;
 const LEAST_ROUNDS: usize = 9;
@@ -51,8 +51,8 @@ impl Listener for Hearer {
 }
 
 /// One way to compile through isojit.
-struct Contender {
-    name: &'static str,
+pub struct Contender {
+    pub name: &'static str,
     client: Client,
     hearer: Arc<Hearer>,
     /// Functions submitted before the first is waited for.
@@ -60,7 +60,7 @@ struct Contender {
 }
 
 impl Contender {
-    fn new(
+    pub fn new(
         name: &'static str,
         details: bool,
         batch: usize,
@@ -72,7 +72,7 @@ impl Contender {
     }
 
     /// From IR in this process to `CompiledCode` in this process.
-    fn compile(
+    pub fn compile(
         &self,
         target: &Target,
         functions: &[Function],
@@ -129,8 +129,7 @@ fn timed(cpu_time: impl Fn() -> Duration, work: impl FnOnce() -> Outcome<()>) ->
     Ok([wall.elapsed(), cpu_time() - cpu].map(|time| time.as_secs_f64() * 1e3))
 }
 
-pub fn measure(path: &Path, only_check: bool) -> Outcome<Report> {
-    let start = Instant::now();
+pub fn read(path: &Path) -> Outcome<Vec<Function>> {
     let text =
         std::fs::read_to_string(path).map_err(|error| format!("{}: {error}", path.display()))?;
     let functions = cranelift_reader::parse_functions(&text)
@@ -138,6 +137,11 @@ pub fn measure(path: &Path, only_check: bool) -> Outcome<Report> {
     if functions.is_empty() {
         return Err(format!("{} has no functions", path.display()).into());
     }
+    Ok(functions)
+}
+
+pub fn measure(path: &Path, only_check: bool) -> Outcome<Report> {
+    let (start, functions) = (Instant::now(), read(path)?);
     let (isa, mut context) = (isa()?, Context::new());
     let target = Target::new(&*isa);
     let contenders = [

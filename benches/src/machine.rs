@@ -1,4 +1,4 @@
-//! CPUs and CPU time.
+//! CPUs, CPU time, memory and descriptors.
 
 use crate::Outcome;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
@@ -28,4 +28,32 @@ pub fn cpu_time(pid: u32) -> Duration {
     };
     assert!(read, "process {pid} has no CPU clock");
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+/// The bytes that this process has allocated and not freed.
+pub fn heap() -> usize {
+    // SAFETY: it takes nothing, and locks what it reads.
+    let info = unsafe { libc::mallinfo2() };
+    info.uordblks + info.hblkhd
+}
+
+/// A size in `/proc/self/status`, in bytes, once the allocator has given back what is free.
+pub fn resident(key: &str) -> Outcome<usize> {
+    // SAFETY: it only returns free pages to the kernel.
+    unsafe { libc::malloc_trim(0) };
+    let status = std::fs::read_to_string("/proc/self/status")?;
+    let line = status.lines().find_map(|line| line.strip_prefix(key)).ok_or("no such size")?;
+    Ok(line.trim_matches([':', ' ', '\t', 'k', 'B']).parse::<usize>()? << 10)
+}
+
+/// Runs `work`, and gives how far resident memory rose at its peak.
+pub fn peak_during(work: impl FnOnce() -> Outcome<()>) -> Outcome<usize> {
+    let before = resident("VmRSS")?;
+    std::fs::write("/proc/self/clear_refs", "5")?;
+    work()?;
+    Ok(resident("VmHWM")?.saturating_sub(before))
+}
+
+pub fn descriptors() -> Outcome<usize> {
+    Ok(std::fs::read_dir("/proc/self/fd")?.count())
 }

@@ -1,11 +1,14 @@
 //! `isojit-bench`: isojit against its peers, in one run. `docs/performance.md` has the method.
 
 mod corpus;
+mod crowd;
 mod latency;
 mod machine;
 mod probe;
 mod recovery;
 mod rounds;
+mod scale;
+mod soak;
 mod tiered;
 
 use clap::{Parser, Subcommand};
@@ -41,6 +44,22 @@ enum Command {
     Recovery,
     /// Tier 2 against plain Cranelift, and a profile read against a query.
     Tiered,
+    /// Spinning against never spinning, with more isolates than cores and with busy neighbours.
+    Crowd {
+        /// A large CLIF file.
+        file: PathBuf,
+    },
+    /// Time and memory at ten times the usual queue, graph, message and number of profiles.
+    Scale,
+    /// Random work under random faults. The exit status is 1 if anything is lost, wrong or leaked.
+    Soak {
+        /// How long to run.
+        #[arg(long, value_name = "N", default_value_t = 60)]
+        seconds: u64,
+        /// It fixes the tasks, and the order of the faults.
+        #[arg(long, value_name = "S", default_value_t = 1)]
+        seed: u64,
+    },
     /// The other process of a peer's measurement.
     #[command(hide = true)]
     Peer(latency::Peer),
@@ -54,14 +73,16 @@ fn limited() -> isojit::ClientBuilder {
 }
 
 /// The setup bytes choose the compiler.
-enum Either {
+enum Chosen {
+    Soaked(soak::Soaked),
     Probe(probe::Probe),
     Cranelift(Box<Cranelift>),
 }
 
-impl Compiler for Either {
+impl Compiler for Chosen {
     fn compile(&mut self, job: &mut Job<'_>) -> Result<Finished, CompileError> {
         match self {
+            Self::Soaked(soaked) => soaked.compile(job),
             Self::Probe(probe) => probe.compile(job),
             Self::Cranelift(cranelift) => cranelift.compile(job),
         }
@@ -70,8 +91,11 @@ impl Compiler for Either {
 
 fn main() -> Outcome<()> {
     isojit::serve_if_isolate(|setup| match setup {
-        probe::SETUP => Ok(Either::Probe(probe::Probe)),
-        _ => Ok(Either::Cranelift(Cranelift::from_setup(setup)?.into())),
+        probe::SETUP => Ok(Chosen::Probe(probe::Probe)),
+        soak::CLEAN | soak::SCRIBBLING => {
+            Ok(Chosen::Soaked(soak::Soaked::start(setup == soak::SCRIBBLING)))
+        }
+        _ => Ok(Chosen::Cranelift(Cranelift::from_setup(setup)?.into())),
     });
     let cli = Cli::parse();
     let report = match cli.command {
@@ -79,8 +103,11 @@ fn main() -> Outcome<()> {
         Command::Corpus { file, check } => corpus::measure(&file, check)?,
         Command::Recovery => recovery::measure()?,
         Command::Tiered => tiered::measure()?,
+        Command::Crowd { file } => crowd::measure(&file)?,
+        Command::Scale => scale::measure()?,
+        Command::Soak { seconds, seed } => soak::run(seconds, seed)?,
         Command::Peer(peer) => return peer.serve(),
     };
     report.print(cli.json);
-    Ok(())
+    if report.failed { Err("the run has faults".into()) } else { Ok(()) }
 }

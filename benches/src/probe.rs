@@ -3,7 +3,7 @@
 use crate::{Outcome, machine};
 use isojit::{
     Client, Compilable, Compilation, CompileError, Compiler, Event, EventKind, Finished, Graph,
-    Interest, Job, Listener, NameForm, Refusal, Stage, Supply, Task,
+    Interest, Job, Listener, NameForm, NodeClass, Refusal, Stage, Supply, Task,
 };
 use serde::{Deserialize, Serialize};
 use std::time::{Duration, Instant};
@@ -20,6 +20,10 @@ pub enum Drill {
     EventsAfterPause,
     /// One tier event, and then a real fault.
     Segfault,
+    /// Dumps a chain of nodes, and shows it to listeners.
+    Graph,
+    /// Asks the whole request as a question, and the answer is the code.
+    Mirror,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -30,9 +34,13 @@ pub struct Order {
 }
 
 impl Order {
+    pub fn task(&self) -> Outcome<Task> {
+        Ok(Task::new("probe", postcard::to_stdvec(self)?))
+    }
+
     /// Runs it, and returns nanoseconds.
     pub fn run(&self, client: &Client, dress: impl FnOnce(Task) -> Task) -> Outcome<Vec<u64>> {
-        let code = client.submit(dress(Task::new("probe", postcard::to_stdvec(self)?)))?.wait()?;
+        let code = client.submit(dress(self.task()?))?.wait()?;
         Ok(postcard::from_bytes(&code)?)
     }
 }
@@ -61,13 +69,15 @@ impl<F: Fn(&Compilation<'_>) + Send + Sync> Listener for Posted<F> {
 
 pub struct Probe;
 
-impl Graph for Probe {
+struct Nodes(usize);
+
+impl Graph for Nodes {
     fn node_count(&self) -> usize {
-        1
+        self.0
     }
 
     fn node_types(&self, _: NameForm, out: &mut Supply<'_>) -> Result<(), CompileError> {
-        out.push("a node type of 24 bytes.");
+        (0..self.0).for_each(|_| out.push("a node type of 24 bytes."));
         Ok(())
     }
 }
@@ -77,7 +87,7 @@ impl Compiler for Probe {
         let Order { drill, count, cpu } = postcard::from_bytes(job.request())?;
         cpu.into_iter().for_each(machine::pin);
         let events = |job: &mut Job<'_>, count| {
-            (0..count).try_for_each(|_| job.tier_finished(Stage::Frontend, Some(&Probe)))
+            (0..count).try_for_each(|_| job.tier_finished(Stage::Frontend, Some(&Nodes(1))))
         };
         let times: Result<Vec<u64>, _> = match drill {
             Drill::Events => {
@@ -92,6 +102,23 @@ impl Compiler for Probe {
                 unsafe { std::hint::black_box(8 as *mut u8).write_volatile(1) };
                 Vec::new()
             }),
+            Drill::Graph => {
+                job.dump("a chain", |graph| {
+                    let class = graph
+                        .class(NodeClass::new("Link", "probe.Link").input("previous", "Value"));
+                    for id in 0..count as u32 {
+                        graph
+                            .node(id, class)
+                            .property("label", id.to_string())
+                            .edge("previous", id / 2);
+                    }
+                });
+                return job.succeed(&[], Some(&Nodes(count as usize)), None);
+            }
+            Drill::Mirror => {
+                let answer = job.query(0, job.request())?;
+                return job.succeed(&answer, None, None);
+            }
             Drill::Queries => {
                 (0..count).map(|_| timed(|| job.query(0, &[7; 16]).map(drop))).collect()
             }

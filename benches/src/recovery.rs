@@ -3,7 +3,7 @@
 use crate::Outcome;
 use crate::probe::{self, Drill, Order};
 use crate::rounds::{Report, Rounds, median};
-use isojit::{Client, ClientBuilder, Isolate, Task};
+use isojit::{Client, ClientBuilder, Isolate};
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
 use std::process::Command;
 use std::time::Instant;
@@ -34,12 +34,7 @@ fn crash_to_result(client: &Client, isolates: usize) -> Outcome<u64> {
     }
     let last_words = std::sync::Arc::new(std::sync::OnceLock::new());
     let sink = last_words.clone();
-    let task = |drill| {
-        Ok::<_, postcard::Error>(Task::new(
-            "probe",
-            postcard::to_stdvec(&Order { drill, count: 0, cpu: None })?,
-        ))
-    };
+    let task = |drill| Order { drill, count: 0, cpu: None }.task();
     let listener = probe::Posted(move |compilation: &isojit::Compilation<'_>| {
         _ = sink.set(compilation.time())
     });

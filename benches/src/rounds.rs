@@ -36,23 +36,27 @@ impl Rounds {
 }
 
 #[derive(Default)]
-pub struct Report(Map<String, Value>);
+pub struct Report {
+    figures: Map<String, Value>,
+    /// The exit status is to be 1.
+    pub failed: bool,
+}
 
 impl Report {
     pub fn figure(&mut self, name: &str, value: f64) {
-        self.0.insert(name.to_owned(), ((value * 1000.0).round() / 1000.0).into());
+        self.figures.insert(name.to_owned(), ((value * 1000.0).round() / 1000.0).into());
     }
 
-    pub fn count(&mut self, name: &str, value: u64) {
-        self.0.insert(name.to_owned(), value.into());
+    pub fn count(&mut self, name: &str, value: impl Into<Value>) {
+        self.figures.insert(name.to_owned(), value.into());
     }
 
-    pub fn print(self, json: bool) {
+    pub fn print(&self, json: bool) {
         if json {
-            return println!("{}", Value::Object(self.0));
+            return println!("{}", Value::Object(self.figures.clone()));
         }
         let (ratios, rest): (Vec<_>, Vec<_>) =
-            self.0.iter().partition(|(name, _)| name.contains("_over_"));
+            self.figures.iter().partition(|(name, _)| name.contains("_over_"));
         for (name, value) in ratios.into_iter().chain(rest) {
             println!("{name:<40}{:>14}", value.to_string());
         }

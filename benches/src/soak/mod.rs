@@ -1,0 +1,163 @@
+//! Everything at once, for as long as asked. Four clients live through the whole run: with and
+//! without manual dispatch, and with and without scribbles on their shared memory.
+//!
+//! The seed fixes the tasks, and the order of the faults. Where they strike is up to the scheduler.
+
+mod chaos;
+mod runtime;
+mod script;
+
+pub use script::{CLEAN, SCRIBBLING, Soaked};
+
+use crate::rounds::Report;
+use crate::{Outcome, machine};
+use fastrand::Rng;
+use isojit::{Client, Isolate, Shutdown};
+use isojit_tests::Grammar;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+/// After each, every task has ended, and memory and handles are counted.
+const ROUNDS: u32 = 10;
+const SUBMITTERS: usize = 4;
+/// Tables keep the size of their busiest moment. A leak of a byte a compilation passes this in a minute.
+const TOLERATED_HEAP_GROWTH: i64 = 1 << 20;
+
+#[derive(Default)]
+struct Tally {
+    compilations: AtomicU64,
+    successes: AtomicU64,
+    kills: AtomicU64,
+    stops: AtomicU64,
+    lost: AtomicU64,
+    duplicated: AtomicU64,
+    leaked_handles: AtomicU64,
+    wrong_results: AtomicU64,
+}
+
+fn count(counter: &AtomicU64) {
+    // Relaxed: a statistic.
+    counter.fetch_add(1, Ordering::Relaxed);
+}
+
+struct Subject {
+    client: Client,
+    is_clean: bool,
+}
+
+fn start(manual: bool, is_clean: bool, grammar: &Arc<Grammar>, bundles: &Path) -> Outcome<Subject> {
+    let mut builder = Client::builder(Isolate::current_exe())
+        .setup(if is_clean { CLEAN } else { SCRIBBLING })
+        .isolates(3)
+        .manual_dispatch(manual)
+        .spare(manual)
+        .queue_capacity(512)
+        .deadline(Duration::from_millis(200))
+        .grace(Duration::from_millis(100))
+        .start_timeout(Duration::from_secs(5))
+        .memory_limit(256 << 20)
+        .recycle_after_tasks(20_000)
+        .log(|_, _| {})
+        .listener(grammar.clone())
+        .listener(runtime::Bookkeeper);
+    if manual == is_clean {
+        builder = builder.diagnostics(bundles).problem_limit(u64::MAX).bundle_limit(64 << 10);
+    }
+    Ok(Subject { client: builder.start()?, is_clean })
+}
+
+/// Stands for the host's event loop. Submitters dispatch too, whenever they wait.
+fn poll_once(client: &Client) {
+    let descriptor = client.descriptor().expect("only for manual dispatch");
+    let mut watched = [PollFd::from_borrowed_fd(descriptor, PollFlags::IN)];
+    let _ = poll(&mut watched, Some(&Timespec { tv_sec: 0, tv_nsec: 10_000_000 }));
+    client.poll().expect("it is not in a callback");
+    std::thread::sleep(Duration::from_micros(500));
+}
+
+fn round(subjects: &[Subject], length: Duration, random: &mut Rng, tally: &Tally) {
+    let end = Instant::now() + length;
+    std::thread::scope(|scope| {
+        for Subject { client, is_clean } in subjects {
+            for mut random in (0..SUBMITTERS).map(|_| random.fork()) {
+                scope.spawn(move || {
+                    while Instant::now() < end {
+                        runtime::run_batch(client, *is_clean, &mut random, tally);
+                    }
+                });
+            }
+            scope.spawn(move || {
+                while client.descriptor().is_some() && Instant::now() < end {
+                    poll_once(client);
+                }
+            });
+        }
+        let mut random = random.fork();
+        while Instant::now() < end {
+            chaos::strike(&mut random, tally);
+        }
+    });
+}
+
+/// The descriptors beyond `expected`, once the clients have had time to bury their dead.
+fn extra_descriptors(subjects: &[Subject], expected: usize) -> Outcome<usize> {
+    let start = Instant::now();
+    while machine::descriptors()? > expected && start.elapsed() < Duration::from_secs(10) {
+        let manual = subjects.iter().filter(|subject| subject.client.descriptor().is_some());
+        manual.for_each(|subject| poll_once(&subject.client));
+    }
+    Ok(machine::descriptors()?.saturating_sub(expected))
+}
+
+pub fn run(seconds: u64, seed: u64) -> Outcome<Report> {
+    let (mut random, tally) = (Rng::with_seed(seed), Tally::default());
+    let (grammar, scratch) = (Arc::<Grammar>::default(), tempfile::tempdir()?);
+    let (bundles, before) = (scratch.path().join("bundles"), machine::descriptors()?);
+    let subjects = [(false, true), (true, true), (false, false), (true, false)]
+        .map(|(manual, is_clean)| start(manual, is_clean, &grammar, &bundles))
+        .into_iter()
+        .collect::<Outcome<Vec<_>>>()?;
+    let (running, mut memory, mut live_handles) = (machine::descriptors()?, Vec::new(), 0);
+    for _ in 0..ROUNDS {
+        round(&subjects, Duration::from_secs(seconds) / ROUNDS, &mut random, &tally);
+        let _ = std::fs::remove_dir_all(&bundles);
+        live_handles += subjects.iter().map(|it| it.client.stats().live_handles).sum::<usize>();
+        memory.push((machine::heap() as i64, machine::resident("RssAnon")? as i64));
+    }
+    let mut leaked_fds = extra_descriptors(&subjects, running)?;
+    for Subject { client, .. } in subjects {
+        client.shutdown(Shutdown::Cancel)?;
+    }
+    leaked_fds += machine::descriptors()?.saturating_sub(before);
+
+    let violations = grammar.violations();
+    violations.iter().take(10).for_each(|violation| eprintln!("{violation}"));
+    let mut report = Report::default();
+    report.count("compilations", tally.compilations.into_inner());
+    report.count("successes", tally.successes.into_inner());
+    report.count("kills", tally.kills.into_inner());
+    report.count("stops", tally.stops.into_inner());
+    for (name, faults) in [
+        ("lost", tally.lost.into_inner()),
+        ("duplicated", tally.duplicated.into_inner()),
+        ("wrong_results", tally.wrong_results.into_inner()),
+        ("grammar_violations", (violations.len() + grammar.unfinished()) as u64),
+        ("leaked_handles", tally.leaked_handles.into_inner() + live_handles as u64),
+        ("leaked_fds", leaked_fds as u64),
+        ("leaked_processes", chaos::children().len() as u64),
+    ] {
+        report.count(name, faults);
+        report.failed |= faults > 0;
+    }
+    // The first round warms up.
+    let (first, last) = (memory[1], memory[memory.len() - 1]);
+    report.count("heap_bytes", last.0);
+    report.count("heap_growth_bytes", last.0 - first.0);
+    report.count("memory_bytes", last.1);
+    report.count("memory_growth_bytes", last.1 - first.1);
+    report.failed |= last.0 - first.0 > TOLERATED_HEAP_GROWTH;
+    Ok(report)
+}

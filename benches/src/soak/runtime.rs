@@ -1,0 +1,177 @@
+//! A runtime that submits, cancels and listens at random, and holds each task to its script.
+
+use super::script::{self, Ending};
+use super::{Tally, count};
+use fastrand::Rng;
+use isojit::{
+    Client, ClientHandle, Code, Compilable, Compilation, Error, ErrorKind, Event, EventKind,
+    FailureKind, Interest, Listener, NameForm, Refusal, Task, Ticket,
+};
+use isojit_tests::PATIENCE;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+/// What happened to one task.
+#[derive(Default)]
+struct Ledger {
+    seed: u64,
+    lent: OnceLock<ClientHandle>,
+    starts: AtomicU64,
+    /// By attempt.
+    check_ins: [AtomicU64; 2],
+    installs: AtomicU64,
+    last_events: AtomicU64,
+    wrong_values: AtomicU64,
+}
+
+impl Ledger {
+    fn expect(&self, is_right: bool) {
+        if !is_right {
+            count(&self.wrong_values);
+        }
+    }
+}
+
+impl Compilable for Ledger {
+    fn query(
+        &self,
+        compilation: &Compilation<'_>,
+        kind: u32,
+        question: &[u8],
+    ) -> Result<Vec<u8>, Refusal> {
+        let lent = compilation.resolve::<Arc<Ledger>>(*self.lent.wait())?;
+        self.expect(lent.seed == self.seed);
+        compilation.lend(Arc::clone(&lent));
+        if kind == script::CHECK_IN {
+            count(&self.check_ins[compilation.attempt() as usize - 1]);
+        }
+        Ok(script::answer(question))
+    }
+
+    fn install(&self, _: &Compilation<'_>, code: &Code) -> Result<(), Refusal> {
+        count(&self.installs);
+        self.expect(code[..] == script::code(self.seed));
+        Ok(())
+    }
+}
+
+/// Hears every task, and holds none up.
+pub struct Bookkeeper;
+
+impl Listener for Bookkeeper {
+    fn interest(&self) -> Interest {
+        use EventKind::*;
+        Interest::only(&[Started, Dequeued, Success, Failure]).counts_only()
+    }
+
+    fn on_event(&self, compilation: &Compilation<'_>, event: &Event<'_>) {
+        let ledger = compilation.compilable::<Ledger>().expect("every task has one");
+        match event {
+            Event::Started { .. } => count(&ledger.starts),
+            Event::Failure { will_retry: true, .. } => {}
+            _ => count(&ledger.last_events),
+        }
+    }
+}
+
+/// Asks for lazy values, and is at times slow or panics.
+fn pry(compilation: &Compilation<'_>, event: &Event<'_>) {
+    let ledger = compilation.compilable::<Ledger>().expect("every task has one");
+    if let Event::TierFinished { graph: Some(graph), .. }
+    | Event::Success { graph: Some(graph), .. } = event
+    {
+        ledger.expect(match graph.node_types(NameForm::Simple) {
+            Ok(types) => types == [script::node_type(ledger.seed)],
+            Err(error) => !error.to_string().contains("damaged"),
+        });
+    }
+    match Rng::with_seed(ledger.seed.wrapping_add(event.kind() as u64)).u32(..1000) {
+        0 => std::thread::sleep(Duration::from_millis(2)),
+        1..10 => std::panic::resume_unwind(Box::new("as planned")),
+        _ => {}
+    }
+}
+
+struct Submitted {
+    ticket: Ticket,
+    ledger: Arc<Ledger>,
+    cancelled: bool,
+}
+
+/// Submits some tasks, meddles with them, and waits for them.
+pub fn run_batch(client: &Client, is_clean: bool, random: &mut Rng, tally: &Tally) {
+    let mut batch: Vec<Submitted> = Vec::new();
+    for _ in 0..1 << random.u32(..9) {
+        let seed = random.u64(..);
+        let ledger = Arc::new(Ledger { seed, ..Ledger::default() });
+        let mut task =
+            Task::new(seed.to_string(), script::request(seed)).compilable(ledger.clone());
+        let _ = ledger.lent.set(task.lend(ledger.clone()));
+        task = match random.u32(..32) {
+            0 => task.listener(pry),
+            1 => task.priority(random.i32(-2..3)),
+            _ => task,
+        };
+        match client.submit(task) {
+            Ok(ticket) => batch.push(Submitted { ticket, ledger, cancelled: false }),
+            // The queue is full, or starts are backing off.
+            Err(_) => std::thread::sleep(Duration::from_millis(1)),
+        }
+        match (random.u32(..64), random.choice(&mut batch)) {
+            (0, Some(earlier)) => earlier.cancelled |= earlier.ticket.cancel(),
+            (1, Some(earlier)) => _ = earlier.ticket.set_priority(random.i32(-2..3)),
+            _ => {}
+        }
+    }
+    for submitted in batch {
+        submitted.settle(is_clean, tally);
+    }
+}
+
+impl Submitted {
+    fn settle(self, is_clean: bool, tally: &Tally) {
+        let (outcome, ledger) = (self.ticket.wait_timeout(PATIENCE), &self.ledger);
+        // Relaxed: the ticket has published them.
+        let read = |counter: &AtomicU64| counter.load(Ordering::Relaxed);
+        let (last_events, installs) = (read(&ledger.last_events), read(&ledger.installs));
+        let ran_twice = is_clean && ledger.check_ins.iter().any(|check_ins| read(check_ins) > 1);
+        let is_damaged = read(&ledger.wrong_values) > 0
+            || outcome.as_ref().is_err_and(|error| !self.may_end_with(error));
+        let breaks_a_promise =
+            outcome.is_ok() != (installs > 0) || self.cancelled && outcome.is_ok();
+        for (counter, name, applies) in [
+            (&tally.lost, "lost", last_events == 0 || self.ticket.check().is_none()),
+            (&tally.duplicated, "duplicated", last_events.max(installs) > 1 || ran_twice),
+            (&tally.leaked_handles, "leaked", Arc::strong_count(ledger) > 1),
+            (&tally.wrong_results, "wrong", breaks_a_promise || is_clean && is_damaged),
+        ] {
+            if applies {
+                count(counter);
+                eprintln!("the task of seed {} is {name}: {outcome:?}", ledger.seed);
+            }
+        }
+        if read(&ledger.starts) > 0 {
+            count(&tally.compilations);
+        }
+        if outcome.is_ok() {
+            count(&tally.successes);
+        }
+    }
+
+    /// Without scribbles, a failure must be in the script, or be the soak's own doing.
+    fn may_end_with(&self, error: &Error) -> bool {
+        let Some(failure) = error.failure() else {
+            return error.kind() == ErrorKind::Unavailable || self.cancelled;
+        };
+        match failure.kind() {
+            FailureKind::Crashed => failure.reason().contains("SIGKILL"),
+            FailureKind::TimedOut => true,
+            FailureKind::Cancelled => self.cancelled,
+            _ => {
+                failure.reason().ends_with("as planned")
+                    && script::ending(self.ledger.seed) != Ending::Code
+            }
+        }
+    }
+}
