@@ -1,6 +1,7 @@
 //! isojit across real processes and threads.
 
 mod c_abi;
+mod compat;
 mod dumps;
 mod events;
 mod handles;

@@ -1,5 +1,6 @@
 //! The `isojit` program, as its users run it.
 
+mod compat;
 mod diagnostics;
 mod report;
 mod run;

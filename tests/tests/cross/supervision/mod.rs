@@ -5,6 +5,7 @@ mod deaths;
 mod host;
 mod limits;
 mod manual;
+mod nonsense;
 mod queue;
 mod starts;
 

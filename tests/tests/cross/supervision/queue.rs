@@ -64,7 +64,7 @@ fn a_draining_shutdown_finishes_every_task_even_across_a_crash() {
     rig.shutdown(Shutdown::Drain(PATIENCE)).unwrap();
     assert_eq!(tickets.iter().filter(|ticket| ticket.check().unwrap().is_ok()).count(), 39);
     assert!(is_gone(text(&tickets[39]).parse().unwrap()));
-    assert_eq!(rig.submit(Task::new("t", "")).unwrap_err().error().kind(), ErrorKind::ShutDown);
+    assert_eq!(rig.submit(Task::new("t", "")).unwrap_err().error().kind(), ErrorKind::Shutdown);
 }
 
 #[test]
