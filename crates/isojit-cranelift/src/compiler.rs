@@ -6,6 +6,7 @@ use crate::request::{Header, build_isa};
 use crate::tiered::plan::{self, Plan};
 use crate::tiered::{instrument::instrument, optimise::optimise};
 use cranelift_codegen::control::ControlPlane;
+use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::OptLevel;
 use cranelift_codegen::{CodegenError, CodegenResult, Context, incremental_cache, print_errors};
@@ -56,6 +57,16 @@ impl Compiler for Cranelift {
     }
 
     fn compile(&mut self, job: &mut Job<'_>) -> Result<Finished, CompileError> {
+        let outcome = self.compile_request(job);
+        // Freed now, while the client is busy with the result, and not in the next task's time.
+        self.context.clear();
+        self.context.func = Function::new();
+        outcome
+    }
+}
+
+impl Cranelift {
+    fn compile_request(&mut self, job: &mut Job<'_>) -> Result<Finished, CompileError> {
         job.phase("decode")?;
         let unreadable = |error| {
             CompileError::new(format!(
@@ -68,7 +79,6 @@ impl Compiler for Cranelift {
         let isa = &*self.isa(header.target)?;
         job.attach("input.clif", || format!("{}\n{function}", header_of(isa)));
         job.open_scope(job.name(), None);
-        self.context.clear();
         self.context.func = function;
         let name = job.name();
         let root = job.expand(|| Expansion::new(name));

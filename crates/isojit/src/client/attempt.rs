@@ -111,7 +111,8 @@ impl Attempt {
                         Some(lazy),
                     );
                 });
-                caller.resume().map(|()| if waits { Heard::Call } else { Heard::Post })
+                let more_is_near = waits || stage == Stage::Backend;
+caller.resume().map(|()| if more_is_near { Heard::Call } else { Heard::Post })
             }
             up::PHASE => {
                 let (stamp, name) = split::<Stamp>(message)?;

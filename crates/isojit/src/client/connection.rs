@@ -16,7 +16,7 @@ pub(super) enum Heard {
     Nothing,
     /// Something after which the compiler went straight on.
     Post,
-    /// Something for which the compiler waited.
+    /// Something for which the compiler waited, or that its result follows closely.
     Call,
     /// The end of an attempt, for which it did not wait.
     Outcome,

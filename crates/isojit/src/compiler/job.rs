@@ -111,7 +111,11 @@ impl<'a> Job<'a> {
                 self.line.call(up::TIER_FINISHED, bytes_of(&record))?;
                 lent.serve(self.line)?;
             } else {
-                self.line.send(up::TIER_FINISHED, bytes_of(&record), &[], Wake::Never)?;
+                // The result is near, and with no more work it will be waited for. So the client
+                // may as well wake while it is being packed.
+                let is_last = stage == Stage::Backend && self.line.end.open_offers() == 0;
+                let wake = if is_last { Wake::Now } else { Wake::Never };
+                self.line.send(up::TIER_FINISHED, bytes_of(&record), &[], wake)?;
             }
         }
         match Fault::from_number(self.offer.fault) {
