@@ -266,15 +266,12 @@ impl<S: Side> Endpoint<S> {
             // Relaxed: only a hint for the line below.
             mine.cpu.store(cpu, Ordering::Relaxed);
         }
-        // Looking at the baton before the answer can be there only takes the line from its writer.
-        if !self.holds_baton {
-            std::hint::spin_loop();
-            std::hint::spin_loop();
-        }
         let peer_is_waking = std::mem::take(&mut self.peer_is_waking);
         // Spinning on the peer's CPU only keeps the peer from answering. Relaxed: a hint.
         theirs.cpu.load(Ordering::Relaxed) != cpu
-            && self.spinner.spin(peer_is_waking, || ready(&self.side, &mut self.writer))
+            && self
+                .spinner
+                .spin(peer_is_waking, !self.holds_baton, || ready(&self.side, &mut self.writer))
     }
 
     /// Tells whether there is something to receive, for as long as nothing is received.

@@ -112,7 +112,7 @@ impl Attempt {
                     );
                 });
                 let more_is_near = waits || stage == Stage::Backend;
-caller.resume().map(|()| if more_is_near { Heard::Call } else { Heard::Post })
+                caller.resume().map(|()| if more_is_near { Heard::Call } else { Heard::Post })
             }
             up::PHASE => {
                 let (stamp, name) = split::<Stamp>(message)?;
