@@ -15,8 +15,8 @@ pub enum ChannelError {
     Closed,
     /// The ring holds something that is not a frame.
     Corrupt,
-    /// The message is longer than this limit.
-    TooLarge(usize),
+    /// The message is longer than the limit.
+    TooLarge,
 }
 
 impl fmt::Display for ChannelError {
@@ -24,7 +24,7 @@ impl fmt::Display for ChannelError {
         match self {
             Self::Closed => f.write_str("the other side is gone"),
             Self::Corrupt => f.write_str("the shared memory is corrupt"),
-            Self::TooLarge(limit) => write!(f, "a message is over the limit of {limit} bytes"),
+            Self::TooLarge => f.write_str("a message is over the limit"),
         }
     }
 }
@@ -143,7 +143,7 @@ impl<S: Side> Endpoint<S> {
 
     fn send_frames(&mut self, tag: u8, mut source: Source<'_>) -> Result<(), ChannelError> {
         if source.remaining() > self.limit {
-            return Err(ChannelError::TooLarge(self.limit));
+            return Err(ChannelError::TooLarge);
         }
         loop {
             let remaining = source.remaining();
@@ -211,7 +211,7 @@ impl<S: Side> Endpoint<S> {
                 self.wake(Sleep::Stalled);
             }
             if out.len() > self.limit {
-                return Err(ChannelError::TooLarge(self.limit));
+                return Err(ChannelError::TooLarge);
             }
             if !frame.more {
                 return Ok(Some(frame.tag));

@@ -146,7 +146,7 @@ proptest! {
 #[test]
 fn a_message_over_the_limit_is_refused_and_the_channel_goes_on() {
     let (_control, mut client, mut isolate) = connect(100, 0);
-    assert_eq!(isolate.send(1, &[], &[0; 101], Wake::Now), Err(ChannelError::TooLarge(100)));
+    assert_eq!(isolate.send(1, &[], &[0; 101], Wake::Now), Err(ChannelError::TooLarge));
     isolate.send(2, &[], &[0; 100], Wake::Now).unwrap();
     assert_eq!(client.receive(&mut Vec::new()), Ok(2));
 }

@@ -15,7 +15,7 @@ pub(super) fn reply(end: &mut ClientEnd, tag: u8, record: &[u8], bytes: &[u8]) {
 
 impl Compilation<'_> {
     /// This compilation at the time of a message, which must be about it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn at(self, stamp: Stamp) -> Result<Self, Violation> {
         match stamp.context == self.work.context.to_bits() {
             true => Ok(Self { time: stamp.time, ..self }),
@@ -81,7 +81,7 @@ impl<'a> Caller<'a> {
         let supplied = match self.waits && self.violation.is_none() {
             true => self
                 .ask(handle, value)
-                .unwrap_or_else(|violation| Err(self.violation.insert(violation).0.clone())),
+                .unwrap_or_else(|violation| Err(self.violation.insert(violation).to_string())),
             false => Err("the isolate does not answer".into()),
         };
         let strings = supplied.map_err(|reason| Error::new(ErrorKind::SupplierFailed, reason))?;

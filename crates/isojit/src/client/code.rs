@@ -31,7 +31,7 @@ impl Code {
         });
         let sealed = file
             .and_then(Sealed::open)
-            .map_err(|error| Violation(format!("the code's file cannot be used: {error}")))?;
+            .map_err(|error| Violation::new(format!("the code's file cannot be used: {error}")))?;
         Ok(Self(Bytes::Mapped(sealed.into())))
     }
 

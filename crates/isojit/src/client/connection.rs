@@ -38,7 +38,8 @@ impl Connection {
         let mut connection =
             Self { end, place: Place { lane, link }, attempt: None, broken: false };
         if let Err(error) = watched {
-            connection.condemn(shared, Violation(format!("cannot watch the isolate: {error}")));
+            connection
+                .condemn(shared, Violation::new(format!("cannot watch the isolate: {error}")));
         }
         connection
     }
@@ -112,7 +113,7 @@ impl Connection {
     #[cold]
     fn condemn(&mut self, shared: &Shared, violation: Violation) {
         self.broken = true;
-        self.place.link.condemn(Failure::new(FailureKind::Protocol, violation.0));
+        self.place.link.condemn(Failure::new(FailureKind::Protocol, violation.to_string()));
         shared.supervisor.ring();
     }
 

@@ -145,7 +145,7 @@ impl Ward {
 }
 
 fn check_hello(packet: &[u8], identity: &mut Option<String>) -> Result<Hello, String> {
-    let mut hello = Hello::decode(packet).map_err(|violation| violation.0)?;
+    let mut hello = Hello::decode(packet).map_err(|violation| violation.to_string())?;
     agree(&Hello::ours("", None), &hello)?;
     if let Some(reason) = hello.refusal.take() {
         return Err(reason);

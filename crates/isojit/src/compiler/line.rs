@@ -125,10 +125,10 @@ impl Line {
     #[cold]
     pub fn broken(&mut self, violation: Violation) -> CompileError {
         if self.is_process {
-            eprintln!("isojit: {}", violation.0);
+            eprintln!("isojit: {}", violation.to_string());
             isojit_channel::process::exit_now(70);
         }
         self.leaving = true;
-        CompileError::new(violation.0)
+        CompileError::new(violation.to_string())
     }
 }

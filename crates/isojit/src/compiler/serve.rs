@@ -97,14 +97,14 @@ pub(super) fn leave_now(line: &mut Line) -> ! {
 fn connect(socket: &Arc<Socket>, is_process: bool) -> Result<(Line, Settings, Vec<u8>), String> {
     let (packet, fds) =
         socket.receive(PACKET_LIMIT).map_err(|error| format!("no handshake: {error}"))?;
-    let hello = Hello::decode(&packet).map_err(|violation| violation.0)?;
+    let hello = Hello::decode(&packet).map_err(|violation| violation.to_string())?;
     agree(&hello, &Hello::ours("", None))?;
     let mut fds = fds.into_iter();
     let (memory, bell) =
         fds.next().zip(fds.next()).ok_or("the isolate has no descriptors to spare")?;
     let (end, (settings, setup)) = IsolateEnd::open(memory, bell, |greeting| {
-        let (settings, setup) =
-            Settings::split(greeting).map_err(|violation| io::Error::other(violation.0))?;
+        let (settings, setup) = Settings::split(greeting)
+            .map_err(|violation| io::Error::other(violation.to_string()))?;
         Ok((settings.channel_options(), (settings, setup.to_vec())))
     })
     .map_err(|error| format!("cannot map the shared memory: {error}"))?;

@@ -11,6 +11,7 @@ pub use strings::{decode_strings, push_string};
 use crate::terms::Figures;
 use bytemuck::{Pod, Zeroable};
 use isojit_channel::ChannelError;
+use std::fmt;
 
 /// Messages from the isolate. All but `LEAVING` belong to the attempt that `STARTED` began.
 pub mod up {
@@ -225,24 +226,31 @@ impl Settings {
 
 /// The peer broke the protocol, in this way.
 #[derive(Debug)]
-pub struct Violation(pub String);
+#[expect(clippy::box_collection, reason = "one word keeps every message's result in registers")]
+pub struct Violation(Box<String>);
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
 
 impl Violation {
     #[cold]
     pub fn new(what: impl Into<String>) -> Self {
-        Self(what.into())
+        Self(Box::new(what.into()))
     }
 
     #[cold]
     pub fn unexpected(tag: u8) -> Self {
-        Self(format!("a message of kind {tag} came out of turn"))
+        Self::new(format!("a message of kind {tag} came out of turn"))
     }
 }
 
 impl From<ChannelError> for Violation {
     #[cold]
     fn from(error: ChannelError) -> Self {
-        Self(error.to_string())
+        Self::new(error.to_string())
     }
 }
 
