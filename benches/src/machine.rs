@@ -46,14 +46,6 @@ pub fn resident(key: &str) -> Outcome<usize> {
     Ok(line.trim_matches([':', ' ', '\t', 'k', 'B']).parse::<usize>()? << 10)
 }
 
-/// Runs `work`, and gives how far resident memory rose at its peak.
-pub fn peak_during(work: impl FnOnce() -> Outcome<()>) -> Outcome<usize> {
-    let before = resident("VmRSS")?;
-    std::fs::write("/proc/self/clear_refs", "5")?;
-    work()?;
-    Ok(resident("VmHWM")?.saturating_sub(before))
-}
-
 pub fn descriptors() -> Outcome<usize> {
     Ok(std::fs::read_dir("/proc/self/fd")?.count())
 }

@@ -63,6 +63,9 @@ enum Command {
     /// The other process of a peer's measurement.
     #[command(hide = true)]
     Peer(latency::Peer),
+    /// One sample of `scale`.
+    #[command(hide = true)]
+    Load { name: String, size: u64 },
 }
 
 /// Latency and corpus runs have a deadline and a memory limit on, as a careful host would.
@@ -106,6 +109,7 @@ fn main() -> Outcome<()> {
         Command::Crowd { file } => crowd::measure(&file)?,
         Command::Scale => scale::measure()?,
         Command::Soak { seconds, seed } => soak::run(seconds, seed)?,
+        Command::Load { name, size } => return scale::sample(&name, size),
         Command::Peer(peer) => return peer.serve(),
     };
     report.print(cli.json);

@@ -58,7 +58,7 @@ impl Report {
         let (ratios, rest): (Vec<_>, Vec<_>) =
             self.figures.iter().partition(|(name, _)| name.contains("_over_"));
         for (name, value) in ratios.into_iter().chain(rest) {
-            println!("{name:<40}{:>14}", value.to_string());
+            println!("{name:<52}{:>12}", value.to_string());
         }
     }
 }

@@ -8,6 +8,7 @@ use isojit::{
     Client, ClientBuilder, Compilation, DumpFormat, Error, ErrorKind, Event, Isolate, NameForm,
     ProfileLayout, ProfileStore, RecordKind, Task,
 };
+use std::process::Command;
 use std::time::Instant;
 
 const ROUNDS: usize = 7;
@@ -102,19 +103,29 @@ fn refusals(rounds: &mut Rounds) -> Outcome<()> {
     Ok(())
 }
 
+/// Prints one load's milliseconds, and the mebibytes by which it raised resident memory at its peak.
+pub fn sample(name: &str, size: u64) -> Outcome<()> {
+    let (.., work) = LOADS.into_iter().find(|load| load.0 == name).ok_or("no such load")?;
+    let (before, start) = (machine::resident("VmRSS")?, Instant::now());
+    work(size)?;
+    let time = start.elapsed().as_secs_f64() * 1e3;
+    println!("[{time},{}]", (machine::resident("VmHWM")? - before) as f64 / f64::from(1 << 20));
+    Ok(())
+}
+
 pub fn measure() -> Outcome<Report> {
     let mut rounds = Rounds::default();
     for _ in 0..ROUNDS {
-        for (name, usual, work) in LOADS {
+        for (name, usual, _) in LOADS {
             for factor in [1, 10] {
-                let peak = machine::peak_during(|| {
-                    let start = Instant::now();
-                    work(usual * factor)?;
-                    rounds
-                        .add(&format!("{name}_{factor}x_ms"), start.elapsed().as_secs_f64() * 1e3);
-                    Ok(())
-                })?;
-                rounds.add(&format!("{name}_{factor}x_mib"), peak as f64 / f64::from(1 << 20));
+                // In a fresh process, so that no size finds memory that another has left warm.
+                let sample = Command::new(std::env::current_exe()?)
+                    .args(["load", name, &(usual * factor).to_string()])
+                    .output()?;
+                let (ms, mib) = serde_json::from_slice(&sample.stdout)
+                    .map_err(|_| String::from_utf8_lossy(&sample.stderr).into_owned())?;
+                rounds.add(&format!("{name}_{factor}x_ms"), ms);
+                rounds.add(&format!("{name}_{factor}x_mib"), mib);
             }
         }
         refusals(&mut rounds)?;

@@ -23,8 +23,8 @@ use std::time::{Duration, Instant};
 /// After each, every task has ended, and memory and handles are counted.
 const ROUNDS: u32 = 10;
 const SUBMITTERS: usize = 4;
-/// Tables keep the size of their busiest moment. A leak of a byte a compilation passes this in a minute.
-const TOLERATED_HEAP_GROWTH: i64 = 1 << 20;
+/// Each of the 12 lanes may or may not hold a buffer of up to 1 MiB when the heap is measured.
+const TOLERATED_HEAP_GROWTH: i64 = 16 << 20;
 
 #[derive(Default)]
 struct Tally {
@@ -157,6 +157,10 @@ pub fn run(seconds: u64, seed: u64) -> Outcome<Report> {
     report.count("heap_bytes", last.0);
     report.count("heap_growth_bytes", last.0 - first.0);
     report.count("memory_bytes", last.1);
+    for (name, pick) in [("heap", 0), ("memory", 1)] {
+        let mebibytes = memory.iter().map(|sample| [sample.0, sample.1][pick] >> 20);
+        report.count(&format!("{name}_mib_by_round"), mebibytes.collect::<Vec<_>>());
+    }
     report.count("memory_growth_bytes", last.1 - first.1);
     report.failed |= last.0 - first.0 > TOLERATED_HEAP_GROWTH;
     Ok(report)
