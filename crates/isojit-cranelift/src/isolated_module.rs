@@ -1,6 +1,7 @@
 //! A `Module` whose functions are compiled in an isolate.
 
 use crate::{Target, compiled_code};
+use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::incremental_cache::CacheKvStore;
 use cranelift_codegen::ir::{ExternalName, Function, Signature};
@@ -102,19 +103,38 @@ fn shell_of(function: &Function) -> Function {
     Function { params: function.params.clone(), ..Function::new() }
 }
 
+/// A module applies them unchecked, so a compiler gone wrong could write anywhere in this process.
 pub(crate) fn relocations(
     code: &CompiledCode,
     function: &Function,
     id: FuncId,
 ) -> ModuleResult<Vec<ModuleReloc>> {
-    let convert = |relocation: &cranelift_codegen::FinalizedMachReloc| match &relocation.target {
-        FinalizedRelocTarget::ExternalName(ExternalName::TestCase(name)) => {
-            Err(CodegenError::Unsupported(format!(
-                "a reference to {name}, which is not declared in the module"
-            ))
-            .into())
+    let damaged = |what| {
+        backend(Error::new(ErrorKind::InvalidArgument, format!("the isolate's code has {what}")))
+    };
+    if !code.buffer.alignment.is_power_of_two() {
+        return Err(damaged("an impossible alignment"));
+    }
+    let convert = |relocation: &cranelift_codegen::FinalizedMachReloc| {
+        let width =
+            if matches!(relocation.kind, Reloc::Abs8 | Reloc::RiscvCallPlt) { 8 } else { 4 };
+        match &relocation.target {
+            FinalizedRelocTarget::ExternalName(ExternalName::TestCase(name)) => {
+                Err(CodegenError::Unsupported(format!(
+                    "a reference to {name}, which is not declared in the module"
+                ))
+                .into())
+            }
+            FinalizedRelocTarget::ExternalName(ExternalName::User(name))
+                if !function.params.user_named_funcs().is_valid(*name) =>
+            {
+                Err(damaged("a reference to no name"))
+            }
+            _ if relocation.offset as usize + width > code.code_buffer().len() => {
+                Err(damaged("a relocation outside it"))
+            }
+            _ => Ok(ModuleReloc::from_mach_reloc(relocation, function, id)),
         }
-        _ => Ok(ModuleReloc::from_mach_reloc(relocation, function, id)),
     };
     code.buffer.relocs().iter().map(convert).collect()
 }

@@ -31,7 +31,7 @@ mod tiered;
 pub use compiler::Cranelift;
 pub use isolated_module::IsolatedModule;
 pub use request::{Target, compiled_code};
-pub use tiered::TieredJit;
+pub use tiered::{Installed, TieredJit};
 
 pub use {
     cranelift_codegen as codegen, cranelift_frontend as frontend, cranelift_jit as jit,

@@ -1,11 +1,14 @@
 //! `IsolatedModule` against a real process isolate, which is this executable again.
 
-use isojit::{Client, Compilation, Event, FailureKind, Figure, Isolate, NameForm};
+use isojit::{
+    Client, Compilation, CompileError, Compiler, Event, FailureKind, Figure, Finished, Isolate,
+    Job, NameForm,
+};
 use isojit_cranelift::codegen::Context;
 use isojit_cranelift::codegen::ir::Function;
 use isojit_cranelift::jit::{JITBuilder, JITModule};
 use isojit_cranelift::module::{FuncId, Linkage, Module, ModuleError, default_libcall_names};
-use isojit_cranelift::{Cranelift, IsolatedModule};
+use isojit_cranelift::{Cranelift, IsolatedModule, Target, compiled_code};
 use std::sync::{Arc, Mutex};
 
 const DIVIDE: &str = "function u0:0(i64, i64) -> i64 system_v {
@@ -22,7 +25,8 @@ fn main() {
     isojit::serve_if_isolate(Cranelift::from_setup);
     one_by_one_gives_the_code_and_the_figures_of_plain_cranelift();
     a_batch_outgrows_the_queue_and_reports_each_outcome();
-    println!("2 passed, 0 failed");
+    damaged_relocations_are_an_error();
+    println!("3 passed, 0 failed");
 }
 
 fn jit() -> JITModule {
@@ -99,4 +103,39 @@ fn a_batch_outgrows_the_queue_and_reports_each_outcome() {
     assert!(failure.reason().starts_with("invalid IR"), "{failure}");
     assert_eq!(outcomes.len(), 39);
     assert!(outcomes.iter().all(|(id, outcome)| outcome.is_ok() && divide(&module, *id) == 42));
+}
+
+/// Gives its setup as the code of any task.
+struct Constant(Vec<u8>);
+
+impl Compiler for Constant {
+    fn compile(&mut self, job: &mut Job<'_>) -> Result<Finished, CompileError> {
+        job.succeed(&self.0, None, None)
+    }
+}
+
+fn damaged_relocations_are_an_error() {
+    let caller =
+        parse("function u0:0() system_v {\nfn0 = u0:0() system_v\nblock0:\ncall fn0()\nreturn\n}");
+    let client = Client::builder(Isolate::current_exe()).start().unwrap();
+    let task = Target::new(jit().isa()).task("caller", &caller);
+    let code = client.submit(task).unwrap().wait().unwrap().to_vec();
+    // Whichever byte it is that moves the relocation to the code's last.
+    let last = compiled_code(&caller, &code).unwrap().code_buffer().len() as u8 - 1;
+    let changed = (0..code.len()).map(|at| [&code[..at], &[last], &code[at + 1..]].concat());
+    let is_moved = |bytes: &Vec<u8>| {
+        let compiled = compiled_code(&caller, bytes);
+        compiled.is_ok_and(|it| it.buffer.relocs().iter().any(|its| its.offset == u32::from(last)))
+    };
+    let moved = changed.into_iter().find(is_moved).unwrap();
+    for (function, code, cause) in
+        [(caller, moved, "outside it"), (parse(DIVIDE), code, "to no name")]
+    {
+        let isolate = Isolate::thread(|setup| Ok(Constant(setup.into())));
+        let mut module =
+            IsolatedModule::new(jit(), Client::builder(isolate).setup(code).start().unwrap());
+        let id = module.declare_anonymous_function(&function.signature).unwrap();
+        let error = module.define_function(id, &mut Context::for_function(function)).unwrap_err();
+        assert!(error.to_string().ends_with(cause), "{error}");
+    }
 }

@@ -3,9 +3,12 @@
 use isojit::{Client, ClientBuilder, Fault, Isolate, ProfileStore};
 use isojit_cranelift::codegen::{Context, settings};
 use isojit_cranelift::jit::JITBuilder;
-use isojit_cranelift::module::{FuncId, Linkage, Module, default_libcall_names};
+use isojit_cranelift::module::{
+    DataDescription, FuncId, Linkage, Module, ModuleError, default_libcall_names,
+};
 use isojit_cranelift::{Cranelift, TieredJit, native};
 use std::fmt::Write;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 fn main() {
@@ -13,20 +16,30 @@ fn main() {
     (0..25).for_each(a_random_program_gives_the_same_in_both_tiers);
     code_is_swapped_while_threads_call_it();
     a_crash_in_tier_2_leaves_tier_1_running();
-    println!("3 passed, 0 failed");
+    an_inlined_callee_keeps_its_data();
+    a_callees_read_only_load_is_repeated();
+    a_queue_that_others_have_filled_loses_no_function();
+    println!("6 passed, 0 failed");
 }
 
 fn client() -> ClientBuilder {
     Client::builder(Isolate::current_exe()).profiles(&ProfileStore::new(1 << 20).unwrap())
 }
 
-/// Function `n` is `u0:n`, and takes and returns an `i64`.
-fn compile(text: &str, client: Client, threshold: u64) -> (TieredJit, Vec<FuncId>) {
+/// Function `n` is `u0:n`, and takes and returns an `i64`. Data `u1:n` is 8 writable bytes of `n + 1`.
+fn compile(text: &str, client: impl Into<Arc<Client>>, threshold: u64) -> (TieredJit, Vec<FuncId>) {
     let isa = native::builder().unwrap().finish(settings::Flags::new(settings::builder())).unwrap();
     let mut jit =
         TieredJit::new(JITBuilder::with_isa(isa.clone(), default_libcall_names()), isa, client)
             .unwrap();
     jit.tier_up_after(threshold);
+    for byte in 1..3 {
+        let (id, mut data) =
+            (jit.declare_anonymous_data(true, false).unwrap(), DataDescription::new());
+        data.define([byte; 8].into());
+        jit.define_data(id, &data).unwrap();
+        assert!(matches!(jit.define_data(id, &data), Err(ModuleError::DuplicateDefinition(_))));
+    }
     let functions = cranelift_reader::parse_functions(text).unwrap();
     let declare = |function: &isojit_cranelift::codegen::ir::Function| {
         jit.declare_function(&function.name.to_string(), Linkage::Local, &function.signature)
@@ -129,4 +142,49 @@ fn a_crash_in_tier_2_leaves_tier_1_running() {
     assert!(jit.tier_ups()[0].wait().unwrap_err().to_string().contains("SIGSEGV"));
     assert!((0..100).all(|input| entry(&jit, ids[0])(input) == input * input));
     assert_eq!((jit.tier(ids[0]), jit.tier_ups().len()), (Some(1), 1));
+}
+
+/// The last function's result for 5, which must be the same in both tiers.
+fn in_both_tiers(text: &str) -> u64 {
+    let (jit, ids) = compile(text, client().start().unwrap(), u64::MAX);
+    let id = *ids.last().unwrap();
+    let first = entry(&jit, id)(5);
+    jit.tier_up(id).unwrap().wait().unwrap();
+    assert_eq!(entry(&jit, id)(5), first);
+    first
+}
+
+fn an_inlined_callee_keeps_its_data() {
+    let text = "function u0:0(i64) -> i64 system_v {
+            gv0 = symbol colocated u1:1
+        block0(v0: i64):
+            v1 = symbol_value.i64 gv0\n v2 = load.i64 v1\n return v2
+        }
+        function u0:1(i64) -> i64 system_v {
+            gv0 = symbol colocated u1:0\n fn0 = colocated u0:0(i64) -> i64 system_v
+        block0(v0: i64):
+            v1 = symbol_value.i64 gv0\n v2 = load.i64 v1\n v3 = call fn0(v0)\n v4 = iadd v2, v3\n return v4
+        }";
+    assert_eq!(in_both_tiers(text), 0x0303_0303_0303_0303);
+}
+
+fn a_callees_read_only_load_is_repeated() {
+    let text = "function u0:0(i64) -> i64 system_v {
+        block0(v0: i64):
+            v1 = load.i64 notrap readonly can_move v0\n return v1
+        }
+        function u0:1(i64) -> i64 system_v {
+            gv0 = symbol colocated u1:0\n fn0 = colocated u0:0(i64) -> i64 system_v
+        block0(v0: i64):
+            v1 = symbol_value.i64 gv0\n store v0, v1\n v2 = call fn0(v1)
+            v3 = iadd v2, v2\n store v3, v1\n v4 = call fn0(v1)\n return v4
+        }";
+    assert_eq!(in_both_tiers(text), 10);
+}
+
+fn a_queue_that_others_have_filled_loses_no_function() {
+    let client = Arc::new(client().queue_capacity(1).manual_dispatch(true).start().unwrap());
+    client.submit(isojit::Task::new("another's", "")).unwrap();
+    let (jit, ids) = compile(&random_program(&mut fastrand::Rng::with_seed(0)), client, u64::MAX);
+    assert_eq!(entry(&jit, ids[0])(3), 9);
 }

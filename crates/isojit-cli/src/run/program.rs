@@ -141,7 +141,7 @@ impl Program {
 
     fn compile_tiered(&mut self, mut jit: TieredJit, linked: &Linked) -> Result<(), Trouble> {
         let handlers = self.handlers.clone();
-        jit.on_install(move |_, _, address, code| handlers.add(code, address));
+        jit.on_install(move |installed| handlers.add(installed.code, installed.address));
         for (id, function) in ids().zip(&linked.functions) {
             jit.define_function(id, &mut Context::for_function(function.clone()))?;
         }

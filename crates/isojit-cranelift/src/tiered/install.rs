@@ -15,7 +15,21 @@ use cranelift_module::{
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-pub(super) type OnInstall = Box<dyn FnMut(FuncId, u32, *const u8, &CompiledCode) + Send>;
+/// One tier's code of a function, just before it can run.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Installed<'a> {
+    /// The function.
+    pub id: FuncId,
+    /// 1 or 2.
+    pub tier: u32,
+    /// Where this tier's code is, which is not the function's address.
+    pub address: *const u8,
+    /// Its metadata, such as its exception tables.
+    pub code: &'a CompiledCode,
+}
+
+pub(super) type OnInstall = Box<dyn FnMut(Installed<'_>) + Send>;
 
 /// The stub's code, and the relocation of its slot's address.
 #[cfg(target_arch = "x86_64")]
@@ -64,7 +78,9 @@ impl Linker {
     }
 
     pub fn translate(&self, target: &mut ModuleRelocTarget) -> ModuleResult<()> {
-        if let ModuleRelocTarget::User { namespace, index } = *target {
+        if let ModuleRelocTarget::FunctionOffset(id, _) = target {
+            *id = *self.functions.get(id).ok_or_else(|| ModuleError::Undeclared(id.to_string()))?;
+        } else if let ModuleRelocTarget::User { namespace, index } = *target {
             let function = FuncId::from_u32(index);
             let optimised = self
                 .best
@@ -119,6 +135,7 @@ impl Linker {
                 {
                     relocation.name = inner.into()
                 }
+                ModuleRelocTarget::FunctionOffset(..) => {}
                 _ => self.translate(&mut relocation.name)?,
             }
         }
@@ -144,7 +161,7 @@ impl Linker {
                 self.module.get_finalized_data(self.slots[&function]).0,
             );
             if let Some(on_install) = &mut self.on_install {
-                on_install(function, tier, address, &code);
+                on_install(Installed { id: function, tier, address, code: &code });
             }
             // SAFETY: the slot is 8 aligned, writable bytes that are never freed, and stubs only load them.
             let slot = unsafe { AtomicPtr::<u8>::from_ptr(slot.cast_mut().cast()) };

@@ -1,6 +1,8 @@
 //! A tiered JIT. `module`, `runtime` and `install` run in the client; `instrument` and `optimise` in
 //! the isolate. They meet in `plan`.
 
+mod calls;
+mod inlining;
 mod install;
 pub(crate) mod instrument;
 mod module;
@@ -8,4 +10,5 @@ pub(crate) mod optimise;
 pub(crate) mod plan;
 mod runtime;
 
+pub use install::Installed;
 pub use module::TieredJit;

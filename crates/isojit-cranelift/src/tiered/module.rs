@@ -1,14 +1,14 @@
 //! The JIT as a front end sees it.
 
-use super::install::Linker;
+use super::install::{Installed, Linker};
 use super::plan::{Reference, instructions, record_kind};
 use super::runtime::{Runtime, TURNS_A_CALL, Tiered, lock};
 use crate::Target;
 use crate::isolated_module::backend;
+use cranelift_codegen::Context;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::{Opcode, Signature};
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
-use cranelift_codegen::{CompiledCode, Context};
 use cranelift_jit::{ArenaMemoryProvider, JITBuilder, JITModule};
 use cranelift_module::{
     DataDescription, DataId, FuncId, Linkage, Module, ModuleDeclarations, ModuleError, ModuleReloc,
@@ -17,6 +17,7 @@ use cranelift_module::{
 use isojit::{Client, Error, ErrorKind, ProfileLayout, ProfileStore, ProfileView, Ticket};
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 /// Address space for all code, which keeps it within a near call. Only what is used takes memory.
 const ARENA_BYTES: usize = 1 << 30;
@@ -34,11 +35,12 @@ pub struct TieredJit {
     isa: OwnedTargetIsa,
     declarations: ModuleDeclarations,
     /// The runtime has it only weakly.
-    _client: Arc<Client>,
+    client: Arc<Client>,
     store: ProfileStore,
     runtime: Arc<Runtime>,
     threshold: u64,
     defined: HashSet<FuncId>,
+    defined_data: HashSet<DataId>,
     /// Nothing reaches the linker before `finalize_definitions`, since tier 2 finalises it at any time.
     submitted: Vec<(Arc<Tiered>, Result<Ticket, Error>)>,
     bytes: Vec<(FuncId, u64, Vec<u8>, Vec<ModuleReloc>)>,
@@ -70,15 +72,16 @@ impl TieredJit {
             linker: Mutex::new(Linker::new(JITModule::new(builder))),
             functions: Mutex::default(),
         });
-        let (declarations, defined, submitted, bytes, data) = Default::default();
+        let (declarations, defined, defined_data, submitted, bytes, data) = Default::default();
         Ok(Self {
             isa,
             declarations,
-            _client: client,
+            client,
             store,
             runtime,
             threshold: 1000,
             defined,
+            defined_data,
             submitted,
             bytes,
             data,
@@ -91,27 +94,25 @@ impl TieredJit {
         self.threshold = entries;
     }
 
-    /// Calls `observe` with a function, a tier, and that code's address and metadata, just before it
-    /// can run. It must not use the JIT or call its code.
-    pub fn on_install(
-        &mut self,
-        observe: impl FnMut(FuncId, u32, *const u8, &CompiledCode) + Send + 'static,
-    ) {
+    /// Calls `observe` for each tier of each function. It must not use the JIT or call its code.
+    pub fn on_install(&mut self, observe: impl FnMut(Installed<'_>) + Send + 'static) {
         lock(&self.runtime.linker).on_install = Some(Box::new(observe));
     }
 
     /// Waits for tier 1 of every function that was defined, and makes them callable. It returns those
     /// that did not compile: calling one of them faults.
     pub fn finalize_definitions(&mut self) -> ModuleResult<Vec<(FuncId, ModuleError)>> {
-        let wait = |(function, ticket): (Arc<Tiered>, Result<Ticket, Error>)| {
-            // Those that a full queue refused have room by now.
-            let ticket = ticket.or_else(|error| {
-                if error.kind() == ErrorKind::QueueFull {
-                    function.submit(function.first_tier, FIRST_TIER_PRIORITY)
-                } else {
-                    Err(error)
+        let wait = |(function, mut ticket): (Arc<Tiered>, Result<Ticket, Error>)| {
+            while ticket.as_ref().is_err_and(|error| error.kind() == ErrorKind::QueueFull) {
+                ticket = function.submit(function.first_tier, FIRST_TIER_PRIORITY);
+                // Others' tasks fill the queue. A callback cannot wait for them, or for a ticket.
+                if ticket.is_err() {
+                    match self.client.poll() {
+                        Err(error) if error.kind() == ErrorKind::InCallback => ticket = Err(error),
+                        _ => std::thread::sleep(Duration::from_millis(1)),
+                    }
                 }
-            });
+            }
             *lock(&function.promotion) = ticket.clone().ok().filter(|_| function.first_tier == 2);
             (function, ticket.and_then(|ticket| ticket.wait()))
         };
@@ -183,11 +184,9 @@ impl TieredJit {
 
     /// Queues tier 2 now, unless that has happened, and gives its ticket.
     pub fn tier_up(&self, id: FuncId) -> Result<Ticket, Error> {
-        self.tiered(id)
-            .ok_or_else(|| {
-                Error::new(ErrorKind::InvalidArgument, format!("{id} is not in tier 1"))
-            })?
-            .promote()
+        let unknown = || Error::new(ErrorKind::InvalidArgument, format!("{id} is not in tier 1"));
+        let function = self.tiered(id).ok_or_else(unknown)?;
+        function.promote(&mut lock(&function.promotion))
     }
 
     /// The tickets of every tier 2 that was queued so far.
@@ -204,11 +203,16 @@ impl TieredJit {
     fn claim(&mut self, id: FuncId) -> ModuleResult<String> {
         let declaration = self.declarations.get_function_decl(id);
         let name = declaration.linkage_name(id).into_owned();
-        match declaration.linkage.is_definable() {
-            false => Err(ModuleError::InvalidImportDefinition(name)),
-            true if !self.defined.insert(id) => Err(ModuleError::DuplicateDefinition(name)),
-            true => Ok(name),
-        }
+        check_definition(name, declaration.linkage, self.defined.insert(id))
+    }
+}
+
+/// An error here costs one definition. In `finalize_definitions` it would cost them all.
+fn check_definition(name: String, linkage: Linkage, is_first: bool) -> ModuleResult<String> {
+    match linkage.is_definable() {
+        false => Err(ModuleError::InvalidImportDefinition(name)),
+        true if !is_first => Err(ModuleError::DuplicateDefinition(name)),
+        true => Ok(name),
     }
 }
 
@@ -321,6 +325,9 @@ impl Module for TieredJit {
     }
 
     fn define_data(&mut self, id: DataId, data: &DataDescription) -> ModuleResult<()> {
+        let declaration = self.declarations.get_data_decl(id);
+        let name = declaration.linkage_name(id).into_owned();
+        check_definition(name, declaration.linkage, self.defined_data.insert(id))?;
         self.data.push((id, data.clone()));
         Ok(())
     }

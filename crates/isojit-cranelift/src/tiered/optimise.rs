@@ -3,29 +3,19 @@
 //! Each function is shaped by its own profile first, while its instructions still have the numbers
 //! that the profile knows, and only then inlined into its caller.
 
-use super::plan::{
-    Callee, DIRECT_NAMESPACE, IR_KIND, QUERY_BODY, QUERY_CALLEE, Reference, instructions,
-};
-use cranelift_codegen::Context;
-use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use super::calls::{bypass_stubs, guard_call, module_function};
+use super::inlining::{can_inline, inline};
+use super::plan::{Callee, IR_KIND, QUERY_BODY, QUERY_CALLEE, Reference, instructions};
 use cranelift_codegen::flowgraph::ControlFlowGraph;
-use cranelift_codegen::inline::{Inline, InlineCommand};
-use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{
-    ArgumentPurpose, BlockArg, ExtFuncData, ExternalName, FuncRef, Function, GlobalValueData, Inst,
-    InstBuilder, InstructionData, Opcode, SigRef, UserExternalName, Value,
-};
+use cranelift_codegen::ir::{Function, Inst, InstructionData, Opcode};
 use isojit::{CompileError, Expansion, Job, ProfileId, ProfileView};
 use serde::de::DeserializeOwned;
-use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 /// Instructions that one compilation may inline, and that one callee may have.
 const BUDGET: u64 = 800;
 const LARGEST_CALLEE: u64 = 150;
 const DEEPEST: usize = 5;
-/// Inlining grows the frame, which a deep recursion pays for at each level.
-const LARGEST_FRAME: u32 = 256;
 /// A call is hot if it runs at least this often for each call of the function being compiled.
 const HOT: f64 = 0.05;
 /// An indirect call's target is dominant from this share on, so there are at most two.
@@ -109,13 +99,13 @@ impl Optimiser<'_, '_> {
         view.force_mature();
         mark_cold_blocks(function, &view);
         let mut calls = self.hot_calls(function, &view, place)?;
-        calls.sort_by(|a, b| b.frequency.total_cmp(&a.frequency));
+        calls.sort_by(|a, b| b.frequency.total_cmp(&a.frequency).then(a.position.cmp(&b.position)));
         // A function's own calls get the budget before the calls inside them do.
         let mut chosen = Vec::new();
         for call in calls.into_iter().filter(|_| place.depth < DEEPEST) {
             chosen.extend(self.affordable_body(&call.callee)?.map(|body| (call, body)));
         }
-        let mut bodies = Bodies(HashMap::new());
+        let mut bodies = Vec::new();
         for (Call { inst, position, callee, frequency }, mut body) in chosen {
             let expansion = self
                 .job
@@ -125,13 +115,9 @@ impl Optimiser<'_, '_> {
                 callee.profile,
                 Place { expansion, depth: place.depth + 1, frequency },
             )?;
-            bodies.0.insert(inst, body);
+            bodies.push((inst, body));
         }
-        let mut context = Context::for_function(std::mem::replace(function, Function::new()));
-        context.inline(bodies)?;
-        *function = context.func;
-        function.dfg.resolve_all_aliases();
-        Ok(())
+        Ok(inline(function, bodies)?)
     }
 
     /// The hot direct calls, among them those that it makes of indirect ones.
@@ -142,7 +128,8 @@ impl Optimiser<'_, '_> {
         place: Place,
     ) -> Result<Vec<Call>, CompileError> {
         let mut calls = Vec::new();
-        for inst in instructions(function).collect::<Vec<_>>() {
+        // From the end, since a guard splits its block, which walks all that follows the call.
+        for inst in instructions(function).collect::<Vec<_>>().into_iter().rev() {
             let position = inst.as_u32();
             let frequency = place.frequency * view.execution_count(position).unwrap_or(0) as f64
                 / view.invocations().max(1) as f64;
@@ -206,63 +193,6 @@ struct Call {
     frequency: f64,
 }
 
-struct Bodies(HashMap<Inst, Function>);
-
-impl Inline for Bodies {
-    fn inline(
-        &mut self,
-        _: &Function,
-        call: Inst,
-        _: Opcode,
-        _: FuncRef,
-        _: &[Value],
-    ) -> InlineCommand<'_> {
-        self.0.remove(&call).map_or(InlineCommand::KeepCall, |body| InlineCommand::Inline {
-            callee: Cow::Owned(body),
-            visit_callee: false,
-        })
-    }
-}
-
-/// Whether nothing in it depends on having a frame of its own.
-fn can_inline(function: &Function) -> bool {
-    use Opcode::*;
-    let needs_frame = |inst| {
-        let opcode = function.dfg.insts[inst].opcode();
-        matches!(
-            opcode,
-            GetFramePointer
-                | GetStackPointer
-                | GetReturnAddress
-                | ReturnCall
-                | ReturnCallIndirect
-                | TryCall
-                | TryCallIndirect
-                | StackSwitch
-        )
-    };
-    !instructions(function).any(needs_frame)
-        && function
-            .signature
-            .params
-            .iter()
-            .all(|parameter| parameter.purpose == ArgumentPurpose::Normal)
-        && function
-            .global_values
-            .values()
-            .all(|global| matches!(global, GlobalValueData::Symbol { .. }))
-        && function.stack_limit.is_none()
-        && function.dynamic_stack_slots.is_empty()
-        && function.fixed_stack_size() <= LARGEST_FRAME
-}
-
-fn module_function(function: &Function, reference: FuncRef) -> Option<u32> {
-    let ExternalName::User(name) = function.dfg.ext_funcs[reference].name else { return None };
-    Some(&function.params.user_named_funcs()[name])
-        .filter(|name| name.namespace == 0)
-        .map(|name| name.index)
-}
-
 fn mark_cold_blocks(function: &mut Function, view: &ProfileView) {
     let mut warm_edges = HashMap::new();
     for block in function.layout.blocks() {
@@ -290,78 +220,5 @@ fn mark_cold_blocks(function: &mut Function, view: &ProfileView) {
             function.layout.set_cold(block);
         }
         passed.insert(block);
-    }
-}
-
-/// Turns `call`, an indirect one, into a direct call if its target is `address` and otherwise the
-/// same indirect call. Returns those two.
-fn guard_call(
-    function: &mut Function,
-    call: Inst,
-    signature: SigRef,
-    id: u32,
-    address: u64,
-    misses_are_cold: bool,
-) -> (Inst, Inst) {
-    let name =
-        ExternalName::user(function.declare_imported_user_function(UserExternalName::new(0, id)));
-    let callee = function.import_function(ExtFuncData {
-        name,
-        signature,
-        colocated: true,
-        patchable: false,
-    });
-    let (operands, results) =
-        (function.dfg.inst_args(call).to_vec(), function.dfg.inst_results(call).to_vec());
-    let [hit, miss, join] = [(); 3].map(|()| function.dfg.make_block());
-    let before = function.layout.inst_block(call).expect("it is in the layout");
-    function.layout.split_block(join, call);
-    function.layout.remove_inst(call);
-    function.dfg.clear_results(call);
-    for result in results {
-        let ty = function.dfg.value_type(result);
-        let parameter = function.dfg.append_block_param(join, ty);
-        function.dfg.change_to_alias(result, parameter);
-    }
-    function.layout.insert_block(hit, join);
-    function.layout.insert_block(miss, join);
-    if misses_are_cold {
-        function.layout.set_cold(miss);
-    }
-    let mut at = FuncCursor::new(function).at_bottom(before);
-    let expected = at.ins().icmp_imm_s(IntCC::Equal, operands[0], address as i64);
-    at.ins().brif(expected, hit, &[], miss, &[]);
-    let [direct, indirect] = [hit, miss].map(|block| {
-        at.goto_bottom(block);
-        let call = if block == hit {
-            at.ins().call(callee, &operands[1..])
-        } else {
-            at.ins().call_indirect(signature, operands[0], &operands[1..])
-        };
-        let results: Vec<BlockArg> =
-            at.func.dfg.inst_results(call).iter().map(|&result| result.into()).collect();
-        at.ins().jump(join, &results);
-        call
-    });
-    (direct, indirect)
-}
-
-/// Only calls may skip the stub: a function's address must stay the same in every tier.
-fn bypass_stubs(function: &mut Function) {
-    let mut direct = HashMap::new();
-    for inst in instructions(function).collect::<Vec<_>>() {
-        let InstructionData::Call { func_ref, .. } = function.dfg.insts[inst] else { continue };
-        let Some(id) = module_function(function, func_ref) else { continue };
-        let renamed = *direct.entry(func_ref).or_insert_with(|| {
-            let name = ExternalName::user(
-                function
-                    .declare_imported_user_function(UserExternalName::new(DIRECT_NAMESPACE, id)),
-            );
-            function
-                .import_function(ExtFuncData { name, ..function.dfg.ext_funcs[func_ref].clone() })
-        });
-        if let InstructionData::Call { func_ref, .. } = &mut function.dfg.insts[inst] {
-            *func_ref = renamed;
-        }
     }
 }

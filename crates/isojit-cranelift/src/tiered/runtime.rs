@@ -76,8 +76,7 @@ impl Tiered {
 
     /// Queues tier 2 or, if it waits, moves it up. Tier 1 comes back whenever its counts have
     /// doubled, until there is nothing more to move.
-    pub fn promote(self: &Arc<Self>) -> Result<Ticket, Error> {
-        let mut promotion = lock(&self.promotion);
+    pub fn promote(self: &Arc<Self>, promotion: &mut Option<Ticket>) -> Result<Ticket, Error> {
         // Relaxed: counts, and thresholds that only say when to look at them again.
         let [calls, turns] =
             [0, 1].map(|index| self.profile.counters()[index].load(Ordering::Relaxed));
@@ -93,11 +92,15 @@ impl Tiered {
     }
 }
 
+/// Running code waits for no lock, which in a forked child might never be free. If tier 2 cannot be
+/// queued, it carries on in tier 1 and asks again later.
 extern "C" fn on_hot(function: &Tiered) {
+    let reference = Reference::Function(function.id.as_u32());
     let known =
-        lock(&function.runtime.functions).get(&Reference::Function(function.id.as_u32())).cloned();
-    // If tier 2 cannot be queued, the program carries on in tier 1 and asks again later.
-    let _ = known.map(|function| function.promote());
+        function.runtime.functions.try_lock().ok().and_then(|all| all.get(&reference).cloned());
+    if let (Some(known), Ok(mut promotion)) = (known, function.promotion.try_lock()) {
+        let _ = known.promote(&mut promotion);
+    }
 }
 
 extern "C" fn on_indirect_call(function: &Tiered, position: u64, target: u64) {
