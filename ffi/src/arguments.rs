@@ -141,6 +141,9 @@ pub(crate) fn parts(text: Option<&str>) -> (*const c_char, usize) {
 /// # Safety
 /// Any bytes, and so all zeros, must be a valid value.
 pub(crate) unsafe trait Growable: Sized {
+    /// The field that later versions may give a meaning, or 0 if there is none.
+    fn reserved(&self) -> u32;
+
     #[inline]
     fn blank() -> Self {
         // SAFETY: the trait's promise, and the size is the first field.
@@ -154,9 +157,14 @@ pub(crate) unsafe trait Growable: Sized {
 
 /// Declares structs growable, with the sizes that `tests/c/api.c` also asserts.
 macro_rules! growable {
-    ($($name:ident = $size:literal),*) => {$(
+    ($($name:ident $(. $reserved:ident)? = $size:literal),*) => {$(
         // SAFETY: it has only integers, handles, raw pointers and optional functions.
-        unsafe impl crate::arguments::Growable for $name {}
+        unsafe impl crate::arguments::Growable for $name {
+            #[inline]
+            fn reserved(&self) -> u32 {
+                0 $(+ u32::from(self.$reserved))?
+            }
+        }
         const _: () = assert!(size_of::<$name>() == $size && std::mem::offset_of!($name, struct_size) == 0);
     )*};
 }
@@ -173,6 +181,12 @@ unsafe fn size_of_callers<T>(pointer: *const T) -> Checked<usize> {
     }
 }
 
+/// Checks a reserved field.
+#[inline]
+pub(crate) fn unused(field: u32) -> Checked<()> {
+    if field == 0 { Ok(()) } else { Err(invalid("a struct sets fields that this version lacks")) }
+}
+
 /// Reads a struct, and tells apart from that whether it sets fields that we lack, so that its
 /// finaliser can still be run.
 #[inline]
@@ -183,20 +197,14 @@ pub(crate) unsafe fn read_with_verdict<T: Growable>(
     unsafe {
         let size = size_of_callers(pointer)?;
         if size == size_of::<T>() {
-            return Ok((pointer.read(), Ok(())));
+            return Ok((pointer.read(), unused((*pointer).reserved())));
         }
         let (ours, beyond) = bytes(pointer, size)?.split_at(size.min(size_of::<T>()));
         let mut value = T::blank();
         (&raw mut value).cast::<u8>().copy_from(ours.as_ptr(), ours.len());
-        let unknown = beyond.iter().any(|&byte| byte != 0);
-        Ok((
-            value,
-            if unknown {
-                Err(invalid("a struct sets fields that this version lacks"))
-            } else {
-                Ok(())
-            },
-        ))
+        let verdict =
+            unused(beyond.iter().fold(value.reserved(), |all, &byte| all | u32::from(byte)));
+        Ok((value, verdict))
     }
 }
 
@@ -213,7 +221,9 @@ pub(crate) unsafe fn read_optional<T: Growable>(pointer: *const T) -> Checked<Op
     unsafe {
         match pointer.cast::<u32>().as_ref() {
             None => Ok(None),
-            Some(&size) if size as usize == size_of::<T>() => Ok(Some(pointer.read())),
+            Some(&size) if size as usize == size_of::<T>() && (*pointer).reserved() == 0 => {
+                Ok(Some(pointer.read()))
+            }
             Some(_) => read(pointer).map(Some),
         }
     }

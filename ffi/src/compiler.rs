@@ -82,7 +82,11 @@ pub struct isojit_code_info {
     /// A supplier of one reason an infopoint. It may be null.
     pub infopoints: isojit_supplier_fn,
 }
-growable!(isojit_compiler = 64, isojit_graph = 32, isojit_code_info = 32);
+growable!(
+    isojit_compiler.reserved = 64,
+    isojit_graph.reserved = 32,
+    isojit_code_info.reserved = 32
+);
 
 pub(crate) struct Factory {
     data: Owned,

@@ -14,7 +14,8 @@ pub type isojit_failure_action = u32;
 pub const ISOJIT_ACTION_SILENT: isojit_failure_action = 1;
 /// It logs one message. This is the default.
 pub const ISOJIT_ACTION_PRINT: isojit_failure_action = 2;
-/// It writes a bundle, and tries once more with every dump on.
+/// It writes a bundle and, unless a limit was hit, tries once more with every dump on. While dumps
+/// are already on, it only logs.
 pub const ISOJIT_ACTION_DIAGNOSE: isojit_failure_action = 3;
 same_numbers!(FailureAction: ISOJIT_ACTION_SILENT = Silent, ISOJIT_ACTION_PRINT = Print, ISOJIT_ACTION_DIAGNOSE = Diagnose);
 
@@ -90,12 +91,7 @@ pub unsafe extern "C" fn isojit_builder_dump_to(
     // SAFETY: the caller's contract.
     guard(|| unsafe {
         let (address, format) = (text(address, length)?, format_of(format)?);
-        configure(builder, |builder| {
-            builder.dump_to(
-                if address.is_empty() { format.default_address() } else { &address },
-                format,
-            )
-        })
+        configure(builder, |builder| builder.dump_to(address, format))
     })
 }
 

@@ -1,6 +1,8 @@
 //! Building and dumping graphs.
 
-use crate::arguments::{bytes, growable, known, out, read, read_optional, required, slice, text};
+use crate::arguments::{
+    bytes, growable, known, out, read, read_optional, required, slice, text, unused,
+};
 use crate::job::isojit_job;
 use crate::scope::{self, Scoped};
 use crate::status::{Checked, guard, invalid, isojit_status};
@@ -111,7 +113,7 @@ pub struct isojit_scope_method {
     pub code: *const c_void,
     pub code_length: usize,
 }
-growable!(isojit_node_class = 56, isojit_scope_method = 72);
+growable!(isojit_node_class = 56, isojit_scope_method.reserved = 72);
 
 struct Building<'a> {
     graph: &'a mut DumpGraph,
@@ -136,6 +138,7 @@ impl isojit_dump {
 
 impl isojit_property {
     unsafe fn read(&self, depth: u32) -> Checked<(String, Property)> {
+        unused(self.reserved)?;
         // SAFETY: the caller's contract.
         unsafe {
             let inner = || {
@@ -194,6 +197,7 @@ impl isojit_node_class {
                     text(member.name, member.name_length)?,
                     text(member.type_name, member.type_name_length)?,
                 );
+                unused(member.reserved)?;
                 match member.kind {
                     ISOJIT_MEMBER_PROPERTY => Ok(class.property(name, type_name)),
                     ISOJIT_MEMBER_INPUT => Ok(class.input(name, type_name)),

@@ -130,6 +130,9 @@ pub struct isojit_failure {
     pub reason_length: usize,
     /// In an event, for `isojit_compilation_trace`. It is 0 if there is none.
     pub trace: isojit_compiler_handle,
+    /// 1 if its kind is an expected way to give no code, rather than a defect.
+    pub bailout: u32,
+    pub reserved: u32,
 }
 
 /// One step of a compilation. Fields that do not belong to its kind are 0.
@@ -178,7 +181,12 @@ pub struct isojit_listener {
     pub flags: u32,
     pub reserved: u32,
 }
-growable!(isojit_result_data = 64, isojit_failure = 40, isojit_event = 88, isojit_listener = 40);
+growable!(
+    isojit_result_data = 64,
+    isojit_failure = 48,
+    isojit_event = 88,
+    isojit_listener.reserved = 40
+);
 
 impl isojit_result_data {
     fn figures(&mut self) -> impl Iterator<Item = (Figure, &mut u64)> {
@@ -226,6 +234,7 @@ impl isojit_failure {
         Self {
             kind: failure.kind() as u32,
             permanent: failure.is_permanent().into(),
+            bailout: failure.kind().is_bailout().into(),
             reason,
             reason_length,
             ..Self::blank()

@@ -19,7 +19,8 @@ pub const ISOJIT_TREE_CONSTANT_RECEIVERS_ONLY: u32 = 2;
 #[repr(C)]
 pub struct isojit_expansion {
     pub struct_size: u32,
-    /// The number of the expansion that has the call, or 0 for a root. They are numbered from 1.
+    /// The number of the expansion that has the call, or 0 for a root. They are numbered from 1, so
+    /// each is one more than in Rust and in the event log.
     pub parent: u32,
     /// The call's position in the parent.
     pub position: u32,
@@ -38,7 +39,7 @@ pub struct isojit_expansion {
     pub receiver: *const c_char,
     pub receiver_length: usize,
 }
-growable!(isojit_expansion = 88);
+growable!(isojit_expansion.reserved = 88);
 
 pub(crate) fn tree_of<'a>(event: &Event<'a>) -> Option<&'a ExpansionTree> {
     match event {

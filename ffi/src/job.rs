@@ -58,7 +58,7 @@ pub struct isojit_compile_error {
     /// A supplier of an error's stack trace. It may be null.
     pub trace: isojit_supplier_fn,
 }
-growable!(isojit_job_info = 56, isojit_compile_error = 48);
+growable!(isojit_job_info = 56, isojit_compile_error.reserved = 48);
 
 pub(crate) struct Running<'a, 'j> {
     pub job: &'a mut Job<'j>,
@@ -309,7 +309,8 @@ pub unsafe extern "C" fn isojit_job_fatal(
 ) -> isojit_status {
     guard(|| {
         // SAFETY: the caller's contract.
-        unsafe { read_error(error) }.and_then(|error| job.call(|running| running.job.fatal(error)))
+        let error = unsafe { read_error(error) }?;
+        scope::with(job.bits, |running: &mut Running<'_, '_>| running.job.fatal(error))
     })
 }
 

@@ -11,7 +11,8 @@ use std::fs::File;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
-/// A listener that writes every event as a line of JSON. Any number of threads and clients may use it at once.
+/// A listener that writes every event but phase as a line of JSON.
+/// Any number of threads and clients may use it at once.
 pub struct isojit_event_log(Arc<EventLog>);
 
 /// A listener that sums up compilations. Any number of threads and clients may use it at once.

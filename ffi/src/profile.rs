@@ -42,6 +42,9 @@ pub struct isojit_record_layout {
     pub cases: u32,
 }
 
+/// In `isojit_profile_layout`, where 0 is the default: no rows or positions at all.
+pub const ISOJIT_NO_ROWS: u16 = 0xffff;
+
 /// Describes a method's profile.
 #[repr(C)]
 pub struct isojit_profile_layout {
@@ -58,7 +61,7 @@ pub struct isojit_profile_layout {
     pub extra_exceptions: u16,
     pub reserved: u16,
 }
-growable!(isojit_profile_layout = 32);
+growable!(isojit_profile_layout.reserved = 32);
 
 pub(crate) fn site(position: u32, slot: u32) -> Checked<Site> {
     known(u8::try_from(slot).ok(), "slot", slot).map(|slot| (position, slot).into())
@@ -145,10 +148,11 @@ pub unsafe extern "C" fn isojit_profile_new(
         give(profile, || {
             let (store, given) = (object(store, "store")?, read(layout)?);
             let (mut layout, or) =
-                (
-                    ProfileLayout::new(given.code_size),
-                    |count, default| if count == 0 { default } else { count },
-                );
+                (ProfileLayout::new(given.code_size), |count, default| match count {
+                    0 => default,
+                    ISOJIT_NO_ROWS => 0,
+                    _ => count,
+                });
             layout
                 .rows(or(given.type_rows, 8), or(given.method_rows, 8))
                 .extra_exceptions(or(given.extra_exceptions, 4));

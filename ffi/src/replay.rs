@@ -68,7 +68,7 @@ pub unsafe extern "C" fn isojit_replay_run(
         let replayed = replay.0.run(spend(&mut object_mut(builder, "builder")?.0)?)?;
         outcome.write(match replayed {
             Replayed::SameFailure(_) => ISOJIT_REPLAYED_SAME_FAILURE,
-            Replayed::Success => ISOJIT_REPLAYED_SUCCESS,
+            Replayed::Success { .. } => ISOJIT_REPLAYED_SUCCESS,
             Replayed::UnrecordedQuery { .. } => ISOJIT_REPLAYED_UNRECORDED_QUERY,
             _ => ISOJIT_REPLAYED_OTHER_FAILURE,
         });

@@ -50,6 +50,7 @@ pub const ISOJIT_ERROR_INTERNAL: isojit_status = 102;
 macro_rules! same_numbers {
     ($enum:ident: bits $($constant:ident = $variant:ident),* $(,)?) => {
         $(const _: () = assert!($constant == 1 << $enum::$variant as u32);)*
+        const _: () = assert!([$($constant),*].len() == $enum::ALL.len(), "a variant has no constant");
     };
     ($enum:ident: $($constant:ident = $variant:ident),* $(,)?) => {
         $(const _: () = assert!($constant == $enum::$variant as u32);)*

@@ -54,7 +54,7 @@ pub struct isojit_compilable {
         ),
     >,
 }
-growable!(isojit_compilable = 40);
+growable!(isojit_compilable.reserved = 40);
 
 #[derive(Default)]
 pub(crate) struct Reply {

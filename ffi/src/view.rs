@@ -102,7 +102,7 @@ unsafe fn at<'a>(
     Ok((&unsafe { object(view, "view") }?.0, site(position, slot)?))
 }
 
-/// A view of any live profile in the client's store. It costs a copy and no message. A freed profile
+/// A view of any live profile in the client's store. It costs a copy, and never waits. A freed profile
 /// is `ISOJIT_ERROR_REFUSED`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn isojit_job_profile(

@@ -9,7 +9,7 @@
 // The sizes that ffi/src asserts too.
 _Static_assert(sizeof(isojit_stats) == 56 && sizeof(isojit_compilable) == 40 &&
                    sizeof(isojit_code) == 24 && sizeof(isojit_result_data) == 64 &&
-                   sizeof(isojit_failure) == 40 && sizeof(isojit_event) == 88 &&
+                   sizeof(isojit_failure) == 48 && sizeof(isojit_event) == 88 &&
                    sizeof(isojit_listener) == 40 && sizeof(isojit_compilation_info) == 88 &&
                    sizeof(isojit_compiler) == 64 && sizeof(isojit_graph) == 32 &&
                    sizeof(isojit_code_info) == 32 && sizeof(isojit_job_info) == 56 &&
@@ -172,6 +172,8 @@ static void built_in_listeners_of_one_task(const char *scripted) {
     INVALID(isojit_event_log_new(-1, &log));
     OK(isojit_event_log_new(file, &log));
     OK(isojit_statistics_new(0, &statistics));
+    INVALID(isojit_task_compilable(
+        task, &(isojit_compilable){.struct_size = sizeof(isojit_compilable), .reserved = 1}));
     INVALID(isojit_task_trace(task, -1));
     INVALID(isojit_task_event_log(NULL, log));
     INVALID(isojit_task_statistics(task, NULL));
@@ -236,7 +238,7 @@ static void with_the_rust_compiler(const char *scripted) {
         OK(isojit_client_poll(client));
     }
     OK(isojit_ticket_failure(ticket, &failure));
-    CHECK(failure.kind == ISOJIT_FAILURE_TIMED_OUT && failure.reason_length > 0);
+    CHECK(failure.kind == ISOJIT_FAILURE_TIMED_OUT && failure.reason_length > 0 && !failure.bailout);
     CHECK(!isojit_ticket_cancel(ticket, &done) && !done &&
           !isojit_ticket_set_priority(ticket, 1, &done) && !done);
     OK(isojit_client_submit(client, waiting, NULL));

@@ -2,6 +2,7 @@
 // reads them.
 #include "support.h"
 
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -135,6 +136,41 @@ static isojit_client *client_of(isojit_profile_store *store, char *tree) {
     return start(builder);
 }
 
+static void fork_again(void) {
+    pid_t child = fork();
+    if (child == 0) _exit(0);
+    CHECK(waitpid(child, NULL, 0) == child);
+}
+
+// The child must not see what the parent goes on to write, even in a page that it has not touched.
+static void forks_without_descriptors(isojit_profile_store *store) {
+    isojit_profile_layout layout = {.struct_size = sizeof layout,
+                                    .type_rows = ISOJIT_NO_ROWS,
+                                    .extra_exceptions = ISOJIT_NO_ROWS};
+    isojit_profile *profile;
+    struct rlimit before;
+    uint64_t *counters;
+    int ends[2], status;
+    OK(isojit_profile_new(store, &layout, &profile));
+    OK(isojit_profile_counters(profile, &counters));
+    isojit_count_invocation(counters);
+    CHECK(pipe(ends) == 0 && getrlimit(RLIMIT_NOFILE, &before) == 0);
+    CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, before.rlim_max}) == 0);
+    pid_t child = fork();
+    CHECK(setrlimit(RLIMIT_NOFILE, &before) == 0);
+    if (child == 0) _exit(read(ends[0], &status, 1) != 1 || counters[0] != 1);
+    isojit_count_invocation(counters);
+    CHECK(write(ends[1], "", 1) == 1 && waitpid(child, &status, 0) == child && status == 0);
+    CHECK(close(ends[0]) == 0 && close(ends[1]) == 0 && atexit(fork_again) == 0);
+    isojit_profile_free(profile);
+
+    isojit_profile_store *none;
+    CHECK(getrlimit(RLIMIT_FSIZE, &before) == 0);
+    CHECK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){1 << 20, before.rlim_max}) == 0);
+    CHECK(isojit_profile_store_new(2 << 20, NULL, 0, &none) == ISOJIT_ERROR_IO);
+    CHECK(setrlimit(RLIMIT_FSIZE, &before) == 0);
+}
+
 int main(void) {
     static char tree[TEXT_BYTES];
     const uint64_t types[] = {REAL, INTEGER, NIL, INTEGER, STRING};
@@ -170,6 +206,8 @@ int main(void) {
           "Expansion tree for loop:\n loop(Unknown Source)\n  (Unknown Source) "
           "Number<Integer>.add(n.c:3)\n");
     if (child == 0) isojit_client_free(client), _exit(0);
+
+    forks_without_descriptors(store);
 
     OK(isojit_profile_clear_type(profile, INTEGER));
     OK(isojit_profile_clear_method(profile, REAL + 1));

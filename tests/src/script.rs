@@ -203,6 +203,9 @@ impl Compiler for Scripted {
                         isojit::code_file()?
                     };
                     std::io::Write::write_all(&mut file, &code)?;
+                    if argument == "sparse" {
+                        file.set_len(1 << 30)?;
+                    }
                     return job.succeed_with_file(file, None, None);
                 }
                 "bare" => return job.succeed(&code, None, None),

@@ -5,9 +5,9 @@ use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 use std::fs::File;
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
 
 const FROZEN: SealFlags = SealFlags::WRITE.union(SealFlags::SHRINK).union(SealFlags::GROW);
-/// A sparse file costs its maker nothing, and would cost the client address space.
 const LARGEST: u64 = 16 << 30;
 
 /// An empty file in memory, which can be sealed.
@@ -33,15 +33,21 @@ unsafe impl Send for Sealed {}
 unsafe impl Sync for Sealed {}
 
 impl Sealed {
-    /// Checks the seals, and only then believes the size.
-    pub fn open(fd: OwnedFd) -> io::Result<Self> {
+    /// Checks the seals, and only then believes the size. A hole costs the file's maker nothing and
+    /// costs memory to whoever reads it, so all holes together may have `hole_limit` bytes.
+    pub fn open(fd: OwnedFd, hole_limit: usize) -> io::Result<Self> {
         if !fcntl_get_seals(&fd).is_ok_and(|seals| seals.contains(FROZEN)) {
             return Err(io::Error::other("it is not a sealed memfd"));
         }
         let file = File::from(fd);
-        let length = Some(file.metadata()?.len()).filter(|&length| length <= LARGEST);
-        let length =
-            length.ok_or_else(|| io::Error::other("it is over the limit of 16 GiB"))? as usize;
+        let metadata = file.metadata()?;
+        if metadata.len() > LARGEST {
+            return Err(io::Error::other("it is over the limit of 16 GiB"));
+        }
+        let length = metadata.len() as usize;
+        if length.saturating_sub(metadata.blocks() as usize * 512) > hole_limit {
+            return Err(io::Error::other("its holes are over the message limit"));
+        }
         // SAFETY: a new mapping at an address of the kernel's choice replaces nothing.
         let start = unsafe {
             mmap(std::ptr::null_mut(), length.max(1), ProtFlags::READ, MapFlags::PRIVATE, &file, 0)?

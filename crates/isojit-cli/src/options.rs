@@ -69,7 +69,8 @@ pub struct Options {
     /// permanent-bailout, panic, segv, abort, exit, hang or oom. `:once` spares retries.
     #[arg(long, value_name = "NAME:KIND[:once]", value_parser = crash)]
     pub crash_at: Vec<(String, Fault, bool)>,
-    /// After a failure, leave a bundle in DIR and try once more with dumps on.
+    /// After a failure, leave a bundle in DIR and, unless a limit was hit, try once more with dumps on.
+    /// It does neither while dumps are already on.
     #[arg(long, value_name = "DIR")]
     pub diagnostics: Option<PathBuf>,
     #[command(flatten)]
@@ -168,8 +169,7 @@ impl Dumps {
                 builder = builder.dump(directory, format);
             }
             if let Some(address) = &self.dump_to {
-                builder =
-                    builder.dump_to(address.as_deref().unwrap_or(format.default_address()), format);
+                builder = builder.dump_to(address.as_deref().unwrap_or_default(), format);
             }
         }
         self.dump_filter.iter().fold(builder, |builder, glob| builder.dump_filter(glob))

@@ -34,7 +34,7 @@ pub fn replay(options: &ReplayOptions) -> Result<Verdict, Trouble> {
     }
     console::say(&replayed.to_string());
     Ok(match replayed {
-        Replayed::Success => Verdict::Well,
+        Replayed::Success { .. } => Verdict::Well,
         Replayed::SameFailure(_) => Verdict::Failed,
         _ => Verdict::BadInput,
     })

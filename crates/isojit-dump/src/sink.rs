@@ -26,7 +26,7 @@ pub enum DumpFormat {
 
 impl DumpFormat {
     /// Where the format's viewer listens by default.
-    pub fn default_address(self) -> &'static str {
+    fn default_address(self) -> &'static str {
         match self {
             Self::Salver => "127.0.0.1:2343",
             Self::Bgv => "127.0.0.1:4445",
@@ -39,7 +39,7 @@ impl DumpFormat {
 pub enum Destination {
     /// New files in this directory.
     Directory(PathBuf),
-    /// A listener's `HOST:PORT`.
+    /// A listener's `HOST:PORT`, or nothing for the format's usual one.
     Listener(String),
 }
 
@@ -67,6 +67,12 @@ pub struct Sink {
 impl Sink {
     /// `label` names the stream.
     pub fn new(destination: Destination, format: DumpFormat, ecid: &str, label: &str) -> Self {
+        let destination = match destination {
+            Destination::Listener(address) if address.is_empty() => {
+                Destination::Listener(format.default_address().into())
+            }
+            given => given,
+        };
         Self {
             destination,
             format,

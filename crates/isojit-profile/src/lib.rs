@@ -5,6 +5,7 @@
 //! 64-bit word. Counting is a plain load and store, so an update may be lost but never tears.
 //! `docs/profiles.md` has the layout.
 
+mod fork;
 mod layout;
 mod mapping;
 mod profile;

@@ -2,6 +2,7 @@
 
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
+use rustix::process::{Resource, getrlimit};
 use std::fs::File;
 use std::io;
 use std::ops::Deref;
@@ -18,6 +19,10 @@ unsafe impl Send for Mapping {}
 unsafe impl Sync for Mapping {}
 
 pub(crate) fn create_file(bytes: usize) -> io::Result<File> {
+    // Past this limit the kernel would answer with SIGXFSZ, which ends the host.
+    if getrlimit(Resource::Fsize).current.is_some_and(|limit| bytes as u64 > limit) {
+        return Err(io::Error::other("it is over this process's limit on file sizes"));
+    }
     let file = File::from(memfd_create(
         "isojit-profiles",
         MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING,

@@ -78,6 +78,7 @@ impl Store {
         std::os::unix::fs::FileExt::write_all_at(&file, &header, store::NAMES_LENGTH as u64 * 8)?;
         let memory = Mapping::new(&file, ProtFlags::READ | ProtFlags::WRITE)?;
         seal(&file)?;
+        crate::fork::watch();
         let space = Space::new(file.as_raw_fd(), store::WORDS, memory.len());
         spaces().insert(memory.start.expose_provenance(), space);
         let store = Self(Arc::new(Inner { reasons: reader::reasons_in(&memory), memory, file }));

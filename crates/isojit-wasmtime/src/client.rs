@@ -30,6 +30,12 @@ impl IsolatedEngine {
         Self { engine, client: client.into() }
     }
 
+    /// The identity of this crate's compiler, for [`isojit::ClientBuilder::identity`]. A client whose
+    /// isolate is another program should set it.
+    pub fn expected_identity() -> String {
+        crate::IDENTITY.into()
+    }
+
     /// The engine that modules are loaded into.
     pub fn engine(&self) -> &Engine {
         &self.engine

@@ -17,7 +17,7 @@ impl Wasmtime {
 
 impl Compiler for Wasmtime {
     fn identity(&self) -> &str {
-        "isojit-wasmtime 1, Wasmtime 48"
+        crate::IDENTITY
     }
 
     fn compile(&mut self, job: &mut Job<'_>) -> Result<Finished, CompileError> {

@@ -23,3 +23,5 @@ pub use client::{IsolatedEngine, ModuleTicket};
 #[cfg(feature = "compiler")]
 pub use compiler::Wasmtime;
 pub use wasmtime;
+
+const IDENTITY: &str = "isojit-wasmtime 1, Wasmtime 48";

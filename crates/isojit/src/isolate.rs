@@ -44,6 +44,7 @@ impl Isolate {
 
     /// A thread that speaks the protocol itself, or fails to.
     #[cfg(fuzzing)]
+    #[doc(hidden)]
     pub fn raw(body: impl Fn(isojit_channel::Socket) + Send + Sync + 'static) -> Self {
         Self(Ok(Launch::Thread(Arc::new(body))))
     }

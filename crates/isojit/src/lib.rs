@@ -30,6 +30,7 @@ mod client;
 mod compiler;
 mod diagnostics;
 mod error;
+mod figures;
 mod handle;
 mod isolate;
 mod listeners;
@@ -47,6 +48,7 @@ pub use compiler::{
 };
 pub use diagnostics::{FailureAction, Replay, Replayed};
 pub use error::{Error, ErrorKind, Failure};
+pub use figures::{Figure, ResultData};
 pub use handle::{ClientHandle, CompilerHandle};
 pub use isojit_dump::{
     Category, ClassId, DumpFormat, DumpGraph, DumpNode, NodeClass, Property, ScopeMethod,
@@ -58,7 +60,7 @@ pub use isojit_profile::{
 pub use isolate::Isolate;
 pub use listeners::{EventLog, StatisticsListener, TraceListener};
 pub use profiles::ProfileStore;
-pub use terms::{FailureKind, Fault, Figure, NameForm, ResultData, Stage};
+pub use terms::{FailureKind, Fault, NameForm, Stage};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

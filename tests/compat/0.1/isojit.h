@@ -72,6 +72,9 @@
 // In `isojit_job_info.flags`: graphs are being dumped.
 #define ISOJIT_JOB_WANTS_DUMPS 2
 
+// In `isojit_profile_layout`, where 0 is the default: no rows or positions at all.
+#define ISOJIT_NO_ROWS 65535
+
 // For `isojit_compilation_print_expansions`: show each call's place and each callee's.
 #define ISOJIT_TREE_SOURCES 1
 
@@ -84,7 +87,8 @@ typedef struct isojit_builder isojit_builder;
 // A runtime's connection to its isolates. Any number of threads may use it at once.
 typedef struct isojit_client isojit_client;
 
-// A listener that writes every event as a line of JSON. Any number of threads and clients may use it at once.
+// A listener that writes every event but phase as a line of JSON.
+// Any number of threads and clients may use it at once.
 typedef struct isojit_event_log isojit_event_log;
 
 // Describes where compilers run. A process starts with the host's environment, with no standard
@@ -318,6 +322,9 @@ typedef struct isojit_failure {
   size_t reason_length;
   // In an event, for `isojit_compilation_trace`. It is 0 if there is none.
   struct isojit_compiler_handle trace;
+  // 1 if its kind is an expected way to give no code, rather than a defect.
+  uint32_t bailout;
+  uint32_t reserved;
 } isojit_failure;
 
 // One step of a compilation. Fields that do not belong to its kind are 0.
@@ -654,7 +661,8 @@ typedef uint32_t isojit_failure_action;
 #define ISOJIT_ACTION_SILENT 1
 // It logs one message. This is the default.
 #define ISOJIT_ACTION_PRINT 2
-// It writes a bundle, and tries once more with every dump on.
+// It writes a bundle and, unless a limit was hit, tries once more with every dump on. While dumps
+// are already on, it only logs.
 #define ISOJIT_ACTION_DIAGNOSE 3
 
 // An `ISOJIT_DUMP_FORMAT_` number.
@@ -759,7 +767,8 @@ typedef uint32_t isojit_code_kind;
 // One call that a compiler expanded, or the root. What is not known is 0 or null.
 typedef struct isojit_expansion {
   uint32_t struct_size;
-  // The number of the expansion that has the call, or 0 for a root. They are numbered from 1.
+  // The number of the expansion that has the call, or 0 for a root. They are numbered from 1, so
+  // each is one more than in Rust and in the event log.
   uint32_t parent;
   // The call's position in the parent.
   uint32_t position;
@@ -1290,9 +1299,11 @@ isojit_status isojit_profile_clear_method(const struct isojit_profile *profile, 
 // Frees a profile. Nothing may count in it after that.
 void isojit_profile_free(struct isojit_profile *profile);
 
-// A view of any live profile in the client's store. It costs a copy and no message. A freed profile
+// A view of any live profile in the client's store. It costs a copy, and never waits. A freed profile
 // is `ISOJIT_ERROR_REFUSED`.
-isojit_status isojit_job_profile(struct isojit_job job, uint64_t id, struct isojit_view **view);
+isojit_status isojit_job_profile(struct isojit_job job,
+                                 uint64_t id,
+                                 struct isojit_view **view);
 
 // The same view, for the runtime. A freed profile is `ISOJIT_ERROR_BAD_HANDLE`.
 isojit_status isojit_profile_store_view(const struct isojit_profile_store *store,

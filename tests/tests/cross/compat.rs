@@ -37,7 +37,7 @@ fn the_rust_client_works_and_its_log_keeps_every_field() {
     assert_eq!(then.len(), now.len());
     for (then, now) in then.iter().zip(now) {
         for (key, value) in then.as_object().unwrap() {
-            let varies = ["time_ns", "ecid", "pid"].contains(&key.as_str());
+            let varies = ["time_ns", "waited_ns", "ecid", "pid"].contains(&key.as_str());
             assert!(
                 now[key] == *value || varies && !now[key].is_null(),
                 "{key}: {then} is now {now}"

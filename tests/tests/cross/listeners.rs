@@ -41,6 +41,8 @@ fn the_event_log_has_each_events_keys_and_omits_what_is_absent() {
         );
         assert!(take("id").is_u64() && take("time_ns").as_u64() > Some(1 << 60));
         assert_eq!(take("ecid").as_str().unwrap().len(), 8);
+        let waited = line.as_object_mut().unwrap().remove("waited_ns");
+        assert_eq!(waited.is_some_and(|waited| waited.is_u64()), line["event"] == "started");
         line
     };
     let lines: Vec<_> =

@@ -188,7 +188,7 @@ impl Attempt {
         let (compilation, waits) =
             (self.compilation(shared, 0).at(record.stamp)?, record.waits != 0);
         let code = if record.in_file != 0 {
-            Code::receive(&self.place.link.socket)?
+            Code::receive(&self.place.link.socket, shared.config.message_limit)?
         } else {
             Code::copy(code)
         };

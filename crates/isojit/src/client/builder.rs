@@ -183,7 +183,8 @@ impl ClientBuilder {
         self
     }
 
-    /// Dumps graphs to a TCP listener at `HOST:PORT`, with a connection an isolate. It may be repeated.
+    /// Dumps graphs to a TCP listener at `HOST:PORT`, with a connection an isolate. An empty address is
+    /// the viewer's usual one on this machine: port 2343 for Salver, and 4445 for BGV. It may be repeated.
     pub fn dump_to(mut self, address: impl Into<String>, format: DumpFormat) -> Self {
         self.config.dumps.sinks.push((Destination::Listener(address.into()), format));
         self

@@ -51,6 +51,10 @@ impl Config {
         catch_unwind(AssertUnwindSafe(call)).map_err(panicked).ok()
     }
 
+    pub fn warn(&self, warnings: impl IntoIterator<Item = String>) {
+        warnings.into_iter().for_each(|warning| self.log(LogLevel::Warning, &warning));
+    }
+
     pub fn log(&self, level: LogLevel, message: &str) {
         // A logger that panics has nowhere to be logged.
         let _ = catch_unwind(AssertUnwindSafe(|| match (&self.logger, level) {

@@ -90,7 +90,7 @@ impl<'a> Caller<'a> {
 
     fn ask(&mut self, handle: u64, value: Value) -> Result<Result<Vec<String>, String>, Violation> {
         let form = if let Value::NodeTypes(form) = value { form as u32 } else { 0 };
-        reply(self.end, down::ASK, bytes_of(&Ask { handle, form, reserved: 0 }), &[]);
+        reply(self.end, down::ASK, bytes_of(&Ask { handle, form, value: 0 }), &[]);
         let mut message = Vec::new();
         loop {
             match self.end.receive(&mut message) {

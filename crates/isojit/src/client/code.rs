@@ -25,12 +25,12 @@ impl Code {
     }
 
     /// Takes the file that the isolate sent just before its success.
-    pub(super) fn receive(socket: &Socket) -> Result<Self, Violation> {
+    pub(super) fn receive(socket: &Socket, hole_limit: usize) -> Result<Self, Violation> {
         let file = socket.receive(1).and_then(|(_, mut fds)| {
             fds.pop().ok_or_else(|| io::Error::other("no descriptor came"))
         });
         let sealed = file
-            .and_then(Sealed::open)
+            .and_then(|file| Sealed::open(file, hole_limit))
             .map_err(|error| Violation::new(format!("the code's file cannot be used: {error}")))?;
         Ok(Self(Bytes::Mapped(sealed.into())))
     }

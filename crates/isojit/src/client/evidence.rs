@@ -1,10 +1,10 @@
 //! What an attempt leaves behind: its dumps, and after a failure its bundle.
 
 use super::Compilation;
-use super::config::Config;
+use super::RemoteTrace;
+use super::doorway::Doorway;
 use super::link::Link;
-use super::shared::{Doorway, Shared};
-use super::{LogLevel, RemoteTrace};
+use super::shared::Shared;
 use crate::diagnostics::{Bundle, Recording};
 use crate::protocol::{Violation, up};
 use crate::{Failure, lock};
@@ -17,12 +17,6 @@ pub(super) struct Retry {
     pub lane: usize,
     pub first: Failure,
     pub bundle: Bundle,
-}
-
-impl Config {
-    pub fn warn(&self, warnings: impl IntoIterator<Item = String>) {
-        warnings.into_iter().for_each(|warning| self.log(LogLevel::Warning, &warning));
-    }
 }
 
 /// Takes a message that only leaves evidence.

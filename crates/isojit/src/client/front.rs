@@ -105,7 +105,8 @@ impl Client {
         Ok(client)
     }
 
-    /// Queues a task. It never blocks and runs no callback, so callbacks may use it.
+    /// Queues a task. It never blocks, and of the host's code runs only
+    /// [`Listener::interest`](crate::Listener::interest), so callbacks may use it.
     ///
     /// A task that is not taken comes back in the error: when the queue is full, the request is
     /// over the message limit, no isolate can be started, or the client has shut down.

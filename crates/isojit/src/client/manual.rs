@@ -2,7 +2,8 @@
 
 use super::callbacks::dispatching;
 use super::dispatcher::Dispatcher;
-use super::shared::{Doorway, Shared, State};
+use super::doorway::Doorway;
+use super::shared::{Shared, State};
 use crate::lock;
 use isojit_channel::{PollerGroup, wait_readable};
 use std::cell::RefCell;

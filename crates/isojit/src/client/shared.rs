@@ -3,17 +3,17 @@
 use super::DequeueReason;
 use super::callbacks::dispatching;
 use super::config::Config;
+use super::doorway::Doorway;
 use super::evidence::finish_dumps;
 use super::link::Link;
 use super::manual::Manual;
 use super::scheduler::Scheduler;
-use crate::diagnostics::Dumper;
 use crate::{Error, ErrorKind, lock};
+use isojit_channel::Bell;
 use isojit_channel::fork::Origin;
-use isojit_channel::{Bell, Poller};
 use std::io;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::Ordering;
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 /// Isolates in a row that may die before their first task without that counting as a failed start.
@@ -80,41 +80,6 @@ impl State {
     }
 }
 
-/// How to reach one lane's dispatcher.
-#[repr(align(128))]
-pub(super) struct Doorway {
-    pub poller: Arc<Poller>,
-    /// Something in the state concerns the dispatcher.
-    attention: AtomicBool,
-    /// It is not running, so it is the one to ask.
-    pub resting: AtomicBool,
-    /// The compiler handles of the event being delivered.
-    pub handles: AtomicUsize,
-    /// Only dispatch takes this lock.
-    pub dumper: Mutex<Dumper>,
-    pub dumps_lost: AtomicU64,
-}
-
-impl Doorway {
-    pub fn knock(&self) {
-        // Relaxed: what it concerns is behind the lock, and the wake-up orders the flag.
-        self.attention.store(true, Ordering::Relaxed);
-        self.poller.wake();
-    }
-
-    #[inline]
-    pub fn was_knocked(&self) -> bool {
-        // Relaxed: as in `knock`.
-        self.attention.load(Ordering::Relaxed)
-    }
-
-    /// The caller must then take the lock and look.
-    pub fn answer(&self) {
-        // Relaxed: the lock that follows orders it.
-        self.attention.store(false, Ordering::Relaxed);
-    }
-}
-
 pub(super) struct Shared {
     pub config: Config,
     origin: Origin,
@@ -127,18 +92,7 @@ pub(super) struct Shared {
 
 impl Shared {
     pub fn new(config: Config) -> io::Result<Self> {
-        let doorway = |lane| {
-            let dumper = Dumper::new(&config.dumps, &config.ecid, lane).into();
-            let poller = Arc::new(Poller::new()?);
-            Ok(Doorway {
-                poller,
-                attention: false.into(),
-                resting: true.into(),
-                handles: 0.into(),
-                dumper,
-                dumps_lost: 0.into(),
-            })
-        };
+        let doorway = |lane| Doorway::new(&config, lane);
         let doorways = (0..config.isolates).map(doorway).collect::<io::Result<Vec<_>>>()?;
         let state = State {
             scheduler: Scheduler::new(config.isolates),

@@ -1,9 +1,10 @@
 //! The one thread that starts isolates and watches their deaths, output, time and memory. It runs
 //! none of the host's code, and ticks only while there is work.
 
+use super::doorway::Doorway;
 use super::launch::Launcher;
 use super::notes::Note;
-use super::shared::{Doorway, Outage, Phase, Shared, State};
+use super::shared::{Outage, Phase, Shared, State};
 use super::ward::{Sign, Ward};
 use super::{DequeueReason, LogLevel};
 use isojit_channel::wait_readable;

@@ -73,8 +73,11 @@ impl Lent<'_> {
     }
 
     fn supply(&mut self, ask: Ask, out: &mut Supply<'_>) -> Result<(), CompileError> {
-        if let Some((_, graph)) = self.graph.filter(|lent| lent.0 == ask.handle)
-            && let Some(form) = NameForm::from_number(ask.form)
+        let form = NameForm::from_number(ask.form);
+        if ask.value != 0 || form.is_none() && ask.form != 0 {
+            Err(CompileError::new("this isolate's version does not know that value"))
+        } else if let Some(((_, graph), form)) =
+            self.graph.filter(|lent| lent.0 == ask.handle).zip(form)
         {
             graph.node_types(form, out)
         } else if let Some((_, result)) = self.result.filter(|lent| lent.0 == ask.handle) {

@@ -125,7 +125,7 @@ impl Line {
     #[cold]
     pub fn broken(&mut self, violation: Violation) -> CompileError {
         if self.is_process {
-            eprintln!("isojit: {}", violation.to_string());
+            eprintln!("isojit: {violation}");
             isojit_channel::process::exit_now(70);
         }
         self.leaving = true;

@@ -8,7 +8,7 @@ use isojit_profile::{ProfileId, ProfileView, Snapshot};
 
 impl Job<'_> {
     /// A view of any live profile in the client's [store](crate::ClientBuilder::profiles). It costs a
-    /// copy and no message. A freed profile is a temporary bailout.
+    /// copy, and never waits for the client. A freed profile is a temporary bailout.
     pub fn profile(&mut self, id: ProfileId) -> Result<ProfileView, CompileError> {
         self.check_cancelled()?;
         let bits = id.to_bits().to_le_bytes();

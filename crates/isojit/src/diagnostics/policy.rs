@@ -14,7 +14,8 @@ named_enum! {
         Silent = 1, "silent";
         /// It logs one message.
         Print = 2, "print";
-        /// It writes a bundle, and tries once more with every dump on.
+        /// It writes a bundle and, unless a limit was hit, tries once more with every dump on. While
+        /// dumps are already on, it only logs.
         Diagnose = 3, "diagnose";
     }
 }

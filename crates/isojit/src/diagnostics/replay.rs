@@ -20,7 +20,8 @@ pub enum Replayed {
     /// It failed as it did before.
     SameFailure(Failure),
     /// It compiled.
-    Success,
+    #[non_exhaustive]
+    Success {},
     /// It failed in another way.
     OtherFailure(Failure),
     /// The compiler asked something that it had not asked before, so the outcome means nothing.
@@ -98,7 +99,7 @@ impl Replay {
         if let Some(what) = answers.unrecorded.get() {
             return Ok(Replayed::UnrecordedQuery { what: what.clone() });
         }
-        let Err(error) = outcome else { return Ok(Replayed::Success) };
+        let Err(error) = outcome else { return Ok(Replayed::Success {}) };
         let failure = error.failure().cloned().ok_or(error)?;
         // Where a limit or a scribble strikes differs from run to run.
         let varies = !matches!(failure.kind, FailureKind::Error | FailureKind::Crashed);
@@ -112,7 +113,7 @@ impl fmt::Display for Replayed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::SameFailure(failure) => write!(f, "the same failure: {failure}"),
-            Self::Success => f.write_str("success: it compiles now"),
+            Self::Success {} => f.write_str("success: it compiles now"),
             Self::OtherFailure(failure) => write!(f, "another failure: {failure}"),
             Self::UnrecordedQuery { what } => write!(f, "a query that was never recorded: {what}"),
         }

@@ -68,6 +68,9 @@ impl Listener for EventLog {
             Event::Started { .. } | Event::Retry {} => {
                 line.put_some("isolate", compilation.isolate());
                 line.put_some("pid", compilation.pid());
+                if let Event::Started { waited } = event {
+                    line.put("waited_ns", waited.as_nanos() as u64);
+                }
             }
             Event::Dequeued { reason } => line.put("reason", reason.name()),
             Event::Phase { .. } => {}

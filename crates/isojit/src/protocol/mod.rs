@@ -8,7 +8,7 @@ mod strings;
 
 pub use strings::{decode_strings, push_string};
 
-use crate::terms::Figures;
+use crate::figures::Figures;
 use bytemuck::{Pod, Zeroable};
 use isojit_channel::ChannelError;
 use std::fmt;
@@ -155,13 +155,13 @@ records! {
         waits: u64,
     }
 
-    ResultRecord[64] {
+    ResultRecord[144] {
         /// 0 if there is no result object.
         handle: u64,
         figures: Figures,
     }
 
-    Success[104] {
+    Success[184] {
         stamp: Stamp,
         graph: GraphRecord,
         result: ResultRecord,
@@ -198,7 +198,8 @@ records! {
         handle: u64,
         /// A `NameForm` for a graph, and otherwise 0.
         form: u32,
-        reserved: u32,
+        /// 0. An isolate does not supply a value that it does not know.
+        value: u32,
     }
 }
 

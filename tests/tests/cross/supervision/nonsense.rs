@@ -56,3 +56,10 @@ fn a_dump_that_nobody_asked_for_is_not_decoded() {
     let failed = failure(&Rig::start(builder).go("a"));
     assert_eq!(failed.to_string(), "protocol: a message of kind 11 came out of turn");
 }
+
+#[test]
+fn a_file_of_holes_is_not_mapped() {
+    let failed = failure(&Rig::start(crate::process()).go("in-file sparse"));
+    assert_eq!(failed.kind(), FailureKind::Protocol);
+    assert!(failed.reason().ends_with("its holes are over the message limit"), "{failed}");
+}
