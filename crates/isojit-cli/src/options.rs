@@ -84,7 +84,7 @@ pub struct Options {
     /// Print statistics at the end.
     #[arg(long)]
     pub stats: bool,
-    /// Print no trace lines.
+    /// Print no trace lines, and no line for a check that passes.
     #[arg(long, short)]
     pub quiet: bool,
 }
