@@ -1,4 +1,4 @@
-//! An independent judge of event histories:
+//! An independent judge of event histories, to which the soak links too:
 //!
 //! ```text
 //! task    = queued (dequeued | started attempt (retry attempt)?)      retry only after a failure

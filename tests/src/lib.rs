@@ -8,11 +8,11 @@ mod history;
 mod misdeeds;
 mod rig;
 mod sample;
+mod scribble;
 mod script;
 
 pub use against_ir::{check_dumps, files_in, open_dump};
 pub use grammar::Grammar;
 pub use history::{History, describe};
-pub use misdeeds::scribble;
 pub use rig::{Gate, PATIENCE, Rig, eventually, failure, is_gone, text};
 pub use script::{ODD_STRINGS, Scripted};

@@ -7,13 +7,17 @@ mod chaos;
 mod runtime;
 mod script;
 
+// Links to the tests' own files, since a package cannot depend on one that is never published.
+mod grammar;
+mod scribble;
+
 pub use script::{CLEAN, SCRIBBLING, Soaked};
 
 use crate::rounds::Report;
 use crate::{Outcome, machine};
 use fastrand::Rng;
+use grammar::Grammar;
 use isojit::{Client, Isolate, Shutdown};
-use isojit_tests::Grammar;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::path::Path;
 use std::sync::Arc;
@@ -136,6 +140,7 @@ pub fn run(seconds: u64, seed: u64) -> Outcome<Report> {
     let violations = grammar.violations();
     violations.iter().take(10).for_each(|violation| eprintln!("{violation}"));
     let mut report = Report::default();
+    report.count("tasks", grammar.ended());
     report.count("compilations", tally.compilations.into_inner());
     report.count("successes", tally.successes.into_inner());
     report.count("kills", tally.kills.into_inner());

@@ -7,10 +7,12 @@ use isojit::{
     Client, ClientHandle, Code, Compilable, Compilation, Error, ErrorKind, Event, EventKind,
     FailureKind, Interest, Listener, NameForm, Refusal, Task, Ticket,
 };
-use isojit_tests::PATIENCE;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
+
+/// A task that has not ended after this is lost.
+const PATIENCE: Duration = Duration::from_secs(120);
 
 /// What happened to one task.
 #[derive(Default)]

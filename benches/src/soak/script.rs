@@ -76,7 +76,7 @@ impl Soaked {
                 let mut random = Rng::with_seed(std::process::id().into());
                 loop {
                     std::thread::sleep(Duration::from_micros(random.u64(..100_000)));
-                    let _ = isojit_tests::scribble(&mut random);
+                    let _ = super::scribble::scribble(&mut random);
                 }
             });
         }
