@@ -10,7 +10,8 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-const ROUNDS: usize = 20;
+/// Beside busy threads, one round says more of where the scheduler put it than of spinning.
+const ROUNDS: usize = 60;
 /// A name, the isolates, and the threads that compute beside them.
 const CROWDS: [(&str, usize, usize); 4] =
     [("eight", 8, 0), ("eight_busy", 8, 2), ("one_busy", 1, 2), ("one_half_busy", 1, 1)];
