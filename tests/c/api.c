@@ -44,15 +44,15 @@ static void on_event(void *text, isojit_compilation compilation, const isojit_ev
     CHECK(info.id && info.attempt == 1 && info.ecid_length == 8 && info.time_ns > 1ull << 60);
     INVALID(isojit_compilation_describe(compilation, NULL));
     BAD_HANDLE(isojit_compilation_describe(stale, &info));
-    BAD_HANDLE(isojit_compilation_node_types(compilation, stale_graph, ISOJIT_NAME_FORM_SIMPLE, &strings,
-                                             &length));
+    BAD_HANDLE(isojit_compilation_node_types(compilation, stale_graph, ISOJIT_NAME_FORM_SIMPLE,
+                                             &strings, &length));
     BAD_HANDLE(isojit_compilation_infopoints(compilation, event->graph, &strings, &length));
     BAD_HANDLE(isojit_compilation_trace(compilation, event->graph, &trace, &length));
     stale = compilation;
     if (event->kind == ISOJIT_EVENT_TIER_FINISHED) {
         INVALID(isojit_compilation_node_types(compilation, event->graph, 0, &strings, &length));
-        INVALID(isojit_compilation_node_types(compilation, event->graph, ISOJIT_NAME_FORM_SIMPLE, NULL,
-                                              &length));
+        INVALID(isojit_compilation_node_types(compilation, event->graph, ISOJIT_NAME_FORM_SIMPLE,
+                                              NULL, &length));
         isojit_status status = isojit_compilation_node_types(
             compilation, event->graph, ISOJIT_NAME_FORM_QUALIFIED, &strings, &length);
         append_strings(text, strings, length);
@@ -238,7 +238,8 @@ static void with_the_rust_compiler(const char *scripted) {
         OK(isojit_client_poll(client));
     }
     OK(isojit_ticket_failure(ticket, &failure));
-    CHECK(failure.kind == ISOJIT_FAILURE_TIMED_OUT && failure.reason_length > 0 && !failure.bailout);
+    CHECK(failure.kind == ISOJIT_FAILURE_TIMED_OUT && failure.reason_length > 0 &&
+          !failure.bailout);
     CHECK(!isojit_ticket_cancel(ticket, &done) && !done &&
           !isojit_ticket_set_priority(ticket, 1, &done) && !done);
     OK(isojit_client_submit(client, waiting, NULL));

@@ -81,11 +81,10 @@ static const char *content_of(const char *pattern) {
 
 int main(void) {
     static char words[TEXT_BYTES];
-    OK(isojit_serve_if_isolate(
-        &(isojit_compiler){.struct_size = sizeof(isojit_compiler),
-                           .compile = compile,
-                           .identity = "build 7",
-                           .identity_length = 7}));
+    OK(isojit_serve_if_isolate(&(isojit_compiler){.struct_size = sizeof(isojit_compiler),
+                                                  .compile = compile,
+                                                  .identity = "build 7",
+                                                  .identity_length = 7}));
     isojit_builder *builder = builder_for(NULL);
     INVALID(isojit_builder_on_failure(builder, 0));
     INVALID(isojit_builder_diagnostics(NULL, NULL, 0));

@@ -1,5 +1,6 @@
 // A runtime and a compiler, as written against isojit 0.1 and its copy of the header. It exits with
-// 0 if all holds. A canary follows each struct that the library fills, whose later versions are longer.
+// 0 if all holds. A canary follows each struct that the library fills, whose later versions are
+// longer.
 #include "isojit.h"
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,7 +21,7 @@ static void check(int holds, int line) {
     struct {                \
         type it;            \
         uint64_t canary;    \
-    } name = {{.struct_size = sizeof(type)}, CANARY}
+    }(name) = {{.struct_size = sizeof(type)}, CANARY}
 
 static isojit_status node_types(void *data, isojit_name_form form, isojit_supply supply) {
     (void)data;
