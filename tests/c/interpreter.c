@@ -186,6 +186,7 @@ int main(void) {
     OK(isojit_profile_store_set_maturity(store, 2, 2, 100, 100));
     OK(isojit_profile_new(store, &layout, &profile));
     uint64_t id = isojit_profile_id(profile);
+    forks_without_descriptors(store);
 
     // A forked child counts at the same addresses, for a client of its own, and leaves the parent's
     // counts alone.
@@ -206,8 +207,6 @@ int main(void) {
           "Expansion tree for loop:\n loop(Unknown Source)\n  (Unknown Source) "
           "Number<Integer>.add(n.c:3)\n");
     if (child == 0) isojit_client_free(client), _exit(0);
-
-    forks_without_descriptors(store);
 
     OK(isojit_profile_clear_type(profile, INTEGER));
     OK(isojit_profile_clear_method(profile, REAL + 1));
