@@ -131,11 +131,15 @@ pub fn run(seconds: u64, seed: u64) -> Outcome<Report> {
         live_handles += subjects.iter().map(|it| it.client.stats().live_handles).sum::<usize>();
         memory.push((machine::heap() as i64, machine::resident("RssAnon")? as i64));
     }
-    let mut leaked_fds = extra_descriptors(&subjects, running)?;
-    for Subject { client, .. } in subjects {
-        client.shutdown(Shutdown::Cancel)?;
+    let (mut leaked_fds, mut leaked_processes) = (extra_descriptors(&subjects, running)?, 0);
+    // Shutdown would wait for a lost task, and the report would never come. Relaxed: the threads are joined.
+    if tally.lost.load(Ordering::Relaxed) > 0 {
+        std::mem::forget(subjects);
+    } else {
+        subjects.into_iter().try_for_each(|subject| subject.client.shutdown(Shutdown::Cancel))?;
+        leaked_fds += machine::descriptors()?.saturating_sub(before);
+        leaked_processes = chaos::children().len();
     }
-    leaked_fds += machine::descriptors()?.saturating_sub(before);
 
     let violations = grammar.violations();
     violations.iter().take(10).for_each(|violation| eprintln!("{violation}"));
@@ -152,7 +156,7 @@ pub fn run(seconds: u64, seed: u64) -> Outcome<Report> {
         ("grammar_violations", (violations.len() + grammar.unfinished()) as u64),
         ("leaked_handles", tally.leaked_handles.into_inner() + live_handles as u64),
         ("leaked_fds", leaked_fds as u64),
-        ("leaked_processes", chaos::children().len() as u64),
+        ("leaked_processes", leaked_processes as u64),
     ] {
         report.count(name, faults);
         report.failed |= faults > 0;
