@@ -8,6 +8,7 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 
 const FROZEN: SealFlags = SealFlags::WRITE.union(SealFlags::SHRINK).union(SealFlags::GROW);
+/// It bounds the address space that one result takes in the client.
 const LARGEST: u64 = 16 << 30;
 
 /// An empty file in memory, which can be sealed.

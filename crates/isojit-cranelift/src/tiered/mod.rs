@@ -1,5 +1,5 @@
-//! A tiered JIT. `module`, `runtime` and `install` run in the client; `instrument` and `optimise` in
-//! the isolate. They meet in `plan`.
+//! A tiered JIT. `module`, `runtime` and `install` run in the client; `instrument`, `optimise`,
+//! `calls` and `inlining` in the isolate. They meet in `plan`.
 
 mod calls;
 mod inlining;

@@ -244,7 +244,8 @@ impl Module for TieredJit {
         let first_tier = if sees_its_frame { 2 } else { 1 };
         let thresholds =
             [self.threshold, self.threshold.saturating_mul(TURNS_A_CALL)].map(Into::into);
-        let function = Arc::new(Tiered {
+        let function = Arc::new_cyclic(|this| Tiered {
+            this: this.clone(),
             runtime: self.runtime.clone(),
             id,
             name,

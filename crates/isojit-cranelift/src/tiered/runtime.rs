@@ -29,6 +29,8 @@ pub(super) struct Runtime {
 
 /// A function that has tiers.
 pub(super) struct Tiered {
+    /// For `on_hot`, which gets only a reference from running code.
+    pub this: Weak<Tiered>,
     pub runtime: Arc<Runtime>,
     pub id: FuncId,
     pub name: String,
@@ -95,10 +97,9 @@ impl Tiered {
 /// Running code waits for no lock, which in a forked child might never be free. If tier 2 cannot be
 /// queued, it carries on in tier 1 and asks again later.
 extern "C" fn on_hot(function: &Tiered) {
-    let reference = Reference::Function(function.id.as_u32());
-    let known =
-        function.runtime.functions.try_lock().ok().and_then(|all| all.get(&reference).cloned());
-    if let (Some(known), Ok(mut promotion)) = (known, function.promotion.try_lock()) {
+    if let (Some(known), Ok(mut promotion)) =
+        (function.this.upgrade(), function.promotion.try_lock())
+    {
         let _ = known.promote(&mut promotion);
     }
 }
