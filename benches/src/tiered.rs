@@ -54,7 +54,7 @@ pub fn measure() -> Outcome<Report> {
         define(&mut plain, &functions)?;
         define(&mut tiered, &functions)?;
         plain.finalize_definitions()?;
-        tiered.finalize_definitions()?.pop().map_or(Ok(()), |(_, error)| Err(error))?;
+        tiered.finalize()?;
         let (plain, tiers) =
             (plain.get_finalized_function(main), tiered.get_finalized_function(main));
         // The JIT decides by itself what is hot. Without on-stack replacement, that takes many short calls.

@@ -3,8 +3,8 @@
 use crate::dump;
 use crate::figures::{Ir, Machine};
 use crate::request::{Header, build_isa};
+use crate::tiered::isolate::{instrument, optimise};
 use crate::tiered::plan::{self, Plan};
-use crate::tiered::{instrument::instrument, optimise::optimise};
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
@@ -145,7 +145,7 @@ impl Passes<'_, '_> {
                 )?;
                 instrument(function, counting, isa.default_call_conv());
             }
-            Plan::Optimise(profile) => optimise(function, *profile, root, self.job)?,
+            Plan::Optimise(profile) => optimise(function, *profile, root, isa, self.job)?,
         }
         self.run(name, |context| context.verify_if(isa))
     }

@@ -25,13 +25,18 @@ mod dump;
 mod figures;
 mod isolated_module;
 mod request;
-#[allow(unsafe_code, reason = "it swaps code in")]
+mod result;
 mod tiered;
 
 pub use compiler::Cranelift;
 pub use isolated_module::IsolatedModule;
 pub use request::{Target, compiled_code};
-pub use tiered::{Installed, TieredJit};
+pub use tiered::host::{
+    Checkpoint, FailedDefinition, FailedDefinitions, Installed, JitOptions, TieredJit,
+};
+
+#[cfg(feature = "object")]
+pub use cranelift_object as object;
 
 pub use {
     cranelift_codegen as codegen, cranelift_frontend as frontend, cranelift_jit as jit,

@@ -39,10 +39,19 @@ pub struct Target {
 impl Target {
     /// Describes `isa`. The isolate must have its back end compiled in.
     pub fn new(isa: &dyn TargetIsa) -> Self {
-        Self::with_opt_level(isa, None)
+        let tier = if isa.flags().opt_level() == OptLevel::None { 1 } else { 2 };
+        Self::describe(isa, None, tier)
     }
 
-    pub(crate) fn with_opt_level(isa: &dyn TargetIsa, level: Option<&str>) -> Self {
+    pub(crate) fn with_opt_level(isa: &dyn TargetIsa, level: &str) -> Self {
+        Self::describe(isa, Some(level), if level == "none" { 1 } else { 2 })
+    }
+
+    pub(crate) fn tier(&self) -> u32 {
+        self.tier
+    }
+
+    fn describe(isa: &dyn TargetIsa, level: Option<&str>, tier: u32) -> Self {
         let defaults = Flags::new(settings::builder());
         let plain = isa::lookup(isa.triple().clone())
             .ok()
@@ -53,7 +62,6 @@ impl Target {
             specific: changed(isa.isa_flags(), plain.iter().flat_map(|plain| plain.isa_flags())),
         };
         description.shared.extend(level.map(|level| ("opt_level".into(), level.into())));
-        let tier = if isa.flags().opt_level() == OptLevel::None { 1 } else { 2 };
         Self { encoded: postcard::to_stdvec(&description).expect("strings encode"), tier }
     }
 

@@ -1,15 +1,18 @@
 //! `IsolatedModule` against a real process isolate, which is this executable again.
 
 use isojit::{
-    Client, Compilation, CompileError, Compiler, Event, FailureKind, Figure, Finished, Isolate,
-    Job, NameForm,
+    Client, Compilation, CompileError, Compiler, ErrorKind, Event, FailureKind, Fault, Figure,
+    Finished, Isolate, Job, NameForm,
 };
-use isojit_cranelift::codegen::Context;
 use isojit_cranelift::codegen::ir::Function;
+use isojit_cranelift::codegen::{Context, settings};
 use isojit_cranelift::jit::{JITBuilder, JITModule};
 use isojit_cranelift::module::{FuncId, Linkage, Module, ModuleError, default_libcall_names};
-use isojit_cranelift::{Cranelift, IsolatedModule, Target, compiled_code};
+use isojit_cranelift::object::{ObjectBuilder, ObjectModule};
+use isojit_cranelift::{Cranelift, IsolatedModule, Target, compiled_code, native};
+use std::process::Command;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 const DIVIDE: &str = "function u0:0(i64, i64) -> i64 system_v {
     block0(v0: i64, v1: i64):
@@ -26,7 +29,10 @@ fn main() {
     one_by_one_gives_the_code_and_the_figures_of_plain_cranelift();
     a_batch_outgrows_the_queue_and_reports_each_outcome();
     damaged_relocations_are_an_error();
-    println!("3 passed, 0 failed");
+    tickets_give_cancel_priority_and_a_deadline();
+    a_missing_symbol_is_an_error_and_loses_nothing();
+    an_object_can_be_unwound_through();
+    println!("6 passed, 0 failed");
 }
 
 fn jit() -> JITModule {
@@ -138,4 +144,92 @@ fn damaged_relocations_are_an_error() {
         let error = module.define_function(id, &mut Context::for_function(function)).unwrap_err();
         assert!(error.to_string().ends_with(cause), "{error}");
     }
+}
+
+fn cause(outcome: &Result<impl Sized, ModuleError>) -> &isojit::Error {
+    let Err(ModuleError::Backend(error)) = outcome else { panic!("no error of isojit's") };
+    error.downcast_ref().unwrap()
+}
+
+fn tickets_give_cancel_priority_and_a_deadline() {
+    let started = Arc::new(Mutex::new(Vec::new()));
+    let sink = started.clone();
+    let listener = move |compilation: &Compilation<'_>, event: &Event<'_>| {
+        if let Event::Started { .. } = event {
+            sink.lock().unwrap().push(compilation.name().to_owned());
+        }
+    };
+    let client = Client::builder(Isolate::current_exe()).crash_at("hangs", Fault::Hang, false);
+    let mut module = IsolatedModule::new(jit(), client.listener(listener).start().unwrap());
+    let function = parse(DIVIDE);
+    let [hangs, low, high, unwanted] = ["hangs", "low", "high", "unwanted"]
+        .map(|name| module.declare_function(name, Linkage::Local, &function.signature).unwrap());
+    for (id, priority) in [(hangs, 9), (low, 1), (high, 2), (unwanted, 3)] {
+        module.set_priority(priority);
+        module.submit_function(id, &function).unwrap();
+    }
+    while started.lock().unwrap().is_empty() {
+        std::thread::yield_now();
+    }
+    assert!(module.ticket(unwanted).unwrap().cancel() && module.ticket(hangs).unwrap().cancel());
+    let outcomes = module.wait();
+    assert_eq!(*started.lock().unwrap(), ["hangs", "high", "low"]);
+    assert_eq!([0, 3].map(|index| cause(&outcomes[index].1).kind()), [ErrorKind::Cancelled; 2]);
+
+    module.set_deadline(Duration::from_millis(50));
+    let outcome = module.define_function(hangs, &mut Context::for_function(function.clone()));
+    assert_eq!(cause(&outcome).failure().unwrap().kind(), FailureKind::TimedOut);
+    module.set_deadline(None);
+    module.on_submit(|_, ticket| assert!(ticket.cancel()));
+    let outcome = module.define_function(hangs, &mut Context::for_function(function));
+    assert_eq!(cause(&outcome).kind(), ErrorKind::Cancelled);
+}
+
+fn a_missing_symbol_is_an_error_and_loses_nothing() {
+    let mut module =
+        IsolatedModule::new(jit(), Client::builder(Isolate::current_exe()).start().unwrap());
+    let caller = parse(
+        "function u0:1(i64, i64) -> i64 system_v {\nfn0 = u0:0(i64, i64) -> i64 system_v
+        block0(v0: i64, v1: i64):\nv2 = call fn0(v0, v1)\nreturn v2\n}",
+    );
+    let [late, id] = ["late", "caller"]
+        .map(|name| module.declare_function(name, Linkage::Local, &caller.signature).unwrap());
+    module.define_function(id, &mut Context::for_function(caller)).unwrap();
+    assert!(
+        cause(&module.finalize_definitions()).to_string().ends_with("can't resolve symbol late")
+    );
+    module.define_function(late, &mut Context::for_function(parse(DIVIDE))).unwrap();
+    module.finalize_definitions().unwrap();
+    assert_eq!(divide(&module, id), 42);
+}
+
+fn an_object_can_be_unwound_through() {
+    const MAIN: &str = "#include <execinfo.h>
+        int through(int (*)(void));
+        static int depth(void) { void *frames[32]; return backtrace(frames, 32); }
+        int main(void) { return through(depth) != depth() + 1; }";
+    let isa = native::builder().unwrap().finish(settings::Flags::new(settings::builder())).unwrap();
+    let object =
+        ObjectModule::new(ObjectBuilder::new(isa, "through", default_libcall_names()).unwrap());
+    let mut module =
+        IsolatedModule::new(object, Client::builder(Isolate::current_exe()).start().unwrap());
+    let through = parse(
+        "function u0:0(i64) -> i32 system_v {\nsig0 = () -> i32 system_v
+        block0(v0: i64):\nv1 = call_indirect sig0, v0()\nreturn v1\n}",
+    );
+    let id = module.declare_function("through", Linkage::Export, &through.signature).unwrap();
+    module.define_function(id, &mut Context::for_function(through)).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let bytes = module.finish_with_unwind_info().unwrap().emit().unwrap();
+    std::fs::write(folder.path().join("through.o"), bytes).unwrap();
+    std::fs::write(folder.path().join("main.c"), MAIN).unwrap();
+    assert!(
+        Command::new("cc")
+            .args(["main.c", "through.o"])
+            .current_dir(&folder)
+            .status()
+            .unwrap()
+            .success()
+    );
+    assert!(Command::new(folder.path().join("a.out")).status().unwrap().success());
 }

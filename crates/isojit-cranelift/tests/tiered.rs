@@ -49,7 +49,7 @@ fn compile(text: &str, client: impl Into<Arc<Client>>, threshold: u64) -> (Tiere
     ids.iter().zip(functions).for_each(|(&id, function)| {
         jit.define_function(id, &mut Context::for_function(function)).unwrap()
     });
-    assert!(jit.finalize_definitions().unwrap().is_empty());
+    jit.finalize().unwrap();
     (jit, ids)
 }
 

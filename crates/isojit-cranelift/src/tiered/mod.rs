@@ -1,14 +1,8 @@
-//! A tiered JIT. `module`, `runtime` and `install` run in the client; `instrument`, `optimise`,
-//! `calls` and `inlining` in the isolate. They meet in `plan`.
+//! A tiered JIT. `host` runs in the client and `isolate` in the compiler. Both use `plan`, which is
+//! what they send each other, and `freedom`, which says what may be done to a function.
 
-mod calls;
-mod inlining;
-mod install;
-pub(crate) mod instrument;
-mod module;
-pub(crate) mod optimise;
+mod freedom;
+#[allow(unsafe_code, reason = "it writes code and swaps it in")]
+pub(crate) mod host;
+pub(crate) mod isolate;
 pub(crate) mod plan;
-mod runtime;
-
-pub use install::Installed;
-pub use module::TieredJit;

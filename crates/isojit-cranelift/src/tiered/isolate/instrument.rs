@@ -1,6 +1,6 @@
 //! Tier 1: code that counts. Its counters are 64 bits, which no run lasts long enough to fill.
 
-use super::plan::Counting;
+use crate::tiered::plan::Counting;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::dominator_tree::DominatorTree;
 use cranelift_codegen::flowgraph::ControlFlowGraph;

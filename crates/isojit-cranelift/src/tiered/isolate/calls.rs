@@ -1,11 +1,12 @@
 //! Making calls more direct.
 
-use super::plan::{DIRECT_NAMESPACE, instructions};
+use super::inlining::{as_arguments, cut_at};
+use crate::tiered::plan::{DIRECT_NAMESPACE, instructions};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{
-    BlockArg, ExtFuncData, ExternalName, FuncRef, Function, Inst, InstBuilder, InstructionData,
-    SigRef, UserExternalName,
+    ExtFuncData, ExternalName, FuncRef, Function, Inst, InstBuilder, InstructionData,
+    UserExternalName,
 };
 use std::collections::HashMap;
 
@@ -21,11 +22,11 @@ pub(super) fn module_function(function: &Function, reference: FuncRef) -> Option
 pub(super) fn guard_call(
     function: &mut Function,
     call: Inst,
-    signature: SigRef,
     id: u32,
     address: u64,
     misses_are_cold: bool,
 ) -> (Inst, Inst) {
+    let signature = function.dfg.call_signature(call).expect("it is a call");
     let name =
         ExternalName::user(function.declare_imported_user_function(UserExternalName::new(0, id)));
     let callee = function.import_function(ExtFuncData {
@@ -34,24 +35,15 @@ pub(super) fn guard_call(
         colocated: true,
         patchable: false,
     });
-    let (operands, results) =
-        (function.dfg.inst_args(call).to_vec(), function.dfg.inst_results(call).to_vec());
-    let [hit, miss, join] = [(); 3].map(|()| function.dfg.make_block());
-    let before = function.layout.inst_block(call).expect("it is in the layout");
-    function.layout.split_block(join, call);
-    function.layout.remove_inst(call);
-    function.dfg.clear_results(call);
-    for result in results {
-        let ty = function.dfg.value_type(result);
-        let parameter = function.dfg.append_block_param(join, ty);
-        function.dfg.change_to_alias(result, parameter);
-    }
+    let (operands, location) = (function.dfg.inst_args(call).to_vec(), function.srcloc(call));
+    let (before, join) = cut_at(function, call);
+    let [hit, miss] = [(); 2].map(|()| function.dfg.make_block());
     function.layout.insert_block(hit, join);
     function.layout.insert_block(miss, join);
     if misses_are_cold {
         function.layout.set_cold(miss);
     }
-    let mut at = FuncCursor::new(function).at_bottom(before);
+    let mut at = FuncCursor::new(function).with_srcloc(location).at_bottom(before);
     let expected = at.ins().icmp_imm_s(IntCC::Equal, operands[0], address as i64);
     at.ins().brif(expected, hit, &[], miss, &[]);
     let [direct, indirect] = [hit, miss].map(|block| {
@@ -61,8 +53,7 @@ pub(super) fn guard_call(
         } else {
             at.ins().call_indirect(signature, operands[0], &operands[1..])
         };
-        let results: Vec<BlockArg> =
-            at.func.dfg.inst_results(call).iter().map(|&result| result.into()).collect();
+        let results = as_arguments(at.func.dfg.inst_results(call));
         at.ins().jump(join, &results);
         call
     });
