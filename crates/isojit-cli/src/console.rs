@@ -2,7 +2,7 @@
 
 use indicatif::{ProgressBar, ProgressStyle};
 use std::io::{self, Write};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 /// It draws only on a terminal.
 pub static PROGRESS: LazyLock<ProgressBar> = LazyLock::new(|| {
@@ -26,6 +26,32 @@ pub fn say(text: &str) {
 
 pub fn complain(text: &str) {
     let _ = AboveProgress.write_all(format!("isojit: {}\n", printable(text)).as_bytes());
+}
+
+/// A client's messages. Until it has started they are held back, since a failed start is logged
+/// and is also the error that ends the program.
+pub struct Messages {
+    held: Mutex<Option<Vec<String>>>,
+}
+
+impl Default for Messages {
+    fn default() -> Self {
+        Self { held: Mutex::new(Some(Vec::new())) }
+    }
+}
+
+impl Messages {
+    pub fn take(&self, message: &str) {
+        match &mut *self.held.lock().unwrap_or_else(PoisonError::into_inner) {
+            Some(held) => held.push(message.to_owned()),
+            None => complain(message),
+        }
+    }
+
+    pub fn release(&self) {
+        let mut held = self.held.lock().unwrap_or_else(PoisonError::into_inner);
+        held.take().iter().flatten().for_each(|message| complain(message));
+    }
 }
 
 /// Standard error, for whole lines.

@@ -1,9 +1,10 @@
 //! `isojit replay`.
 
-use crate::console::{self, AboveProgress};
+use crate::console::{self, AboveProgress, Messages};
 use crate::options::ReplayOptions;
 use crate::{Trouble, Verdict, session};
 use isojit::{Client, Compilation, Event, Isolate, Replay, Replayed, TraceListener};
+use std::sync::Arc;
 
 pub fn replay(options: &ReplayOptions) -> Result<Verdict, Trouble> {
     let replay = Replay::open(&options.bundle)?;
@@ -21,7 +22,9 @@ pub fn replay(options: &ReplayOptions) -> Result<Verdict, Trouble> {
             console::complain(&format!("its trace:\n{}", text.trim_end()));
         }
     };
-    let builder = Client::builder(isolate).log(|_, message| console::complain(message));
+    let messages = Arc::new(Messages::default());
+    let sink = messages.clone();
+    let builder = Client::builder(isolate).log(move |_, message| sink.take(message));
     let replayed = replay.run(
         options
             .dumps
@@ -29,6 +32,7 @@ pub fn replay(options: &ReplayOptions) -> Result<Verdict, Trouble> {
             .listener(TraceListener::new(AboveProgress))
             .listener(show_trace),
     )?;
+    messages.release();
     if matches!(replayed, Replayed::OtherFailure(_)) {
         console::complain(&format!("the bundle is from the compiler {:?}", replay.identity()));
     }

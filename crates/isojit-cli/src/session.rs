@@ -1,6 +1,6 @@
 //! What `run` and `compile` have in common: the client, its listeners, and the loop over files.
 
-use crate::console::{self, AboveProgress, PROGRESS};
+use crate::console::{self, AboveProgress, Messages, PROGRESS};
 use crate::options::{IsolateKind, Options, ReportFormat, Tier};
 use crate::source::SourceFile;
 use crate::{Trouble, Verdict, targets};
@@ -10,6 +10,7 @@ use isojit::{
 };
 use isojit_cranelift::Cranelift;
 use isojit_cranelift::codegen::isa::OwnedTargetIsa;
+use rustix::process::{Resource, getrlimit};
 use std::sync::Arc;
 
 pub struct Session<'a> {
@@ -28,14 +29,22 @@ pub fn isolate(kind: IsolateKind) -> Isolate {
     }
 }
 
+/// 1 GiB, or what the process's limits leave room for. Only what is used takes memory.
+fn profile_store_bytes() -> usize {
+    let limit = |resource| getrlimit(resource).current.unwrap_or(u64::MAX);
+    (limit(Resource::As) / 16).min(limit(Resource::Fsize)).min(1 << 30) as usize
+}
+
 impl<'a> Session<'a> {
     pub fn start(options: &'a Options) -> Result<Self, Trouble> {
         targets::check_settings(options)?;
+        let messages = Arc::new(Messages::default());
+        let sink = messages.clone();
         let mut builder = Client::builder(isolate(options.isolate))
             .isolates(options.isolates)
             // The files are in memory anyway, so a bound would protect nothing.
             .queue_capacity(usize::MAX)
-            .log(|_, message| console::complain(message));
+            .log(move |_, message| sink.take(message));
         builder = builder.memory_limit(options.memory_limit.map(|size| size.as_u64()));
         if let Some(deadline) = options.deadline {
             builder = builder.deadline(deadline.0);
@@ -48,7 +57,7 @@ impl<'a> Session<'a> {
             .iter()
             .fold(options.dumps.apply(builder), isojit::ClientBuilder::diagnostics);
         if options.tier == Tier::Auto {
-            builder = builder.profiles(&ProfileStore::new(1 << 30)?);
+            builder = builder.profiles(&ProfileStore::new(profile_store_bytes())?);
         } else if options.tier_up_after.is_some() || options.print_profile || options.recheck {
             return Err("--tier-up-after, --print-profile and --recheck need --tier auto".into());
         }
@@ -82,7 +91,9 @@ impl<'a> Session<'a> {
         if let Some(statistics) = &statistics {
             builder = builder.listener(statistics.clone());
         }
-        Ok(Self { options, client: Arc::new(builder.start()?), logs, scratch, statistics })
+        let client = Arc::new(builder.start()?);
+        messages.release();
+        Ok(Self { options, client, logs, scratch, statistics })
     }
 
     /// Calls `work` for each readable file, with the targets that this machine can run.
@@ -93,7 +104,7 @@ impl<'a> Session<'a> {
     ) -> Verdict {
         let mut one = |path| {
             let file = SourceFile::read(path, with_checks)?;
-            let targets = targets::choose(&file.isas, self.options)?;
+            let targets = targets::choose(&file.isas, with_checks, self.options)?;
             if file.functions.is_empty() {
                 console::complain(&format!("{}: there is no function in it", file.name));
             }

@@ -1,10 +1,11 @@
 //! Reading a CLIF file. Whatever is wrong with it is reported with its name and line.
 
 use cranelift_reader::{
-    IsaSpec, ParseError, ParseOptions, RunCommand, TestFile, parse_run_command, parse_test,
+    Comment, IsaSpec, ParseError, ParseOptions, RunCommand, TestFile, parse_run_command, parse_test,
 };
 use isojit_cranelift::codegen::ir::Function;
-use isojit_cranelift::codegen::isa::CallConv;
+use isojit_cranelift::codegen::isa::{self, CallConv};
+use isojit_cranelift::native;
 use std::panic::{AssertUnwindSafe, catch_unwind, set_hook, take_hook};
 use std::path::Path;
 
@@ -52,7 +53,8 @@ fn parse(bytes: &[u8], with_checks: bool) -> Result<(IsaSpec, Vec<SourceFunction
             "the file is not UTF-8 text".to_owned(),
         )
     })?;
-    let text = &text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let text = &without_unknown_targets(&text);
     check_numbers(text)?;
     let line_ends: Vec<usize> = text
         .split_inclusive('\n')
@@ -71,14 +73,21 @@ fn parse(bytes: &[u8], with_checks: bool) -> Result<(IsaSpec, Vec<SourceFunction
     let file = parsed.map_err(|error| {
         (error.location.line_number.clamp(1, line_ends.len().max(1)), error.message)
     })?;
+    let line_of = |comment: &Comment<'_>| {
+        let offset = comment.text.as_ptr().addr() - text.as_ptr().addr();
+        line_ends.partition_point(|&end| end <= offset) + 1
+    };
+    if let Some(early) = file.preamble_comments.iter().find(|it| with_checks && is_check(it.text)) {
+        let flaw = "this line checks the function above it, and there is none: move it below";
+        return Err((line_of(early), flaw.into()));
+    }
     let mut functions = Vec::new();
     for (ir, details) in file.functions {
         let mut checks = Vec::new();
         for comment in
             details.comments.iter().filter(|comment| with_checks && is_check(comment.text))
         {
-            let offset = comment.text.as_ptr().addr() - text.as_ptr().addr();
-            let line = line_ends.partition_point(|&end| end <= offset) + 1;
+            let line = line_of(comment);
             let command = contained(|| {
                 parse_run_command(comment.text.trim_start_matches([';', ' ', '\t']), &ir.signature)
             })
@@ -94,6 +103,30 @@ fn parse(bytes: &[u8], with_checks: bool) -> Result<(IsaSpec, Vec<SourceFunction
         });
     }
     Ok((file.isa_spec, functions))
+}
+
+/// The reader stops at a target that it does not know. If another one is for this machine, such lines
+/// become blank, as do the `set` lines that only they follow.
+fn without_unknown_targets(text: &str) -> String {
+    let mut lines: Vec<&str> = text.split('\n').collect();
+    let begins = |line: &str, word| line.split_whitespace().next() == Some(word);
+    let header = lines.iter().position(|line| begins(line, "function")).unwrap_or(lines.len());
+    let host = native::builder().ok().map(|host| host.triple().architecture);
+    let (mut known_follows, mut unknown_follows, mut one_fits) = (false, false, false);
+    for line in lines[..header].iter_mut().rev() {
+        if let Some(name) = line.split_whitespace().nth(1).filter(|_| begins(line, "target")) {
+            match name.parse().ok().and_then(|triple| isa::lookup(triple).ok()) {
+                Some(known) => {
+                    known_follows = true;
+                    one_fits |= Some(known.triple().architecture) == host;
+                }
+                None => (*line, unknown_follows) = ("", true),
+            }
+        } else if begins(line, "set") && unknown_follows && !known_follows {
+            *line = "";
+        }
+    }
+    if one_fits { lines.join("\n") } else { text.to_owned() }
 }
 
 /// Prose that happens to begin with "run" is not one.
@@ -119,7 +152,8 @@ fn check_numbers(text: &str) -> Result<(), Flaw> {
         {
             let (kind, number) =
                 word.split_at(word.find(|c: char| c.is_ascii_digit()).unwrap_or(0));
-            let is_entity = ["v", "ss", "dss", "dt", "gv", "sig", "fn", "region"].contains(&kind);
+            let is_entity =
+                ["v", "block", "ss", "dss", "dt", "gv", "sig", "fn", "region"].contains(&kind);
             if is_entity && number.parse().is_ok_and(|number: u64| number > HIGHEST_ENTITY) {
                 return Err((
                     index + 1,
@@ -131,8 +165,8 @@ fn check_numbers(text: &str) -> Result<(), Flaw> {
     Ok(())
 }
 
-/// `None` if Cranelift panics, as its reader and its linker do on some malformed input.
-pub fn contained<T>(read: impl FnOnce() -> T) -> Option<T> {
+/// `None` if Cranelift panics, as its reader does on some malformed input.
+fn contained<T>(read: impl FnOnce() -> T) -> Option<T> {
     let hook = take_hook();
     set_hook(Box::new(|_| {}));
     let result = catch_unwind(AssertUnwindSafe(read));

@@ -8,13 +8,19 @@ use isojit_cranelift::codegen::settings::{self, Configurable, Flags, OptLevel, S
 use isojit_cranelift::native;
 
 pub fn check_settings(options: &Options) -> Result<(), Trouble> {
-    choose(&IsaSpec::None(Flags::new(settings::builder())), options).map(drop)
+    choose(&IsaSpec::None(Flags::new(settings::builder())), false, options).map(drop)
 }
 
 /// A file without `target` lines gets this CPU with all its features.
-pub fn choose(spec: &IsaSpec, options: &Options) -> Result<Vec<OwnedTargetIsa>, Trouble> {
+pub fn choose(
+    spec: &IsaSpec,
+    runs: bool,
+    options: &Options,
+) -> Result<Vec<OwnedTargetIsa>, Trouble> {
     let written = match spec {
-        IsaSpec::None(flags) => return Ok(vec![configure(native::builder()?, flags, options)?]),
+        IsaSpec::None(flags) => {
+            return Ok(vec![configure(native::builder()?, flags, runs, options)?]);
+        }
         IsaSpec::Some(isas) => isas,
     };
     let host = native::builder()?.finish(Flags::new(settings::builder()))?;
@@ -23,7 +29,7 @@ pub fn choose(spec: &IsaSpec, options: &Options) -> Result<Vec<OwnedTargetIsa>, 
         // `target x86_64` names no system, so the host's triple stands in.
         let mut builder = native::builder_with_options(false)?;
         isa.isa_flags().iter().try_for_each(|flag| builder.set(flag.name, &flag.value_string()))?;
-        let isa = configure(builder, isa.flags(), options)?;
+        let isa = configure(builder, isa.flags(), runs, options)?;
         if !chosen.iter().any(|other| describe(other) == describe(&isa)) {
             chosen.push(isa);
         }
@@ -48,6 +54,7 @@ fn fits(isa: &dyn TargetIsa, host: &dyn TargetIsa) -> bool {
 fn configure(
     mut builder: Builder,
     written: &Flags,
+    runs: bool,
     options: &Options,
 ) -> Result<OwnedTargetIsa, Trouble> {
     let mut flags = settings::builder();
@@ -56,6 +63,10 @@ fn configure(
         Tier::One => flags.set("opt_level", "none")?,
         _ if written.opt_level() == OptLevel::None => flags.set("opt_level", "speed")?,
         _ => {}
+    }
+    // The other strategy calls a function that no host has, and the stack is probed all the same.
+    if runs {
+        flags.set("probestack_strategy", "inline")?;
     }
     for (name, value) in &options.settings {
         let set = match flags.set(name, value) {

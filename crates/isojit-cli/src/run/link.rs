@@ -17,8 +17,7 @@ pub struct Linked {
 
 pub struct Import {
     pub name: String,
-    /// `None` if this process has no such symbol.
-    pub address: Option<*const u8>,
+    pub is_in_host: bool,
 }
 
 impl Linked {
@@ -51,12 +50,12 @@ impl Linked {
                 .dfg
                 .ext_funcs
                 .values_mut()
-                .map(|callee| (&mut callee.name, &mut callee.colocated));
+                .map(|callee| (&mut callee.name, &mut callee.colocated, callee.patchable));
             let globals = stencil.global_values.values_mut().filter_map(|global| match global {
-                GlobalValueData::Symbol { name, colocated, .. } => Some((name, colocated)),
+                GlobalValueData::Symbol { name, colocated, .. } => Some((name, colocated, false)),
                 _ => None,
             });
-            for (name, colocated) in callees.chain(globals) {
+            for (name, colocated, patchable) in callees.chain(globals) {
                 let written = match &*name {
                     ExternalName::User(reference) => function
                         .ir
@@ -67,7 +66,7 @@ impl Linked {
                         .unwrap_or_default(),
                     ExternalName::TestCase(name) => name.to_string(),
                     _ => {
-                        *colocated = false;
+                        *colocated &= patchable;
                         continue;
                     }
                 };
@@ -78,8 +77,9 @@ impl Linked {
                 let symbol =
                     *symbols.entry(written).or_insert_with_key(|written| linked.import(written));
                 linked.users[symbol].push(user);
-                // The host's code is out of a near call's reach.
-                *colocated &= symbol < file.functions.len();
+                // The host is out of a near reference's reach. A patchable call must be a near one, and
+                // the linker extends it.
+                *colocated &= patchable || symbol < file.functions.len();
                 *name = ExternalName::user(
                     params.ensure_user_func_name(UserExternalName::new(0, symbol as u32)),
                 );
@@ -90,22 +90,26 @@ impl Linked {
     }
 
     fn import(&mut self, name: &str) -> usize {
-        let address = name.strip_prefix('%').and_then(helpers::address_of);
-        self.imports.push(Import { name: name.to_owned(), address });
+        let is_in_host = name.strip_prefix('%').and_then(helpers::address_of).is_some();
+        self.imports.push(Import { name: name.to_owned(), is_in_host });
         self.users.push(Vec::new());
         self.users.len() - 1
     }
 
     /// For each function, why it cannot run: it reaches one that `failed`, or an unknown name.
-    pub fn blockers(&self, failed: impl Fn(usize) -> bool) -> Vec<Option<String>> {
+    pub fn blockers<S: std::fmt::Display>(
+        &self,
+        failed: impl Fn(usize) -> Option<S>,
+    ) -> Vec<Option<String>> {
         let own = self
             .names
             .iter()
             .enumerate()
-            .map(|(index, name)| failed(index).then(|| format!("{name} did not compile")));
-        let imported = self.imports.iter().map(|import| {
-            import.address.is_none().then(|| format!("{} is not defined", import.name))
-        });
+            .map(|(index, name)| failed(index).map(|step| format!("{name} {step}")));
+        let imported = self
+            .imports
+            .iter()
+            .map(|import| (!import.is_in_host).then(|| format!("{} is not defined", import.name)));
         let mut blockers: Vec<_> = own.chain(imported).collect();
         let mut pending: Vec<_> =
             (0..blockers.len()).filter(|&symbol| blockers[symbol].is_some()).collect();

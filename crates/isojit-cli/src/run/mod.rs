@@ -6,7 +6,7 @@ mod link;
 mod program;
 mod trampoline;
 
-use crate::options::Options;
+use crate::options::{Options, Tier};
 use crate::session::{self, Session};
 use crate::source::SourceFile;
 use crate::{Trouble, Verdict, console};
@@ -16,7 +16,7 @@ use isojit::Client;
 use isojit_cranelift::codegen::data_value::{DataValue, DisplayDataValues};
 use isojit_cranelift::codegen::isa::OwnedTargetIsa;
 use link::Linked;
-use program::Program;
+use program::{Program, Step};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use trampoline::Trampolines;
@@ -29,6 +29,8 @@ struct Runner<'a> {
     guest: Guest,
     passed: usize,
     failed: usize,
+    /// For each function that got no code, where it was lost.
+    lost: Vec<Step>,
 }
 
 /// What a file has to report, by line. Of several targets, the first failure stands.
@@ -36,6 +38,8 @@ struct Runner<'a> {
 struct Findings {
     failures: BTreeMap<usize, String>,
     results: BTreeMap<usize, String>,
+    /// By the function's index.
+    lost: BTreeMap<usize, Step>,
 }
 
 pub fn run(options: &Options) -> Result<Verdict, Trouble> {
@@ -49,9 +53,16 @@ pub fn run(options: &Options) -> Result<Verdict, Trouble> {
         guest: Guest::new()?,
         passed: 0,
         failed: 0,
+        lost: Vec::new(),
     };
     let verdict = session.for_each_file(true, |file, isas| runner.run_file(file, isas));
-    let summary = format!("{} passed, {} failed", runner.passed, runner.failed);
+    let mut summary = format!("{} passed, {} failed", runner.passed, runner.failed);
+    for step in [Step::Compile, Step::Link] {
+        match runner.lost.iter().filter(|&&lost| lost == step).count() {
+            0 => {}
+            count => summary += &format!(", {count} {step}"),
+        }
+    }
     drop(runner);
     session.finish(&summary)?;
     Ok(verdict)
@@ -72,6 +83,7 @@ impl Runner<'_> {
                 &mut self.passed
             } += 1;
         }
+        self.lost.extend(findings.lost.values());
         let verdict = if findings.failures.is_empty() { Verdict::Well } else { Verdict::Failed };
         findings.results.append(&mut findings.failures);
         for (line, text) in findings.results {
@@ -90,7 +102,10 @@ impl Runner<'_> {
         let program = Program::compile(file, linked, isa, self.client, self.options)?;
         let mut trampolines = Trampolines::new(isa, &self.aside)?;
         self.check(file, linked, &program, &mut trampolines, findings);
-        let Some(jit) = &program.tiered else { return Ok(()) };
+        if self.options.tier != Tier::Auto {
+            return Ok(());
+        }
+        let jit = &program.jit;
         // So that what a run shows does not depend on how soon it ended.
         jit.tier_ups().iter().for_each(|ticket| _ = ticket.wait());
         for (id, function) in program::ids().zip(&file.functions) {
@@ -101,7 +116,7 @@ impl Runner<'_> {
                 console::say(format!("Profile of {}: {counts}\n{view}", function.name).trim_end());
             }
             if self.options.recheck
-                && program.failure(id.as_u32() as usize).is_none()
+                && program.failures[id.as_u32() as usize].is_none()
                 && let Err(error) = jit.tier_up(id).and_then(|ticket| ticket.wait())
             {
                 findings
@@ -124,13 +139,14 @@ impl Runner<'_> {
         trampolines: &mut Trampolines,
         findings: &mut Findings,
     ) {
-        let blockers = linked.blockers(|index| program.failure(index).is_some());
+        let blockers = linked.blockers(|index| Some(program.failures[index].as_ref()?.0));
         for (index, function) in file.functions.iter().enumerate() {
-            if let Some(failure) = program.failure(index) {
+            if let Some((step, cause)) = &program.failures[index] {
+                findings.lost.entry(index).or_insert(*step);
                 findings
                     .failures
                     .entry(function.line)
-                    .or_insert(format!("{} did not compile: {failure}", function.name));
+                    .or_insert(format!("{} {step}: {cause}", function.name));
             }
             for check in &function.checks {
                 let (RunCommand::Run(call, ..) | RunCommand::Print(call)) = &check.command;

@@ -4,81 +4,81 @@ use super::helpers::{self, Handlers};
 use super::link::Linked;
 use crate::Trouble;
 use crate::options::{Options, Tier};
-use crate::source::{SourceFile, contained};
+use crate::source::SourceFile;
 use isojit::Client;
-use isojit_cranelift::codegen::Context;
 use isojit_cranelift::codegen::ir::Signature;
 use isojit_cranelift::codegen::isa::OwnedTargetIsa;
-use isojit_cranelift::jit::{ArenaMemoryProvider, JITBuilder, JITModule};
-use isojit_cranelift::module::{FuncId, Linkage, Module, default_libcall_names};
-use isojit_cranelift::{IsolatedModule, TieredJit};
+use isojit_cranelift::jit::JITBuilder;
+use isojit_cranelift::module::{
+    FuncId, FuncOrDataId, Linkage, Module, ModuleError, default_libcall_names,
+};
+use isojit_cranelift::{JitOptions, TieredJit};
+use std::fmt;
+use std::mem::ManuallyDrop;
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-/// Address space for one module, which keeps its functions within a near call of each other.
-const ARENA_BYTES: usize = 1 << 30;
-/// Stands in for what is missing, so that its callers link. None of them is run.
-const STUB: [u8; 16] = [0; 16];
-const UNLINKABLE: &str = "the code refers to something that cannot be linked";
-
-pub fn jit_builder(isa: &OwnedTargetIsa) -> Result<JITBuilder, Trouble> {
-    if isa.flags().is_pic() || isa.flags().use_colocated_libcalls() {
-        return Err(
-            "code with is_pic or use_colocated_libcalls can be compiled, but not run".into()
-        );
-    }
-    let mut builder = JITBuilder::with_isa(isa.clone(), default_libcall_names());
-    builder.memory_provider(Box::new(ArenaMemoryProvider::new_with_size(ARENA_BYTES)?));
-    builder.symbol_lookup_fn(Box::new(helpers::address_of));
-    Ok(builder)
-}
-
-/// A module that frees its code.
-pub struct OwnedJit(pub Option<IsolatedModule<JITModule>>);
+/// A JIT that frees its code.
+pub struct OwnedJit(ManuallyDrop<TieredJit>);
 
 impl OwnedJit {
-    pub fn get(&mut self) -> &mut IsolatedModule<JITModule> {
-        self.0.as_mut().expect("taken only when dropped")
+    pub fn new(isa: &OwnedTargetIsa, client: &Arc<Client>, tiered: bool) -> Result<Self, Trouble> {
+        if isa.flags().is_pic() {
+            return Err("code with is_pic can be compiled, but not run".into());
+        }
+        let mut builder = JITBuilder::with_isa(isa.clone(), default_libcall_names());
+        builder.symbol_lookup_fn(Box::new(|name| {
+            helpers::address_of(name.strip_prefix('%').unwrap_or(name))
+        }));
+        let options = JitOptions::default().single_tier(!tiered);
+        let jit = TieredJit::with_options(builder, isa.clone(), client.clone(), options);
+        Ok(Self(ManuallyDrop::new(jit.map_err(|error| explain(&error))?)))
+    }
+}
+
+impl Deref for OwnedJit {
+    type Target = TieredJit;
+
+    fn deref(&self) -> &TieredJit {
+        &self.0
+    }
+}
+
+impl DerefMut for OwnedJit {
+    fn deref_mut(&mut self) -> &mut TieredJit {
+        &mut self.0
     }
 }
 
 impl Drop for OwnedJit {
     fn drop(&mut self) {
-        if let Some(module) = self.0.take() {
-            // SAFETY: calls borrow the owner of the module, so none is running or can start.
-            unsafe { module.into_inner().free_memory() };
-        }
+        // SAFETY: it is taken once. Calls borrow its owner, so none is running or can start.
+        unsafe { ManuallyDrop::take(&mut self.0).free_memory() };
+    }
+}
+
+/// The step at which a function was lost.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Step {
+    Compile,
+    Link,
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Self::Compile { "did not compile" } else { "did not link" })
     }
 }
 
 pub struct Program {
-    plain: OwnedJit,
-    pub tiered: Option<TieredJit>,
-    /// Each function's address, or why it has none.
-    functions: Vec<Result<*const u8, String>>,
+    pub jit: OwnedJit,
+    /// For each function that has no code, the step and the cause.
+    pub failures: Vec<Option<(Step, String)>>,
     pub handlers: Handlers,
 }
 
 pub fn ids() -> impl Iterator<Item = FuncId> {
     (0..).map(FuncId::from_u32)
-}
-
-/// In the order that `Linked` numbers them.
-fn declare(module: &mut impl Module, file: &SourceFile, linked: &Linked) -> Result<(), Trouble> {
-    for function in &file.functions {
-        module.declare_function(&function.name, Linkage::Local, &function.ir.signature)?;
-    }
-    for import in &linked.imports {
-        let linkage = if import.address.is_some() { Linkage::Import } else { Linkage::Local };
-        let id = module.declare_function(
-            &import.name,
-            linkage,
-            &Signature::new(module.isa().default_call_conv()),
-        )?;
-        if import.address.is_none() {
-            module.define_function_bytes(id, 16, &STUB, &[])?;
-        }
-    }
-    Ok(())
 }
 
 impl Program {
@@ -89,80 +89,43 @@ impl Program {
         client: &Arc<Client>,
         options: &Options,
     ) -> Result<Self, Trouble> {
-        let mut builder = jit_builder(isa)?;
-        builder.symbols(
-            linked.imports.iter().filter_map(|import| Some((&import.name, import.address?))),
-        );
-        let mut program = Self {
-            plain: OwnedJit(None),
-            tiered: None,
-            functions: Vec::new(),
-            handlers: Handlers::default(),
-        };
-        if options.tier == Tier::Auto {
-            let mut jit = TieredJit::new(builder, isa.clone(), client.clone())?;
-            options.tier_up_after.into_iter().for_each(|entries| jit.tier_up_after(entries));
-            declare(&mut jit, file, linked)?;
-            program.compile_tiered(jit, linked)?;
-        } else {
-            declare(
-                program
-                    .plain
-                    .0
-                    .insert(IsolatedModule::new(JITModule::new(builder), client.clone())),
-                file,
-                linked,
-            )?;
-            program.compile_once(linked)?;
+        let mut jit = OwnedJit::new(isa, client, options.tier == Tier::Auto)?;
+        options.tier_up_after.into_iter().for_each(|entries| jit.tier_up_after(entries));
+        let handlers = Handlers::default();
+        let sink = handlers.clone();
+        jit.on_install(move |installed| sink.add(installed.code, installed.address));
+        // In the order that `Linked` numbers them.
+        for function in &file.functions {
+            jit.declare_function(&function.name, Linkage::Local, &function.ir.signature)?;
         }
-        Ok(program)
-    }
-
-    fn compile_once(&mut self, linked: &Linked) -> Result<(), Trouble> {
-        let (module, mut outcomes) = (self.plain.get(), Vec::new());
-        for (id, function) in ids().zip(&linked.functions) {
-            if let Err(error) = module.submit_function(id, function) {
-                outcomes.push((id, Err(error)));
+        for import in &linked.imports {
+            // One that is missing stays undefined, so that its users link. None of them is run.
+            let linkage = if import.is_in_host { Linkage::Import } else { Linkage::Local };
+            jit.declare_function(&import.name, linkage, &Signature::new(isa.default_call_conv()))?;
+        }
+        ids().zip(&linked.functions).try_for_each(|(id, ir)| jit.submit_function(id, ir))?;
+        let mut failures = vec![None; linked.functions.len()];
+        for failed in jit.finalize().err().into_iter().flat_map(|failed| failed.failures) {
+            if let FuncOrDataId::Func(id) = failed.id
+                && let Some(failure) = failures.get_mut(id.as_u32() as usize)
+            {
+                *failure = Some((step_of(&failed.error), explain(&failed.error)));
             }
         }
-        outcomes.extend(module.wait());
-        outcomes.sort_by_key(|(id, _)| *id);
-        for (id, _) in outcomes.iter().filter(|(_, outcome)| outcome.is_err()) {
-            module.define_function_bytes(*id, 16, &STUB, &[])?;
-        }
-        contained(|| module.finalize_definitions()).ok_or(UNLINKABLE)??;
-        for (id, outcome) in outcomes {
-            let address = module.get_finalized_function(id);
-            outcome.iter().for_each(|code| self.handlers.add(code, address));
-            self.functions.push(outcome.map(|_| address).map_err(|error| explain(&error)));
-        }
-        Ok(())
+        Ok(Self { jit, failures, handlers })
     }
 
-    fn compile_tiered(&mut self, mut jit: TieredJit, linked: &Linked) -> Result<(), Trouble> {
-        let handlers = self.handlers.clone();
-        jit.on_install(move |installed| handlers.add(installed.code, installed.address));
-        for (id, function) in ids().zip(&linked.functions) {
-            jit.define_function(id, &mut Context::for_function(function.clone()))?;
-        }
-        let failures = contained(|| jit.finalize_definitions()).ok_or(UNLINKABLE)??;
-        self.functions = ids()
-            .zip(&linked.functions)
-            .map(|(id, _)| Ok(jit.get_finalized_function(id)))
-            .collect();
-        failures
-            .into_iter()
-            .for_each(|(id, error)| self.functions[id.as_u32() as usize] = Err(explain(&error)));
-        self.tiered = Some(jit);
-        Ok(())
+    pub fn address(&self, index: usize) -> *const u8 {
+        self.jit.get_finalized_function(FuncId::from_u32(index as u32))
     }
+}
 
-    pub fn failure(&self, index: usize) -> Option<&str> {
-        self.functions[index].as_ref().err().map(String::as_str)
-    }
-
-    pub fn address(&self, index: usize) -> Result<*const u8, String> {
-        self.functions[index].clone()
+fn step_of(error: &ModuleError) -> Step {
+    use isojit::ErrorKind::{InvalidArgument, Io};
+    let ModuleError::Backend(error) = error else { return Step::Compile };
+    match error.downcast_ref::<isojit::Error>().map(isojit::Error::kind) {
+        Some(InvalidArgument | Io) => Step::Link,
+        _ => Step::Compile,
     }
 }
 

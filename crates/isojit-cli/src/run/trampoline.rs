@@ -2,16 +2,13 @@
 
 use super::guest::Guest;
 use super::helpers;
-use super::program::{OwnedJit, Program, explain, jit_builder};
+use super::program::{OwnedJit, Program, explain};
 use crate::Trouble;
 use isojit::Client;
-use isojit_cranelift::IsolatedModule;
-use isojit_cranelift::codegen::Context;
 use isojit_cranelift::codegen::data_value::DataValue;
 use isojit_cranelift::codegen::ir::{AbiParam, Function, InstBuilder, MemFlagsData, Signature};
 use isojit_cranelift::codegen::isa::{OwnedTargetIsa, TargetIsa};
 use isojit_cranelift::frontend::{FunctionBuilder, FunctionBuilderContext};
-use isojit_cranelift::jit::JITModule;
 use isojit_cranelift::module::Module;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -27,8 +24,7 @@ pub struct Trampolines {
 
 impl Trampolines {
     pub fn new(isa: &OwnedTargetIsa, client: &Arc<Client>) -> Result<Self, Trouble> {
-        let module = IsolatedModule::new(JITModule::new(jit_builder(isa)?), client.clone());
-        Ok(Self { module: OwnedJit(Some(module)), known: HashMap::new() })
+        Ok(Self { module: OwnedJit::new(isa, client, false)?, known: HashMap::new() })
     }
 
     pub fn call(
@@ -42,7 +38,7 @@ impl Trampolines {
         let trampoline = self
             .get(signature)
             .map_err(|trouble| format!("cannot be called: {}", explain(&*trouble)))?;
-        let callee = program.address(index)?;
+        let callee = program.address(index);
         let mut slots = vec![0u128; signature.params.len().max(signature.returns.len())];
         for (argument, slot) in arguments.iter().zip(&mut slots) {
             // SAFETY: no value is wider than a slot.
@@ -69,11 +65,11 @@ impl Trampolines {
         if let Some(wide) = types.find(|ty| ty.is_dynamic_vector() || ty.bytes() > SLOT_BYTES) {
             return Err(format!("values of type {wide} cannot be passed").into());
         }
-        let module = self.module.get();
-        let mut context = Context::for_function(build(signature, module.isa()));
-        let id = module.declare_anonymous_function(&context.func.signature)?;
-        module.define_function(id, &mut context)?;
-        module.finalize_definitions()?;
+        let module = &mut *self.module;
+        let function = build(signature, module.isa());
+        let id = module.declare_anonymous_function(&function.signature)?;
+        module.submit_function(id, &function)?;
+        module.finalize().map_err(|mut failed| failed.failures.remove(0).error)?;
         // SAFETY: `build` gave the function this signature, in the host's convention.
         let trampoline = unsafe {
             std::mem::transmute::<*const u8, Trampoline>(module.get_finalized_function(id))

@@ -32,7 +32,7 @@ fn a_panic_leaves_one_bundle_that_replays_anywhere() {
     let folder = Folder::new();
     folder
         .isojit("run mixed.clif --diagnostics bundles --events log")
-        .ends(1, "2 passed, 0 failed");
+        .ends(1, "2 passed, 0 failed, 2 did not compile");
     let log = folder.json_lines("log");
     let heard = log
         .iter()
@@ -78,7 +78,7 @@ fn crashes_are_retried_and_leave_their_dumps() {
     let folder = Folder::new();
     folder
         .isojit("run fib.clif --diagnostics bundles --crash-at %fib:segv")
-        .ends(1, "1 passed, 2 failed");
+        .ends(1, "1 passed, 2 failed, 1 did not compile");
     let bundle = bundles(&folder).remove(0);
     assert!(
         decode::salver(open_dump(&bundle, "json")).map(|graph| graph.title).eq(["after verify"])

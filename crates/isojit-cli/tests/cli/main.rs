@@ -8,7 +8,7 @@ mod supervision;
 mod tiered;
 
 use serde_json::Value;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 struct Ran {
@@ -30,16 +30,16 @@ impl Ran {
     }
 }
 
-/// A scratch folder to run in, which has the examples.
+/// A scratch folder to run in, which has the examples and the files of these tests.
 struct Folder(tempfile::TempDir);
 
 impl Folder {
     fn new() -> Self {
         let folder = Self(tempfile::tempdir().unwrap());
-        for example in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples"))
-            .unwrap()
-            .flatten()
-        {
+        let sources = ["../../examples", "tests/files"].map(|path| {
+            std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).unwrap()
+        });
+        for example in sources.into_iter().flatten().flatten() {
             std::fs::copy(example.path(), folder.0.path().join(example.file_name())).unwrap();
         }
         folder
@@ -62,11 +62,17 @@ impl Folder {
     }
 
     fn isojit(&self, words: &str) -> Ran {
-        let output = Command::new(env!("CARGO_BIN_EXE_isojit"))
-            .args(words.split(' '))
-            .current_dir(&self.0)
-            .output()
-            .unwrap();
+        self.run(Command::new(env!("CARGO_BIN_EXE_isojit")).args(words.split(' ')))
+    }
+
+    /// Under one of the shell's limits, such as `-n 20`.
+    fn isojit_under(&self, limit: &str, words: &str) -> Ran {
+        let script = format!("ulimit {limit} && exec \"$0\" {words}");
+        self.run(Command::new("sh").args(["-c", &script, env!("CARGO_BIN_EXE_isojit")]))
+    }
+
+    fn run(&self, command: &mut Command) -> Ran {
+        let output = command.current_dir(&self.0).output().unwrap();
         let [out, err] =
             [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         Ran {

@@ -27,7 +27,7 @@ fn the_examples_pass_in_every_configuration() {
 #[cfg(target_arch = "x86_64")]
 fn a_refusal_and_a_panic_cost_only_their_own_functions() {
     let folder = Folder::new();
-    folder.isojit("run mixed.clif --events log").ends(1, "2 passed, 0 failed");
+    folder.isojit("run mixed.clif --events log").ends(1, "2 passed, 0 failed, 2 did not compile");
     let log = folder.json_lines("log");
     let failures: Vec<_> = log.iter().filter(|line| line["event"] == "failure").collect();
     let [divide, convert] = failures[..] else { panic!("{failures:?}") };
@@ -128,6 +128,9 @@ fn a_bad_file_is_named_with_its_line_and_the_others_still_run() {
     for (content, line) in [
         (function.replace("return", "retrun").into_bytes(), 3),
         (function.replace("v0", "v4000000000").into_bytes(), 2),
+        (folder.read("huge-block-number.clif").into_bytes(), 2),
+        (folder.read("run-line-first.clif").into_bytes(), 1),
+        (format!("target x86_46\n{function}").into_bytes(), 1),
         (function.replace("}\n", "").into_bytes(), 3),
         (format!("{function}; run: %f(1, 2) == 1").into_bytes(), 5),
         (format!("{function}\n{function}").into_bytes(), 6),
@@ -164,4 +167,56 @@ fn a_file_saved_on_windows_gives_the_same_result() {
         format!("\u{feff}{}\r\n\r\n", folder.read("fib.clif").replace('\n', "\r\n")),
     );
     assert_eq!(folder.isojit("run fib.clif").out, clean);
+}
+
+#[test]
+fn what_cannot_be_linked_fails_by_itself() {
+    let folder = Folder::new();
+    let unlinkable = "function %probe() -> i64 {\nfn0 = %Probestack()\nblock0:
+        v0 = func_addr.i64 fn0\nreturn v0\n}\n; run\n";
+    folder.write("a.clif", format!("{unlinkable}{}", folder.read("geometry.clif")));
+    for tier in ["1", "2", "auto"] {
+        let ran = folder.isojit(&format!("run -q --tier {tier} a.clif"));
+        ran.ends(1, "2 passed, 1 failed, 1 did not link");
+        let line =
+            "a.clif:1: %probe did not link: it calls the library function __cranelift_probestack";
+        assert!(ran.out.starts_with(line), "{}", ran.out);
+    }
+}
+
+#[test]
+fn probes_unknown_targets_and_patchable_imports_pass() {
+    let folder = Folder::new();
+    let host = format!("target {}", std::env::consts::ARCH);
+    folder.write("a.clif", folder.read("probestack.clif").replace("target x86_64", &host));
+    folder.write(
+        "b.clif",
+        format!(
+            "target sparc64\n{host}\nset opt_level=speed\ntarget made_up has_things
+            function %f() -> i8 {{\nfn0 = colocated patchable %sched_yield()\nblock0:
+            call fn0()\nv0 = iconst.i8 1\nreturn v0\n}}\n; run"
+        ),
+    );
+    for tier in ["1", "2", "auto --recheck"] {
+        folder.isojit(&format!("run --tier {tier} a.clif b.clif")).ends(0, "3 passed, 0 failed");
+    }
+    folder.isojit("compile b.clif").ends(0, "1 compiled, 0 failed");
+}
+
+#[test]
+fn it_fits_a_limit_on_address_space() {
+    for tier in ["2", "auto"] {
+        let ran = Folder::new().isojit_under("-v 2097152", &format!("run --tier {tier} fib.clif"));
+        ran.ends(0, "3 passed, 0 failed");
+    }
+}
+
+#[test]
+fn a_failed_start_is_printed_once() {
+    let folder = Folder::new();
+    let failed = folder.isojit_under("-n 12", "run --isolates 2 fib.clif");
+    folder.isojit("compile fib.clif --crash-at %fib:panic --diagnostics d");
+    for ran in [failed, folder.isojit("replay d/1-_fib -- false")] {
+        assert_eq!((ran.status, ran.err.matches("cannot start").count()), (2, 1), "{}", ran.err);
+    }
 }

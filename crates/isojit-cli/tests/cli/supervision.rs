@@ -16,7 +16,7 @@ fn each_fault_costs_one_function() {
         ("oom --memory-limit 128MiB", "out_of_memory"),
     ] {
         let ran = folder.isojit(&format!("run -q fib.clif --crash-at %fib:{flags}"));
-        ran.ends(1, "1 passed, 2 failed");
+        ran.ends(1, "1 passed, 2 failed, 1 did not compile");
         assert!(ran.out.contains(failure), "{}", ran.out);
     }
 }

@@ -52,3 +52,21 @@ fn counts_are_exact_and_are_what_the_compiler_reads() {
     folder.isojit(&format!("run -q a.clif {flags} --dump e --dump-filter %fib_loop"));
     assert!(cold(&folder, "e"));
 }
+
+#[test]
+fn inlining_keeps_regions_frames_and_source_locations() {
+    let folder = Folder::new();
+    let files = "region-in-callee.clif region-in-caller.clif regions-numbered-apart.clif \
+        frame-grows.clif source-locations.clif";
+    let ran =
+        folder.isojit(&format!("run --tier auto --recheck --trace-expansion --events log {files}"));
+    ran.ends(0, "5 passed, 0 failed");
+    assert_eq!(ran.out.matches("\n   %set\n").count(), 2, "{}", ran.out);
+    let log = folder.json_lines("log");
+    let figure = |name: &str, key: &str| {
+        let last = log.iter().rfind(|line| line["event"] == "success" && line["name"] == name);
+        last.unwrap()[key].as_u64().unwrap()
+    };
+    assert!(figure("%rec", "total_frame_size") <= 16 + 64);
+    assert!(figure("%caller", "marks_count") >= 8);
+}
