@@ -28,9 +28,8 @@ impl<'a> FrameLimit<'a> {
     /// Whether the original may be replaced with `grown`. Only the register allocator knows the
     /// spills, so this compiles both, unless their stack slots already decide.
     pub fn allows(&self, grown: &Function) -> bool {
-        let opcodes = instructions(grown).map(|inst| grown.dfg.insts[inst].opcode());
-        let stays_during_a_call = opcodes.into_iter().any(|it| it.is_call() && !it.is_return());
-        let growth = if stays_during_a_call { GROWTH_WITH_CALLS } else { GROWTH_OF_A_LEAF };
+        let calls = instructions(grown).any(|inst| grown.dfg.insts[inst].opcode().is_call());
+        let growth = if calls { GROWTH_WITH_CALLS } else { GROWTH_OF_A_LEAF };
         let slots = self.original.fixed_stack_size();
         if grown.fixed_stack_size() > slots.saturating_add(growth) {
             return false;
