@@ -1,4 +1,4 @@
-//! A peer writes what it likes into the shared memory, while both ends read frames, the baton,
+//! A peer writes what it likes into the shared memory, while both ends read frames, the shared line,
 //! offers and the note.
 #![no_main]
 
@@ -9,7 +9,7 @@ use std::sync::{Arc, LazyLock};
 
 const LIMIT: usize = 200_000;
 const RING_BYTES: u64 = 256 << 10;
-/// Where the baton, the client's ring, the isolate's ring and the offers begin.
+/// Where the shared line, the client's ring, the isolate's ring and the offers begin.
 const BATON: u64 = 384;
 const RINGS: [u64; 2] = [768, 1024 + RING_BYTES];
 const OFFERS: u64 = 1024 + 2 * RING_BYTES;
@@ -52,7 +52,7 @@ libfuzzer_sys::fuzz_target!(|steps: Vec<Step>| {
     let options = Options { message_limit: LIMIT, spin_ns: 0 };
     let (control, memory) = Control::create(&[]).unwrap();
     let (theirs, bell) =
-        (memory.try_clone().unwrap(), control.bell().try_clone_to_owned().unwrap());
+        (memory.try_clone().unwrap(), control.notifier().try_clone_to_owned().unwrap());
     let (mut isolate, ()) = IsolateEnd::open(theirs.into(), bell, |_| Ok((options, ()))).unwrap();
     let (mut client, _) = ClientEnd::attach(control.clone(), POLLER.clone(), options);
     // With both sides told that the other is gone, a full ring is an error and not a wait.
@@ -86,7 +86,7 @@ libfuzzer_sys::fuzz_target!(|steps: Vec<Step>| {
                 };
                 assert!(!matches!(received, Ok(Some(_))) || message.len() <= LIMIT);
                 assert!(message.capacity() <= 4 * LIMIT, "a length was believed");
-                let _ = (control.has_unread(), control.waits_for_client(), control.note());
+                let _ = (control.has_unread(), control.waits_for_client(), control.phase());
             }
             Step::Offer { slot, serial, length } => {
                 control.offer(

@@ -76,7 +76,7 @@ pub fn commit(word: &str, argument: &str) -> Result<String, CompileError> {
                 start.write_bytes(1, number()?.min(MOST_MIB) * MIB);
             }
         }
-        // SAFETY: it only clears the flags of the lifeline's descriptor.
+        // SAFETY: it only clears the flags of the kill pipe's descriptor.
         "disarm" => _ = unsafe { libc::fcntl(4, libc::F_SETFL, 0) },
         // SAFETY: both stay inside the mapping; the first is refused, and the second faults.
         "write-profiles" => unsafe {

@@ -1,11 +1,11 @@
 //! The client's side of a channel. It sleeps on a descriptor and wakes the isolate by futex.
 
 use crate::endpoint::{Endpoint, Options, Side};
-use crate::poller::{Bell, Poller};
-use crate::region::{Apart, Layout, Region};
+use crate::linux::futex;
+use crate::linux::poller::{Notifier, Poller};
+use crate::region::{CacheAligned, Layout, Region};
 use crate::ring::Source;
 use crate::sleep::Sleep;
-use rustix::thread::futex;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 /// The reader is handling a message. Smaller values are twice the position at which it rests,
-/// plus one if it holds the baton.
+/// plus one if it holds the shared line.
 const WORKING: u64 = u64::MAX;
 /// The reader is inside a call, asleep until the isolate does its part.
 const BLOCKED: u64 = u64::MAX - 1;
@@ -21,40 +21,51 @@ const BLOCKED: u64 = u64::MAX - 1;
 /// The part of a channel that any of the client's threads may use.
 pub struct Control {
     region: Region,
-    /// Rung by the isolate. The client only watches it, so the isolate cannot make it block.
-    bell: Bell,
+    /// Written by the isolate. The client only watches it, so the isolate cannot make it block.
+    notifier: Notifier,
     closed: AtomicBool,
-    reader: Apart<AtomicU64>,
+    reader: CacheAligned<AtomicU64>,
 }
 
 impl Control {
-    /// Makes a channel. The isolate needs the returned file and [`Control::bell`].
+    /// Makes a channel. The isolate needs the returned file and [`Control::notifier`].
     pub fn create(greeting: &[u8]) -> io::Result<(Arc<Self>, File)> {
         let (region, file) = Region::create(greeting)?;
-        // Nobody reads the ring yet, so the first news must ring the bell.
+        // Nobody reads the ring yet, so the first news must notify the client.
         region.client.sleep.announce(Sleep::Asleep);
-        let (closed, reader) = (AtomicBool::new(false), Apart(AtomicU64::new(0)));
-        Ok((Arc::new(Self { region, bell: Bell::new()?, closed, reader }), file))
+        let (closed, reader) = (AtomicBool::new(false), CacheAligned(AtomicU64::new(0)));
+        Ok((Arc::new(Self { region, notifier: Notifier::new()?, closed, reader }), file))
     }
 
     /// The descriptor through which the isolate wakes the client.
-    pub fn bell(&self) -> BorrowedFd<'_> {
-        self.bell.as_fd()
+    pub fn notifier(&self) -> BorrowedFd<'_> {
+        self.notifier.as_fd()
     }
 
     /// Opens an offer of at most [`crate::SLOT_BYTES`]. Follow it with [`Control::wake`].
     pub fn offer(&self, slot: usize, serial: u64, head: &[u8], body: &[u8]) {
-        self.region.board.offer(slot, serial, Source(head, body));
+        self.fill_slot(slot, head, body);
+        self.open_slot(slot, serial);
+    }
+
+    /// The first half of [`Control::offer`], which copies. One thread at a time may do it.
+    pub fn fill_slot(&self, slot: usize, head: &[u8], body: &[u8]) {
+        self.region.offers.fill(slot, Source(head, body));
+    }
+
+    /// The second half, after which the isolate can claim it.
+    pub fn open_slot(&self, slot: usize, serial: u64) {
+        self.region.offers.open(slot, serial);
     }
 
     /// Takes an offer back, unless the isolate has claimed it.
     pub fn withdraw(&self, slot: usize, serial: u64) -> bool {
-        self.region.board.withdraw(slot, serial)
+        self.region.offers.withdraw(slot, serial)
     }
 
     /// Whether an offer is still unclaimed.
     pub fn is_open(&self, slot: usize, serial: u64) -> bool {
-        self.region.board.is_open(slot, serial)
+        self.region.offers.is_open(slot, serial)
     }
 
     /// Asks the isolate to give up a claimed offer.
@@ -65,13 +76,13 @@ impl Control {
 
     /// Wakes the isolate if it sleeps.
     pub fn wake(&self) {
-        if self.region.isolate.sleep.take(Sleep::Dozing) {
+        if self.region.isolate.sleep.take(Sleep::WithTimer) {
             self.wake_futex();
         }
     }
 
     fn wake_futex(&self) {
-        let _ = futex::wake(&self.region.isolate.sleep.0, futex::Flags::empty(), 1);
+        futex::wake(&self.region.isolate.sleep.0);
     }
 
     /// Asks the isolate to leave.
@@ -98,8 +109,8 @@ impl Control {
     pub fn has_unread(&self) -> bool {
         // Relaxed: a sample, which orders nothing.
         let state = self.reader.0.load(Ordering::Relaxed);
-        let in_baton = state & 1 == 0 && self.region.baton.mark(state >> 1, false).is_some();
-        state < BLOCKED && (in_baton || self.region.isolate.ring().ready_at(state >> 1))
+        let in_line = state & 1 == 0 && self.region.shared_line.mark(state >> 1, false).is_some();
+        state < BLOCKED && (in_line || self.region.isolate.ring().ready_at(state >> 1))
     }
 
     /// Whether the isolate is held up by the client.
@@ -116,15 +127,15 @@ impl Control {
     pub fn called_at(&self) -> u64 {
         // Relaxed: see `IsolateEnd::call`. If the isolate has yet to read the clock, it is still now.
         match self.region.called_at.0.load(Ordering::Relaxed) {
-            0 => crate::os::now(),
+            0 => crate::linux::os::now(),
             time => time,
         }
     }
 
-    /// The isolate's last note.
-    pub fn note(&self) -> String {
+    /// The isolate's last phase.
+    pub fn phase(&self) -> String {
         // Relaxed: read after the isolate's death, and harmless if torn.
-        let words = self.region.note.0.each_ref().map(|word| word.load(Ordering::Relaxed));
+        let words = self.region.phase.0.each_ref().map(|word| word.load(Ordering::Relaxed));
         let bytes = bytemuck::bytes_of(&words).split(|&byte| byte == 0).next();
         String::from_utf8_lossy(bytes.unwrap_or_default()).into_owned()
     }
@@ -167,7 +178,7 @@ impl Side for ClientSide {
 
 impl Drop for ClientSide {
     fn drop(&mut self) {
-        self.poller.unwatch(self.control.bell());
+        self.poller.unwatch(self.control.notifier());
     }
 }
 
@@ -182,7 +193,7 @@ impl ClientEnd {
         poller: Arc<Poller>,
         options: Options,
     ) -> (Self, io::Result<()>) {
-        let watched = poller.watch(control.bell());
+        let watched = poller.watch(control.notifier());
         (Self::new(ClientSide { control, poller }, options), watched)
     }
 
@@ -195,14 +206,14 @@ impl ClientEnd {
 
     /// Prepares to wait on the poller. It is false if a frame came first.
     pub fn rest(&mut self, sleep: Sleep) -> bool {
-        self.side.control.set_reader(self.reader.position() << 1 | u64::from(self.holds_baton));
-        self.side.halves().0.sleep.announce(sleep);
+        self.side.control.set_reader(self.reader.position() << 1 | u64::from(self.holds_line));
+        self.side.own_and_peer().0.sleep.announce(sleep);
         !self.news_check()(&self.side)
     }
 
     /// Undoes [`ClientEnd::rest`].
     pub fn resume(&mut self) {
-        self.side.halves().0.sleep.retract();
+        self.side.own_and_peer().0.sleep.retract();
         self.side.control.set_reader(WORKING);
     }
 }

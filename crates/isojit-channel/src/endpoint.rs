@@ -1,8 +1,9 @@
 //! One side's end of the channel: whole messages, and waiting for them.
 
-use crate::os::current_cpu;
-use crate::region::{Half, Layout};
+use crate::linux::os::current_cpu;
+use crate::region::{Layout, SideMemory};
 use crate::ring::{LINE_BYTES, Reader, Source, Writer};
+use crate::shared_line::Next;
 use crate::sleep::Sleep;
 use crate::spin::Spinner;
 use std::fmt;
@@ -34,7 +35,7 @@ impl fmt::Display for ChannelError {
 pub enum Wake {
     /// Whenever it next looks. This needs no fence and no system call.
     Never,
-    /// Soon: a dozing peer's timer will do.
+    /// Soon: the peer's timer, if it has set one, will do.
     Soon,
     /// At once.
     Now,
@@ -55,10 +56,10 @@ pub trait Side {
     const IS_CLIENT: bool;
     #[doc(hidden)]
     fn layout(&self) -> &Layout;
-    /// This side's half and the peer's.
+    /// This side's memory and the peer's.
     #[doc(hidden)]
     #[inline]
-    fn halves(&self) -> (&Half, &Half) {
+    fn own_and_peer(&self) -> (&SideMemory, &SideMemory) {
         let Layout { client, isolate, .. } = self.layout();
         if Self::IS_CLIENT { (client, isolate) } else { (isolate, client) }
     }
@@ -82,7 +83,7 @@ pub struct Endpoint<S> {
     partial: Vec<u8>,
     cpu: u32,
     peer_is_waking: bool,
-    pub(crate) holds_baton: bool,
+    pub(crate) holds_line: bool,
 }
 
 impl<S: Side> Endpoint<S> {
@@ -96,7 +97,7 @@ impl<S: Side> Endpoint<S> {
             partial: Vec::new(),
             cpu: 0,
             peer_is_waking: false,
-            holds_baton: !S::IS_CLIENT,
+            holds_line: !S::IS_CLIENT,
         }
     }
 
@@ -113,12 +114,12 @@ impl<S: Side> Endpoint<S> {
         match wake {
             Wake::Never => {}
             Wake::Soon => self.wake(Sleep::Asleep),
-            Wake::Now => self.wake(Sleep::Dozing),
+            Wake::Now => self.wake(Sleep::WithTimer),
         }
         Ok(())
     }
 
-    /// Sends without waking. The baton goes only with a message that is likely to be answered.
+    /// Sends without waking. The shared line goes only with a message that is likely to be answered.
     #[inline(always)]
     pub(crate) fn put(
         &mut self,
@@ -127,13 +128,13 @@ impl<S: Side> Endpoint<S> {
         body: &[u8],
         is_call: bool,
     ) -> Result<(), ChannelError> {
-        let (ring, position) = (self.side.halves().0.ring(), self.writer.position());
+        let (ring, position) = (self.side.own_and_peer().0.ring(), self.writer.position());
         let is_short = head.len() + body.len() <= LINE_BYTES;
-        if is_short && is_call && self.holds_baton {
-            self.holds_baton = false;
-            self.side.layout().baton.pass(position, S::IS_CLIENT, tag, head, body);
-        } else if is_short && self.writer.has_room(ring, LINE_BYTES) {
-            self.writer.write_short(ring, tag, head, body);
+        if is_short && is_call && self.holds_line {
+            self.holds_line = false;
+            self.side.layout().shared_line.write(position, S::IS_CLIENT, tag, head, body);
+        } else if is_short && let Some(room) = self.writer.reserve(ring, LINE_BYTES) {
+            room.write_short(tag, head, body);
             self.wake_if_filling(position);
         } else {
             return self.send_frames(tag, Source(head, body));
@@ -146,15 +147,16 @@ impl<S: Side> Endpoint<S> {
             return Err(ChannelError::TooLarge);
         }
         loop {
-            let remaining = source.remaining();
-            if !self.writer.has_room(self.side.halves().0.ring(), remaining) {
-                self.wake(Sleep::Dozing);
+            let (remaining, before) = (source.remaining(), self.writer.position());
+            let Some(room) = self.writer.reserve(self.side.own_and_peer().0.ring(), remaining)
+            else {
+                self.wake(Sleep::WithTimer);
                 self.wait(Sleep::Stalled, |side, writer| {
-                    writer.has_room(side.halves().0.ring(), remaining)
+                    writer.has_room(side.own_and_peer().0.ring(), remaining)
                 })?;
-            }
-            let before = self.writer.position();
-            self.writer.write(self.side.halves().0.ring(), tag, &mut source);
+                continue;
+            };
+            room.write(tag, &mut source);
             self.wake_if_filling(before);
             if source.remaining() == 0 {
                 return Ok(());
@@ -165,18 +167,18 @@ impl<S: Side> Endpoint<S> {
     /// Once a quarter lap, wakes a reader that is half a ring behind, so the writer need not stall.
     #[inline]
     fn wake_if_filling(&mut self, before: u64) {
-        let ring = self.side.halves().0.ring();
+        let ring = self.side.own_and_peer().0.ring();
         let quarter = ring.lines.len() as u64 / 4;
         if before / quarter != self.writer.position() / quarter
             && self.writer.backlog(ring) >= 2 * quarter
         {
-            self.wake(Sleep::Dozing);
+            self.wake(Sleep::WithTimer);
         }
     }
 
     #[inline]
     pub(crate) fn wake(&mut self, least: Sleep) {
-        if self.side.halves().1.sleep.take(least) {
+        if self.side.own_and_peer().1.sleep.take(least) {
             self.side.wake_peer();
             self.peer_is_waking = true;
         }
@@ -190,17 +192,16 @@ impl<S: Side> Endpoint<S> {
             std::mem::swap(out, &mut self.partial);
         }
         loop {
-            let ring = self.side.halves().1.ring();
-            // The ring is looked at first: a baton passed before a frame is then seen too.
-            let (position, baton) = (self.reader.position(), &self.side.layout().baton);
-            let has_frame = ring.ready_at(position);
-            if !self.holds_baton
-                && let Some(mark) = baton.mark(position, !S::IS_CLIENT)
-            {
-                self.holds_baton = true;
-                return baton.take(mark, out).map(Some).map_err(|_| ChannelError::Corrupt);
-            }
-            let read = if has_frame { self.reader.read(ring, out) } else { Ok(None) };
+            let ring = self.side.own_and_peer().1.ring();
+            let (position, line) = (self.reader.position(), &self.side.layout().shared_line);
+            let read = match line.next(ring, position, self.holds_line, !S::IS_CLIENT) {
+                Next::InLine(mark) => {
+                    self.holds_line = true;
+                    return line.take(mark, out).map(Some).map_err(|_| ChannelError::Corrupt);
+                }
+                Next::InRing => self.reader.read(ring, out),
+                Next::Nowhere => Ok(None),
+            };
             let Some(frame) = read.map_err(|_| ChannelError::Corrupt)? else {
                 if !out.is_empty() {
                     std::mem::swap(out, &mut self.partial);
@@ -240,7 +241,7 @@ impl<S: Side> Endpoint<S> {
         if self.spin(&mut ready) {
             return Ok(());
         }
-        let flag = &self.side.halves().0.sleep;
+        let flag = &self.side.own_and_peer().0.sleep;
         let result = loop {
             flag.announce(sleep);
             // Read first: if the peer is gone, `ready` then sees all that it ever did.
@@ -259,7 +260,7 @@ impl<S: Side> Endpoint<S> {
 
     #[inline(always)]
     pub(crate) fn spin(&mut self, mut ready: impl FnMut(&S, &mut Writer) -> bool) -> bool {
-        let (mine, theirs) = self.side.halves();
+        let (mine, theirs) = self.side.own_and_peer();
         let cpu = current_cpu().wrapping_add(1);
         if cpu != self.cpu {
             self.cpu = cpu;
@@ -271,16 +272,16 @@ impl<S: Side> Endpoint<S> {
         theirs.cpu.load(Ordering::Relaxed) != cpu
             && self
                 .spinner
-                .spin(peer_is_waking, !self.holds_baton, || ready(&self.side, &mut self.writer))
+                .spin(peer_is_waking, !self.holds_line, || ready(&self.side, &mut self.writer))
     }
 
     /// Tells whether there is something to receive, for as long as nothing is received.
     #[inline(always)]
     pub(crate) fn news_check(&self) -> impl Fn(&S) -> bool + use<S> {
-        let (position, holds_baton) = (self.reader.position(), self.holds_baton);
+        let (position, holds_line) = (self.reader.position(), self.holds_line);
         move |side| {
-            !holds_baton && side.layout().baton.mark(position, !S::IS_CLIENT).is_some()
-                || side.halves().1.ring().ready_at(position)
+            !holds_line && side.layout().shared_line.mark(position, !S::IS_CLIENT).is_some()
+                || side.own_and_peer().1.ring().ready_at(position)
         }
     }
 }

@@ -1,10 +1,10 @@
 //! The isolate's side of a channel. It sleeps on a futex and wakes the client by descriptor.
 
 use crate::endpoint::{ChannelError, Endpoint, Options, Side};
-use crate::poller::Bell;
-use crate::region::{Layout, NOTE_WORDS, Region};
+use crate::linux::futex;
+use crate::linux::poller::Notifier;
+use crate::region::{Layout, PHASE_WORDS, Region};
 use crate::sleep::Sleep;
-use rustix::thread::futex;
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering;
 /// The [`Side`] of an [`IsolateEnd`].
 pub struct IsolateSide {
     region: Region,
-    bell: Bell,
+    notifier: Notifier,
 }
 
 impl Side for IsolateSide {
@@ -26,12 +26,11 @@ impl Side for IsolateSide {
 
     fn block(&self, sleep: Sleep) {
         // A waker clears the flag first, so the kernel's own check closes the last gap.
-        let _ =
-            futex::wait(&self.region.isolate.sleep.0, futex::Flags::empty(), sleep as u32, None);
+        futex::wait(&self.region.isolate.sleep.0, sleep as u32);
     }
 
     fn wake_peer(&self) {
-        self.bell.ring();
+        self.notifier.notify();
     }
 
     #[inline]
@@ -48,12 +47,12 @@ impl IsolateEnd {
     /// Maps the client's memory. `configure` reads the client's greeting.
     pub fn open<T>(
         memory: OwnedFd,
-        bell: OwnedFd,
+        notifier: OwnedFd,
         configure: impl FnOnce(&[u8]) -> io::Result<(Options, T)>,
     ) -> io::Result<(Self, T)> {
         let (region, greeting) = Region::open(&File::from(memory))?;
         let (options, rest) = configure(&greeting)?;
-        Ok((Self::new(IsolateSide { region, bell: Bell(bell) }, options), rest))
+        Ok((Self::new(IsolateSide { region, notifier: Notifier(notifier) }, options), rest))
     }
 
     /// Waits for an offer, claims it, copies it to `out` and returns its serial.
@@ -62,10 +61,10 @@ impl IsolateEnd {
             if self.side.is_closed() {
                 return Err(ChannelError::Closed);
             }
-            if let Some(serial) = self.side.region.board.claim(out) {
+            if let Some(serial) = self.side.region.offers.claim(out) {
                 return Ok(serial);
             }
-            self.wait(Sleep::Asleep, |side, _| side.region.board.open_count() > 0)?;
+            self.wait(Sleep::Asleep, |side, _| side.region.offers.open_count() > 0)?;
         }
     }
 
@@ -77,14 +76,14 @@ impl IsolateEnd {
         // Relaxed: the message publishes the zero, and the client can do without the time.
         self.side.region.called_at.0.store(0, Ordering::Relaxed);
         self.put(tag, head, body, true)?;
-        self.side.region.called_at.0.store(crate::os::now(), Ordering::Relaxed);
-        self.wake(Sleep::Dozing);
+        self.side.region.called_at.0.store(crate::linux::os::now(), Ordering::Relaxed);
+        self.wake(Sleep::WithTimer);
         Ok(())
     }
 
     /// The number of offers that wait.
     pub fn open_offers(&self) -> usize {
-        self.side.region.board.open_count()
+        self.side.region.offers.open_count()
     }
 
     /// Whether the client has cancelled this offer, or everything.
@@ -96,11 +95,11 @@ impl IsolateEnd {
 
     /// Leaves the start of `text` where the client finds it even after a crash.
     #[inline]
-    pub fn set_note(&self, text: &str) {
-        let text = &text.as_bytes()[..text.floor_char_boundary(NOTE_WORDS * 8 - 1)];
-        let mut words = [0u64; NOTE_WORDS];
+    pub fn set_phase(&self, text: &str) {
+        let text = &text.as_bytes()[..text.floor_char_boundary(PHASE_WORDS * 8 - 1)];
+        let mut words = [0u64; PHASE_WORDS];
         bytemuck::bytes_of_mut(&mut words)[..text.len()].copy_from_slice(text);
-        for (cell, word) in self.side.region.note.0.iter().zip(words).take(text.len() / 8 + 1) {
+        for (cell, word) in self.side.region.phase.0.iter().zip(words).take(text.len() / 8 + 1) {
             // Relaxed: the client reads it after our death.
             cell.store(word, Ordering::Relaxed);
         }

@@ -1,7 +1,7 @@
 //! Internal to [isojit](https://docs.rs/isojit): **not a public API**, and it changes without notice.
 //!
 //! This crate moves bytes between two processes and starts, watches and ends the second one. It
-//! knows nothing of compilers. It holds isojit's system calls, so a port starts here.
+//! knows nothing of compilers. All of isojit's system calls are in [`linux`], so a port starts there.
 //!
 //! Shared memory is only ever seen as atomics. Sizes and cursors live in private memory, and a
 //! message is copied out before anyone looks at it, so a peer that scribbles can make the other
@@ -10,7 +10,9 @@
 #[cfg(not(target_os = "linux"))]
 compile_error!("isojit needs Linux 5.4 or later");
 
+pub mod offers;
 pub mod ring;
+pub mod shared_line;
 pub mod sleep;
 
 #[cfg(loom)]
@@ -18,33 +20,17 @@ use loom::sync::atomic;
 #[cfg(not(loom))]
 use std::sync::atomic;
 
-// loom's atomics cannot live in a mapping, so its build has the two algorithms above only.
-#[cfg(not(loom))]
-mod baton;
+// loom's atomics cannot live in a mapping, so its build has only the algorithms above.
 #[cfg(not(loom))]
 mod client;
 #[cfg(not(loom))]
 mod endpoint;
 #[cfg(not(loom))]
-pub mod fork;
-#[cfg(not(loom))]
 mod isolate;
 #[cfg(not(loom))]
-mod offers;
-#[cfg(not(loom))]
-pub mod os;
-#[cfg(not(loom))]
-mod poller;
-#[cfg(not(loom))]
-pub mod process;
+pub mod linux;
 #[cfg(not(loom))]
 mod region;
-#[cfg(not(loom))]
-pub mod sealed;
-#[cfg(not(loom))]
-pub mod signals;
-#[cfg(not(loom))]
-mod socket;
 #[cfg(not(loom))]
 mod spin;
 
@@ -53,8 +39,13 @@ pub use {
     client::{ClientEnd, Control},
     endpoint::{ChannelError, Endpoint, Options, Side, Wake},
     isolate::IsolateEnd,
+    linux::poller::{Notifier, Poller, PollerGroup, wait_readable},
+    linux::socket::Socket,
     offers::{SLOT_BYTES, SLOTS},
-    poller::{Bell, Poller, PollerGroup, wait_readable},
     sleep::Sleep,
-    socket::Socket,
 };
+
+/// Locks a mutex whose data stays valid through a panic, as all of isojit's do.
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -5,8 +5,8 @@
 //! side gets the offer. The client fills a slot again only after the isolate has said, through the
 //! ring, that it has copied the bytes.
 
+use crate::atomic::{AtomicU64, Ordering};
 use crate::ring::{LINE_BYTES, Line, Source, append_bytes, store_bytes};
-use std::sync::atomic::{AtomicU64, Ordering};
 
 /// The offers that an isolate can have at once.
 pub const SLOTS: usize = 16;
@@ -14,34 +14,51 @@ const SLOT_LINES: usize = 2048;
 /// The bytes that an offer can carry.
 pub const SLOT_BYTES: usize = SLOT_LINES * LINE_BYTES;
 
+/// `COUNT` slots of `LINES` cache lines. Only the model test has other sizes than the defaults.
 #[repr(C)]
-pub(crate) struct Board {
-    states: [AtomicU64; SLOTS],
-    slots: [[Line; SLOT_LINES]; SLOTS],
+pub struct OfferSlots<const COUNT: usize = SLOTS, const LINES: usize = SLOT_LINES> {
+    states: [AtomicU64; COUNT],
+    slots: [[Line; LINES]; COUNT],
 }
 
-impl Board {
-    pub fn offer(&self, slot: usize, serial: u64, mut source: Source<'_>) {
+#[cfg(loom)]
+impl<const COUNT: usize, const LINES: usize> Default for OfferSlots<COUNT, LINES> {
+    fn default() -> Self {
+        use std::array::from_fn;
+        Self { states: from_fn(|_| 0.into()), slots: from_fn(|_| from_fn(|_| Line::default())) }
+    }
+}
+
+impl<const COUNT: usize, const LINES: usize> OfferSlots<COUNT, LINES> {
+    /// Copies an offer into a slot that is not open.
+    pub fn fill(&self, slot: usize, mut source: Source<'_>) {
         let (lines, length) = (&self.slots[slot], source.remaining());
         // Relaxed: the state publishes it.
         lines[0].words[0].store(length as u64, Ordering::Relaxed);
         for line in &lines[..length.div_ceil(LINE_BYTES)] {
             store_bytes(line, source.take_line());
         }
+    }
+
+    /// Lets the isolate claim a slot that was filled.
+    pub fn open(&self, slot: usize, serial: u64) {
         // Release pairs with the Acquire in `oldest` and `claim`.
         self.states[slot].store(serial, Ordering::Release);
     }
 
+    /// Takes an offer back, unless the isolate has claimed it.
     pub fn withdraw(&self, slot: usize, serial: u64) -> bool {
         // Relaxed: the isolate reads a slot only if it wins this race, and then we lose it.
         self.states[slot].compare_exchange(serial, 0, Ordering::Relaxed, Ordering::Relaxed).is_ok()
     }
 
+    /// Whether an offer is still unclaimed.
     pub fn is_open(&self, slot: usize, serial: u64) -> bool {
         // Relaxed: a sample, which orders nothing.
         self.states[slot].load(Ordering::Relaxed) == serial
     }
 
+    /// The number of unclaimed offers.
     pub fn open_count(&self) -> usize {
         // Relaxed: a sample, which orders nothing.
         self.states.iter().filter(|state| state.load(Ordering::Relaxed) != 0).count()
@@ -57,13 +74,14 @@ impl Board {
                 continue;
             }
             let state = &self.states[slot];
-            // Acquire pairs with the Release in `offer`.
+            // Acquire pairs with the Release in `open`.
             if state.compare_exchange(serial, 0, Ordering::Acquire, Ordering::Relaxed).is_err() {
                 continue;
             }
             let lines = &self.slots[slot];
             // Relaxed: acquired with the state.
-            let length = (lines[0].words[0].load(Ordering::Relaxed) as usize).min(SLOT_BYTES);
+            let length =
+                (lines[0].words[0].load(Ordering::Relaxed) as usize).min(LINES * LINE_BYTES);
             out.clear();
             out.reserve(length + LINE_BYTES);
             for line in &lines[..length.div_ceil(LINE_BYTES)] {
@@ -75,7 +93,7 @@ impl Board {
     }
 
     fn oldest(&self) -> Option<(u64, usize)> {
-        // Acquire pairs with the Release in `offer`.
+        // Acquire pairs with the Release in `open`.
         let serials = self.states.iter().map(|state| state.load(Ordering::Acquire));
         serials.zip(0..).filter(|&(serial, _)| serial != 0).min()
     }

@@ -43,7 +43,7 @@ impl Ring<'_> {
     /// Whether a frame is ready at `position`.
     #[inline]
     pub fn ready_at(self, position: u64) -> bool {
-        // Acquire pairs with the Release in `Writer::publish`.
+        // Acquire pairs with the Release in `Room::publish`.
         self.line(position).words[0].load(Ordering::Acquire) & STAMP_MASK == stamp(position)
     }
 
@@ -120,36 +120,52 @@ impl Writer {
         self.position - self.released
     }
 
-    /// Writes a message of one line, for which [`Writer::has_room`] must have held.
+    /// Room for the next frame of a message with `remaining` bytes, if the ring has it.
     #[inline(always)]
-    pub fn write_short(&mut self, ring: Ring<'_>, tag: u8, head: &[u8], body: &[u8]) {
+    pub fn reserve<'a>(&'a mut self, ring: Ring<'a>, remaining: usize) -> Option<Room<'a>> {
+        self.has_room(ring, remaining).then_some(Room { writer: self, ring, remaining })
+    }
+}
+
+/// Room for one frame, which exists only while the ring has it.
+pub struct Room<'a> {
+    writer: &'a mut Writer,
+    ring: Ring<'a>,
+    remaining: usize,
+}
+
+impl Room<'_> {
+    /// Writes a message that fits in one line.
+    #[inline(always)]
+    pub fn write_short(self, tag: u8, head: &[u8], body: &[u8]) {
         let length = (head.len() + body.len()) as u64;
-        self.publish(ring, pack(head, body), u64::from(tag) << TAG_SHIFT | length, 1);
+        self.publish(pack(head, body), u64::from(tag) << TAG_SHIFT | length, 1);
     }
 
-    /// The reader polls a frame's first line, so that one is written last and in one go.
-    #[inline(always)]
-    fn publish(&mut self, ring: Ring<'_>, first: [u64; 7], mark: u64, lines: u64) {
-        let line = ring.line(self.position);
-        store_bytes(line, first);
-        // Release pairs with the Acquire in `Reader::read`: the bytes precede the mark.
-        line.words[0].store(stamp(self.position) | mark, Ordering::Release);
-        self.position += lines;
-    }
-
-    /// Writes the next frame of `source`, for which [`Writer::has_room`] must have held.
-    pub fn write(&mut self, ring: Ring<'_>, tag: u8, source: &mut Source<'_>) {
-        let length = source.remaining().min(ring.frame_limit());
+    /// Writes the next frame of the message that the room was reserved for.
+    pub fn write(self, tag: u8, source: &mut Source<'_>) {
+        assert!(source.remaining() <= self.remaining);
+        let length = source.remaining().min(self.ring.frame_limit());
         let more = if length < source.remaining() { MORE } else { 0 };
         let count = lines_for(length);
         let first = source.take_line();
         for index in 1..count {
-            let line = ring.line(self.position + index);
+            let line = self.ring.line(self.writer.position + index);
             store_bytes(line, source.take_line());
             // Relaxed: the first mark publishes it.
             line.words[0].store(0, Ordering::Relaxed);
         }
-        self.publish(ring, first, more | u64::from(tag) << TAG_SHIFT | length as u64, count);
+        self.publish(first, more | u64::from(tag) << TAG_SHIFT | length as u64, count);
+    }
+
+    /// The reader polls a frame's first line, so that one is written last and in one go.
+    #[inline(always)]
+    fn publish(self, first: [u64; 7], mark: u64, lines: u64) {
+        let line = self.ring.line(self.writer.position);
+        store_bytes(line, first);
+        // Release pairs with the Acquire in `Reader::read`: the bytes precede the mark.
+        line.words[0].store(stamp(self.writer.position) | mark, Ordering::Release);
+        self.writer.position += lines;
     }
 }
 
@@ -207,7 +223,7 @@ impl Reader {
     /// Appends the next frame's bytes to `out`, if one is ready.
     #[inline(always)]
     pub fn read(&mut self, ring: Ring<'_>, out: &mut Vec<u8>) -> Result<Option<Frame>, BadFrame> {
-        // Acquire pairs with the Release in `Writer::publish`.
+        // Acquire pairs with the Release in `Room::publish`.
         let mark = ring.line(self.position).words[0].load(Ordering::Acquire);
         if mark & STAMP_MASK != stamp(self.position) {
             return Ok(None);

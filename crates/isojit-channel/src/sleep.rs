@@ -12,7 +12,7 @@ const AWAKE: u32 = 0;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sleep {
     /// It has set a timer, and wants only urgent news before then.
-    Dozing = 1,
+    WithTimer = 1,
     /// It wants any news.
     Asleep = 2,
     /// It also wants to know of room in the ring that it writes.

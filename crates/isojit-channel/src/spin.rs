@@ -1,6 +1,6 @@
 //! Spinning before sleep, for as long as it pays.
 
-use crate::os::now;
+use crate::linux::os::now;
 
 /// Checks between two readings of the clock.
 const BURST: u32 = 32;
@@ -29,7 +29,7 @@ impl Spinner {
         Self { limit_ns, delay: 0, penalty: 0, skips: 0 }
     }
 
-    /// A look at the baton before its answer is written takes the line from the writer, which costs
+    /// A look at the shared line before its answer is written takes the line from the writer, which costs
     /// two more transfers. How long to hold off depends on the CPU and the listener, so it is learned.
     #[inline(always)]
     fn look_when_due(&mut self, ready: impl FnOnce() -> bool) -> bool {
@@ -48,14 +48,14 @@ impl Spinner {
     pub fn spin(
         &mut self,
         peer_is_waking: bool,
-        awaits_baton: bool,
+        awaits_line: bool,
         mut ready: impl FnMut() -> bool,
     ) -> bool {
         if self.limit_ns == 0 || self.skips > 0 {
             self.skips = self.skips.saturating_sub(1);
             return false;
         }
-        if awaits_baton && self.look_when_due(&mut ready) {
+        if awaits_line && self.look_when_due(&mut ready) {
             self.penalty /= 2;
             return true;
         }

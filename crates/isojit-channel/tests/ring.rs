@@ -29,7 +29,7 @@ fn memory() -> (Vec<Line>, AtomicU64) {
 fn connect(message_limit: usize, spin_ns: u64) -> (Arc<Control>, ClientEnd, IsolateEnd) {
     let options = Options { message_limit, spin_ns };
     let (control, file) = Control::create(b"hello").unwrap();
-    let bell = control.bell().try_clone_to_owned().unwrap();
+    let bell = control.notifier().try_clone_to_owned().unwrap();
     let (isolate, greeting) =
         IsolateEnd::open(file.into(), bell, |bytes| Ok((options, bytes.to_vec()))).unwrap();
     assert_eq!(greeting, b"hello");
@@ -52,9 +52,9 @@ proptest! {
         let (mut writer, mut reader, mut model) = (Writer::default(), Reader::default(), VecDeque::new());
         for step in steps {
             if let Some((tag, bytes, split)) = step {
-                if writer.has_room(ring, bytes.len()) {
+                if let Some(room) = writer.reserve(ring, bytes.len()) {
                     let (head, body) = bytes.split_at(split % (bytes.len() + 1));
-                    writer.write(ring, tag, &mut Source(head, body));
+                    room.write(tag, &mut Source(head, body));
                     model.push_back((tag, bytes));
                 } else {
                     prop_assert!(!model.is_empty(), "an empty ring has room");
@@ -85,8 +85,8 @@ proptest! {
             let mut out = Vec::new();
             let _ = reader.read(ring, &mut out);
             prop_assert!(out.len() <= FRAME);
-            if writer.has_room(ring, 3) {
-                writer.write(ring, 0, &mut Source(b"abc", &[]));
+            if let Some(room) = writer.reserve(ring, 3) {
+                room.write(0, &mut Source(b"abc", &[]));
             }
             prop_assert!(writer.backlog(ring) <= LINES as u64);
         }
@@ -124,7 +124,7 @@ proptest! {
 proptest! {
     #![proptest_config(seeded(100))]
 
-    /// Short urgent messages may take the baton, and the others the ring.
+    /// Short urgent messages may take the shared line, and the others the ring.
     #[test]
     fn messages_keep_their_order_whichever_way_they_go(
         steps in vec((any::<bool>(), proptest::option::of((0..120usize, any::<bool>()))), 0..200)

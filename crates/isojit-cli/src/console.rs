@@ -1,6 +1,7 @@
 //! Results on standard output; messages, trace lines and progress on standard error.
 
 use indicatif::{ProgressBar, ProgressStyle};
+use isojit_dump::Escaped;
 use std::io::{self, Write};
 use std::sync::{LazyLock, Mutex, PoisonError};
 
@@ -13,10 +14,7 @@ pub static PROGRESS: LazyLock<ProgressBar> = LazyLock::new(|| {
 
 /// Names and reasons come from users' files, and must not drive the terminal.
 fn printable(text: &str) -> String {
-    let show = |c: char| {
-        if c.is_control() && c != '\n' { c.escape_default().to_string() } else { c.to_string() }
-    };
-    text.chars().map(show).collect()
+    text.split('\n').map(|line| Escaped(line).to_string()).collect::<Vec<_>>().join("\n")
 }
 
 /// Prints a result. A reader that has gone away does not change the exit status.

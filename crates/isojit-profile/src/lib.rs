@@ -4,10 +4,9 @@
 //! The runtime counts in a [`Store`], which isolates map read-only. Everything in it is a
 //! 64-bit word. Counting is a plain load and store, so an update may be lost but never tears.
 //! `docs/profiles.md` has the layout.
+#![forbid(unsafe_code)]
 
-mod fork;
 mod layout;
-mod mapping;
 mod profile;
 mod reader;
 mod space;

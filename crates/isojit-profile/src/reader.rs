@@ -1,9 +1,8 @@
 //! Copying a profile out of a store, while the runtime counts on and may free it.
 
 use crate::layout::{header, store};
-use crate::mapping::Mapping;
 use crate::{ProfileId, ProfileView};
-use rustix::mm::ProtFlags;
+use isojit_channel::linux::shared_words::SharedWords;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
@@ -30,14 +29,14 @@ impl Snapshot {
 
 /// A store, as an isolate has it.
 pub struct StoreReader {
-    memory: Mapping,
+    memory: SharedWords,
     reasons: Arc<[String]>,
 }
 
 impl StoreReader {
     /// Maps it read-only.
     pub fn open(fd: OwnedFd) -> io::Result<Self> {
-        let memory = Mapping::new(&fd.into(), ProtFlags::READ)?;
+        let memory = SharedWords::open(fd)?;
         Ok(Self { reasons: reasons_in(&memory), memory })
     }
 

@@ -1,36 +1,19 @@
-//! Every store's free space, in private memory.
+//! A store's free space, in private memory.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::os::fd::RawFd;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// Offsets and lengths are in words.
 pub(crate) struct Space {
-    pub fd: RawFd,
-    pub capacity: usize,
+    capacity: usize,
     /// Nothing from here on was ever used.
     pub frontier: usize,
     by_offset: BTreeMap<usize, usize>,
     by_length: BTreeSet<(usize, usize)>,
 }
 
-/// By the store's address.
-pub(crate) type Spaces = BTreeMap<usize, Space>;
-
-pub(crate) fn spaces() -> MutexGuard<'static, Spaces> {
-    static SPACES: Mutex<Spaces> = Mutex::new(BTreeMap::new());
-    SPACES.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Space {
-    pub fn new(fd: RawFd, start: usize, capacity: usize) -> Self {
-        Self {
-            fd,
-            capacity,
-            frontier: start,
-            by_offset: BTreeMap::new(),
-            by_length: BTreeSet::new(),
-        }
+    pub fn new(start: usize, capacity: usize) -> Self {
+        Self { capacity, frontier: start, by_offset: BTreeMap::new(), by_length: BTreeSet::new() }
     }
 
     /// The best fit among the gaps, or else fresh space, which may continue the last gap.

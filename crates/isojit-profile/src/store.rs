@@ -1,15 +1,13 @@
 //! The store, as the runtime has it.
 
 use crate::layout::{Parts, header, store};
-use crate::mapping::{Mapping, create_file, seal};
-use crate::space::{Space, spaces};
+use crate::space::Space;
 use crate::{Profile, ProfileId, ProfileLayout, ProfileView, reader};
-use rustix::mm::ProtFlags;
-use std::fs::File;
+use isojit_channel::linux::shared_words::OwnedWords;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
-use std::sync::Arc;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{AtomicU32, Ordering, fence};
+use std::sync::{Arc, Mutex};
 
 /// Offsets in ids are 32 bits of words.
 const LARGEST: usize = 32 << 30;
@@ -56,8 +54,9 @@ impl From<io::Error> for StoreError {
 pub struct Store(Arc<Inner>);
 
 pub(crate) struct Inner {
-    pub memory: Mapping,
-    file: File,
+    pub memory: OwnedWords,
+    /// Locked only while forks are held off, so that a child finds it free.
+    space: Mutex<Space>,
     pub reasons: Arc<[String]>,
 }
 
@@ -73,15 +72,15 @@ impl Store {
                 "a profile store has from 8 KiB to 32 GiB, and up to 128 reasons in 4,000 bytes";
             return Err(StoreError::Invalid(message.into()));
         }
-        let file = create_file(capacity / 8 * 8)?;
-        let header = [&(names.len() as u64).to_ne_bytes(), names.as_bytes()].concat();
-        std::os::unix::fs::FileExt::write_all_at(&file, &header, store::NAMES_LENGTH as u64 * 8)?;
-        let memory = Mapping::new(&file, ProtFlags::READ | ProtFlags::WRITE)?;
-        seal(&file)?;
-        crate::fork::watch();
-        let space = Space::new(file.as_raw_fd(), store::WORDS, memory.len());
-        spaces().insert(memory.start.expose_provenance(), space);
-        let store = Self(Arc::new(Inner { reasons: reader::reasons_in(&memory), memory, file }));
+        let memory = OwnedWords::new(capacity / 8, store::WORDS)?;
+        // Relaxed: nobody else has the store yet.
+        memory[store::NAMES_LENGTH].store(names.len() as u64, Ordering::Relaxed);
+        for (word, bytes) in memory[store::NAMES..].iter().zip(names.as_bytes().chunks(8)) {
+            let padded = std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0));
+            word.store(u64::from_ne_bytes(padded), Ordering::Relaxed);
+        }
+        let space = Space::new(store::WORDS, memory.len()).into();
+        let store = Self(Arc::new(Inner { reasons: reader::reasons_in(&memory), memory, space }));
         store.set_maturity([1000, 120, 3000, 8000]);
         Ok(store)
     }
@@ -129,18 +128,17 @@ impl Store {
 
 impl AsFd for Store {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.file.as_fd()
+        self.0.memory.as_fd()
     }
 }
 
 impl Inner {
     pub fn with_space<T>(&self, change: impl FnOnce(&mut Space) -> T) -> T {
-        change(spaces().get_mut(&self.memory.start.addr()).expect("listed until it is dropped"))
-    }
-}
-
-impl Drop for Inner {
-    fn drop(&mut self) {
-        spaces().remove(&self.memory.start.addr());
+        self.memory.without_forks(|used| {
+            let space = &mut *isojit_channel::lock(&self.space);
+            let result = change(space);
+            *used = space.frontier;
+            result
+        })
     }
 }

@@ -1,7 +1,7 @@
 //! The figures of a compiled function.
 
 use crate::terms::named_enum;
-use bytemuck::{Pod, Zeroable};
+use isojit_protocol::Figures;
 use std::fmt;
 
 named_enum! {
@@ -33,15 +33,6 @@ named_enum! {
 /// ```
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct ResultData(pub(crate) Figures);
-
-#[repr(C)]
-#[derive(Clone, Copy, Default, PartialEq, Eq, Pod, Zeroable)]
-pub(crate) struct Figures {
-    /// A bit a figure.
-    present: u64,
-    /// With room to spare, so that a new figure needs no new protocol.
-    values: [u64; 16],
-}
 
 const _: () = assert!(Figure::ALL.len() <= 16);
 

@@ -32,21 +32,19 @@ mod diagnostics;
 mod error;
 mod figures;
 mod handle;
-mod isolate;
 mod listeners;
 mod profiles;
-mod protocol;
 mod terms;
 
 pub use client::{
     Client, ClientBuilder, ClientStats, Code, Compilable, Compilation, DequeueReason, Event,
-    EventKind, Interest, Listener, LogLevel, Refusal, Rejected, RemoteGraph, RemoteResult,
-    RemoteTrace, Shutdown, Task, Ticket,
+    EventKind, Interest, Isolate, Listener, LogLevel, Refusal, Rejected, RemoteGraph, RemoteResult,
+    RemoteTrace, Replay, Replayed, Shutdown, Task, Ticket,
 };
 pub use compiler::{
     CodeInfo, CompileError, Compiler, Finished, Graph, Job, Supply, code_file, serve_if_isolate,
 };
-pub use diagnostics::{FailureAction, Replay, Replayed};
+pub use diagnostics::FailureAction;
 pub use error::{Error, ErrorKind, Failure};
 pub use figures::{Figure, ResultData};
 pub use handle::{ClientHandle, CompilerHandle};
@@ -57,17 +55,11 @@ pub use isojit_dump::{Expansion, ExpansionTree, TreeStyle};
 pub use isojit_profile::{
     CodeKind, Profile, ProfileId, ProfileLayout, ProfileView, Record, RecordKind, Rows, Site,
 };
-pub use isolate::Isolate;
 pub use listeners::{EventLog, StatisticsListener, TraceListener};
 pub use profiles::ProfileStore;
 pub use terms::{FailureKind, Fault, NameForm, Stage};
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// No lock is held across foreign code, so a poisoned one still guards whole data.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use isojit_channel::lock;
 
 fn panic_message(payload: &(dyn std::any::Any + Send)) -> &str {
     let owned = || payload.downcast_ref::<String>().map(String::as_str);

@@ -17,15 +17,21 @@ pub fn succeeds(command: &mut Command) -> String {
     printed
 }
 
+fn own_target() -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join("c")
+}
+
+/// With a build folder of its own.
+pub fn cargo(command: &str) -> Command {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args([command, "--target-dir"]).arg(own_target()).current_dir(WORKSPACE);
+    cargo
+}
+
 /// `cargo test` builds no shared library by itself.
 pub static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
-    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("c");
-    succeeds(
-        Command::new(env!("CARGO"))
-            .args(["build", "-p", "isojit-ffi", "--target-dir"])
-            .arg(&target)
-            .current_dir(WORKSPACE),
-    );
+    let target = own_target();
+    succeeds(cargo("build").args(["-p", "isojit-ffi"]));
     let _ = std::os::unix::fs::symlink("libisojit.so", target.join("debug/libisojit.so.0"));
     target.join("debug")
 });

@@ -2,9 +2,9 @@
 //! wants it each call is one branch.
 
 use super::Job;
-use crate::protocol::{up, wants};
 use isojit_channel::Wake;
 use isojit_dump::{DumpGraph, Item, ScopeMethod};
+use isojit_protocol::{up, wants};
 use std::borrow::Cow;
 use std::fmt::Display;
 
@@ -74,6 +74,6 @@ impl Job<'_> {
     }
 
     pub(super) fn post(&mut self, tag: u8, bytes: &[u8]) -> bool {
-        !self.finished && self.line.send(tag, &[], bytes, Wake::Never).is_ok()
+        !self.finished && self.client.send(tag, &[], bytes, Wake::Never).is_ok()
     }
 }

@@ -1,13 +1,13 @@
 //! The compiler's view of one attempt at a task.
 
+use super::connection::ClientConnection;
 use super::lending::Lent;
-use super::line::Line;
 use super::{CodeInfo, CompileError, Graph, fault};
 use crate::handle::HandleKind;
-use crate::protocol::{Failed, GraphRecord, Offer, ResultRecord, Success, TierFinished, up, wants};
 use crate::{CompilerHandle, FailureKind, Fault, Stage};
 use bytemuck::bytes_of;
-use isojit_channel::{Wake, sealed};
+use isojit_channel::{Wake, linux::sealed};
+use isojit_protocol::{Failed, GraphRecord, Offer, ResultRecord, Success, TierFinished, up, wants};
 use std::os::fd::{AsFd, BorrowedFd};
 
 /// With fewer offers left, a result wakes the client at once, so that more come in time.
@@ -27,7 +27,7 @@ pub struct Finished(());
 /// Once the task is cancelled, the calls that report or ask return that as an error, so a compiler
 /// that uses `?` stops by itself.
 pub struct Job<'a> {
-    pub(super) line: &'a mut Line,
+    pub(super) client: &'a mut ClientConnection,
     pub(super) offer: Offer,
     name: &'a str,
     request: &'a [u8],
@@ -38,8 +38,13 @@ pub struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    pub(super) fn new(line: &'a mut Line, offer: Offer, name: &'a str, request: &'a [u8]) -> Self {
-        Self { line, offer, name, request, events: 0, expansions: 0, finished: false }
+    pub(super) fn new(
+        client: &'a mut ClientConnection,
+        offer: Offer,
+        name: &'a str,
+        request: &'a [u8],
+    ) -> Self {
+        Self { client, offer, name, request, events: 0, expansions: 0, finished: false }
     }
 
     /// The compilation's id, as listeners see it.
@@ -73,25 +78,25 @@ impl<'a> Job<'a> {
         if self.finished {
             return Err(CompileError::new("the job has already ended"));
         }
-        self.line.check_cancelled()
+        self.client.check_cancelled()
     }
 
     /// Asks the task's [`Compilable`](crate::Compilable) and waits for the answer. A refusal is a
     /// bailout, which the compiler may pass on or handle.
     pub fn query(&mut self, kind: u32, question: &[u8]) -> Result<Vec<u8>, CompileError> {
         self.check_cancelled()?;
-        self.line.query(kind, question)
+        self.client.query(kind, question)
     }
 
     /// Says that a pass begins. The last one is named if the isolate dies.
     pub fn phase(&mut self, name: &str) -> Result<(), CompileError> {
         self.check_cancelled()?;
-        self.line.end.set_note(name);
+        self.client.end.set_phase(name);
         if !self.wants(wants::PHASES) {
             return Ok(());
         }
-        let stamp = self.line.stamp();
-        self.line.send(up::PHASE, bytes_of(&stamp), name.as_bytes(), Wake::Never)
+        let stamp = self.client.stamp();
+        self.client.send(up::PHASE, bytes_of(&stamp), name.as_bytes(), Wake::Never)
     }
 
     /// Says that a stage has finished. It waits only if a listener may ask about `graph`.
@@ -105,17 +110,17 @@ impl<'a> Job<'a> {
             let waits = self.wants(wants::TIER_DETAILS);
             let mut lent = Lent::default();
             let graph = self.lend_graph(graph, &mut lent);
-            let stamp = if waits { self.line.timeless_stamp() } else { self.line.stamp() };
+            let stamp = if waits { self.client.timeless_stamp() } else { self.client.stamp() };
             let record = TierFinished { stamp, graph, stage: stage as u64, waits: waits.into() };
             if waits {
-                self.line.call(up::TIER_FINISHED, bytes_of(&record))?;
-                lent.serve(self.line)?;
+                self.client.call(up::TIER_FINISHED, bytes_of(&record))?;
+                lent.serve(self.client)?;
             } else {
                 // The result is near, and with no more work it will be waited for. So the client
                 // may as well wake while it is being packed.
-                let is_last = stage == Stage::Backend && self.line.end.open_offers() == 0;
+                let is_last = stage == Stage::Backend && self.client.end.open_offers() == 0;
                 let wake = if is_last { Wake::Now } else { Wake::Never };
-                self.line.send(up::TIER_FINISHED, bytes_of(&record), &[], wake)?;
+                self.client.send(up::TIER_FINISHED, bytes_of(&record), &[], wake)?;
             }
         }
         match Fault::from_number(self.offer.fault) {
@@ -166,17 +171,17 @@ impl<'a> Job<'a> {
         }
         if let Some(file) = file {
             sealed::seal(file);
-            self.line.socket.send(b"code", &[file])?;
+            self.client.socket.send(b"code", &[file])?;
         }
         let record = Success {
-            stamp: self.line.stamp(),
+            stamp: self.client.stamp(),
             graph,
             result,
             waits: waits.into(),
             in_file: file.is_some().into(),
         };
         let wake = self.wake_for_outcome(waits);
-        self.line.send(up::SUCCESS, bytes_of(&record), code, wake)?;
+        self.client.send(up::SUCCESS, bytes_of(&record), code, wake)?;
         Ok(self.finish(waits, lent))
     }
 
@@ -190,13 +195,13 @@ impl<'a> Job<'a> {
         let trace =
             trace.filter(|_| waits).map(|supplier| (self.handle(HandleKind::Trace), supplier));
         let record = Failed {
-            stamp: self.line.stamp(),
+            stamp: self.client.stamp(),
             trace: trace.as_ref().map_or(0, |lent| lent.0),
             kind: failure.kind as u32,
             permanent: failure.permanent.into(),
         };
         let wake = self.wake_for_outcome(waits);
-        let sent = self.line.send_reason(up::FAILURE, bytes_of(&record), &failure.reason, wake);
+        let sent = self.client.send_reason(up::FAILURE, bytes_of(&record), &failure.reason, wake);
         self.finish(waits && sent.is_ok(), Lent { trace, ..Lent::default() })
     }
 
@@ -204,25 +209,25 @@ impl<'a> Job<'a> {
     /// a C++ fatal error handler, say. A thread isolate's thread is parked for good.
     pub fn fatal(&mut self, error: CompileError) -> ! {
         self.fail(error);
-        super::serve::leave_now(self.line)
+        super::serve::leave_now(self.client)
     }
 
     /// Asks for a fresh isolate after this job, because this one's state can no longer be trusted.
     pub fn replace_isolate(&mut self) {
-        self.line.leaving = true;
+        self.client.leaving = true;
     }
 
     fn finish(&mut self, waits: bool, mut lent: Lent<'_>) -> Finished {
         self.finished = true;
         if waits {
-            // It fails only with the line, which then has the isolate leave.
-            let _ = lent.serve(self.line);
+            // It fails only with the connection, which then has the isolate leave.
+            let _ = lent.serve(self.client);
         }
         Finished(())
     }
 
     fn wake_for_outcome(&self, waits: bool) -> Wake {
-        if waits || self.line.end.open_offers() < FEW_OFFERS { Wake::Now } else { Wake::Soon }
+        if waits || self.client.end.open_offers() < FEW_OFFERS { Wake::Now } else { Wake::Soon }
     }
 
     #[inline]
@@ -233,7 +238,7 @@ impl<'a> Job<'a> {
     #[inline]
     fn handle(&mut self, kind: HandleKind) -> u64 {
         self.events += 1;
-        CompilerHandle::derive(kind, self.line.serial, self.events).to_bits()
+        CompilerHandle::derive(kind, self.client.serial, self.events).to_bits()
     }
 
     #[inline]

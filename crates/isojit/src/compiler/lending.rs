@@ -1,16 +1,16 @@
 //! The compiler's handle table: what it lends for one event, and the lazy calls on that.
 
+use super::connection::ClientConnection;
 use super::error::TraceSupplier;
-use super::line::Line;
 use super::{CodeInfo, CompileError, Graph};
-use crate::protocol::{Ask, Violation, down, push_string, split, up};
 use crate::{NameForm, panic_message};
 use isojit_channel::Wake;
+use isojit_protocol::{Ask, Violation, down, push_string, split, up};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Collects a lazy value for the listener that asked.
 pub struct Supply<'a> {
-    line: &'a mut Line,
+    client: &'a mut ClientConnection,
     encoded: Vec<u8>,
 }
 
@@ -18,14 +18,14 @@ impl Supply<'_> {
     /// Adds one string.
     pub fn push(&mut self, text: &str) {
         // Past the limit the value is refused anyway.
-        if self.encoded.len() <= self.line.limit {
+        if self.encoded.len() <= self.client.limit {
             push_string(&mut self.encoded, text);
         }
     }
 
     /// Asks the runtime, as [`Job::query`](super::Job::query) does.
     pub fn query(&mut self, kind: u32, question: &[u8]) -> Result<Vec<u8>, CompileError> {
-        self.line.query(kind, question)
+        self.client.query(kind, question)
     }
 }
 
@@ -40,36 +40,40 @@ pub(super) struct Lent<'a> {
 impl Lent<'_> {
     /// Serves lazy calls until the client resumes the compiler.
     #[inline(always)]
-    pub fn serve(&mut self, line: &mut Line) -> Result<(), CompileError> {
-        let mut message = std::mem::take(&mut line.inbox);
+    pub fn serve(&mut self, client: &mut ClientConnection) -> Result<(), CompileError> {
+        let mut message = std::mem::take(&mut client.inbox);
         loop {
-            match line.receive(&mut message)? {
+            match client.receive(&mut message)? {
                 down::RESUME => break,
-                down::ASK => self.answer(line, &message)?,
-                tag => return Err(line.broken(Violation::unexpected(tag))),
+                down::ASK => self.answer(client, &message)?,
+                tag => return Err(client.broken(Violation::unexpected(tag))),
             }
         }
-        line.inbox = message;
+        client.inbox = message;
         Ok(())
     }
 
-    fn answer(&mut self, line: &mut Line, message: &[u8]) -> Result<(), CompileError> {
-        let (ask, _) = split::<Ask>(message).map_err(|violation| line.broken(violation))?;
-        let mut supply = Supply { line, encoded: Vec::new() };
+    fn answer(
+        &mut self,
+        client: &mut ClientConnection,
+        message: &[u8],
+    ) -> Result<(), CompileError> {
+        let (ask, _) = split::<Ask>(message).map_err(|violation| client.broken(violation))?;
+        let mut supply = Supply { client, encoded: Vec::new() };
         let outcome = catch_unwind(AssertUnwindSafe(|| self.supply(ask, &mut supply)));
-        let Supply { line, encoded } = supply;
+        let Supply { client, encoded } = supply;
         let reason = match outcome {
-            Ok(Ok(())) if encoded.len() <= line.limit => {
-                return line.send(up::SUPPLIED, &[], &encoded, Wake::Now);
+            Ok(Ok(())) if encoded.len() <= client.limit => {
+                return client.send(up::SUPPLIED, &[], &encoded, Wake::Now);
             }
-            Ok(Ok(())) => format!("the value is over the message limit of {}", line.limit),
+            Ok(Ok(())) => format!("the value is over the message limit of {}", client.limit),
             Ok(Err(error)) => error.failure().reason().to_owned(),
             Err(payload) => {
-                line.leaving = true;
+                client.leaving = true;
                 format!("the supplier panicked: {}", panic_message(&*payload))
             }
         };
-        line.send_reason(up::NOT_SUPPLIED, &[], &reason, Wake::Now)
+        client.send_reason(up::NOT_SUPPLIED, &[], &reason, Wake::Now)
     }
 
     fn supply(&mut self, ask: Ask, out: &mut Supply<'_>) -> Result<(), CompileError> {

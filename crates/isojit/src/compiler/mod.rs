@@ -1,11 +1,11 @@
 //! The compiler's side of the boundary.
 
+mod connection;
 mod dumps;
 mod error;
 mod fault;
 mod job;
 mod lending;
-mod line;
 mod panic;
 mod profiles;
 mod serve;

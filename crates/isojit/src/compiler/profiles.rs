@@ -1,10 +1,10 @@
 //! What a job can learn from the runtime's profiles, and tell of its inlining.
 
 use super::{CompileError, Job};
-use crate::protocol::{IrSize, service, up, wants};
 use bytemuck::bytes_of;
 use isojit_dump::Expansion;
 use isojit_profile::{ProfileId, ProfileView, Snapshot};
+use isojit_protocol::{IrSize, service, up, wants};
 
 impl Job<'_> {
     /// A view of any live profile in the client's [store](crate::ClientBuilder::profiles). It costs a
@@ -13,10 +13,10 @@ impl Job<'_> {
         self.check_cancelled()?;
         let bits = id.to_bits().to_le_bytes();
         let view = if self.wants(wants::RECORDED_PROFILES) {
-            Snapshot::decode(&self.line.ask(service::PROFILE, 0, &bits)?)
+            Snapshot::decode(&self.client.ask(service::PROFILE, 0, &bits)?)
         } else {
             let (mut copy, records) = (bits.to_vec(), self.wants(wants::PROFILE_COPIES));
-            let store = self.line.profiles.as_ref();
+            let store = self.client.profiles.as_ref();
             let view = store.and_then(|store| {
                 store.view(id, |snapshot| {
                     copy.extend(if records { snapshot.encode() } else { Vec::new() })
@@ -45,7 +45,7 @@ impl Job<'_> {
     ) -> Result<bool, CompileError> {
         self.check_cancelled()?;
         let record = IrSize { profile: method.to_bits().to_le(), size: size.to_le() };
-        Ok(!self.line.ask(service::NOTE_IR_SIZE, kind, bytes_of(&record))?.is_empty())
+        Ok(!self.client.ask(service::NOTE_IR_SIZE, kind, bytes_of(&record))?.is_empty())
     }
 
     /// The size that was last noted for a method under this `kind`.
@@ -53,7 +53,7 @@ impl Job<'_> {
         self.check_cancelled()?;
         let record = IrSize { profile: method.to_bits().to_le(), size: 0 };
         Ok(self
-            .line
+            .client
             .ask(service::IR_SIZE, kind, bytes_of(&record))?
             .try_into()
             .ok()

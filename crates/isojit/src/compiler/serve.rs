@@ -1,13 +1,13 @@
 //! An isolate's life: the handshake, then one job after another.
 
-use super::line::Line;
+use super::connection::ClientConnection;
 use super::{CompileError, Compiler, Job, panic};
-use crate::protocol::handshake::{FEATURE_PROFILES, Hello, PACKET_LIMIT, agree};
-use crate::protocol::{Offer, Settings, Violation, down, split, trim, up};
 use bytemuck::bytes_of;
-use isojit_channel::os::MemoryGauge;
-use isojit_channel::{IsolateEnd, Socket, Wake, process};
+use isojit_channel::linux::os::MemoryGauge;
+use isojit_channel::{IsolateEnd, Socket, Wake, linux::process};
 use isojit_profile::StoreReader;
+use isojit_protocol::handshake::{FEATURE_PROFILES, Hello, PACKET_LIMIT, agree};
+use isojit_protocol::{Offer, Settings, Violation, down, split, trim, up};
 use std::io::{self, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -46,36 +46,37 @@ fn serve<C: Compiler>(
     is_process: bool,
     make: impl FnOnce(&[u8]) -> Result<C, CompileError>,
 ) -> bool {
-    let started = connect(socket, is_process).and_then(|(line, settings, setup)| {
+    let started = connect(socket, is_process).and_then(|(client, settings, setup)| {
         let made = panic::catch(|| make(&setup)).flatten();
         let compiler = made.map_err(|error| error.failure().reason().to_owned())?;
-        Ok((line, settings, compiler))
+        Ok((client, settings, compiler))
     });
     let mut hello = match &started {
         Ok((_, _, compiler)) => Hello::ours(compiler.identity(), None),
         Err(reason) => Hello::ours("", Some(reason.clone())),
     };
     hello.features = FEATURE_PROFILES;
-    let (Ok(()), Ok((mut line, settings, mut compiler))) =
+    let (Ok(()), Ok((mut client, settings, mut compiler))) =
         (socket.send(&hello.encode(), &[]), started)
     else {
         return false;
     };
     let gauge = (settings.recycle_bytes != 0).then(MemoryGauge::own).and_then(Result::ok);
     let (mut offered, mut jobs) = (Vec::new(), 0);
-    while let Ok(serial) = line.end.claim(&mut offered) {
-        line.serial = serial;
-        let spoilt = run_job(&mut line, &mut compiler, &mut offered).is_err() || line.leaving;
-        if spoilt && is_process {
-            leave_now(&mut line);
+    while let Ok(serial) = client.end.claim(&mut offered) {
+        client.serial = serial;
+        let is_untrusted =
+            run_job(&mut client, &mut compiler, &mut offered).is_err() || client.leaving;
+        if is_untrusted && is_process {
+            leave_now(&mut client);
         }
         trim(&mut offered);
         jobs += 1;
         let resident = gauge.as_ref().and_then(MemoryGauge::resident);
-        let worn = jobs == settings.recycle_tasks
+        let is_due_for_recycling = jobs == settings.recycle_tasks
             || resident.is_some_and(|bytes| bytes > settings.recycle_bytes);
-        if spoilt || worn {
-            let _ = line.send(up::LEAVING, &[], &[], Wake::Now);
+        if is_untrusted || is_due_for_recycling {
+            let _ = client.send(up::LEAVING, &[], &[], Wake::Now);
             break;
         }
     }
@@ -83,9 +84,9 @@ fn serve<C: Compiler>(
 }
 
 /// Leaves without running any more of the compiler's code.
-pub(super) fn leave_now(line: &mut Line) -> ! {
-    let _ = line.send(up::LEAVING, &[], &[], Wake::Now);
-    if line.is_process {
+pub(super) fn leave_now(client: &mut ClientConnection) -> ! {
+    let _ = client.send(up::LEAVING, &[], &[], Wake::Now);
+    if client.is_process {
         let _ = io::stdout().flush();
         process::exit_now(0);
     }
@@ -94,7 +95,10 @@ pub(super) fn leave_now(line: &mut Line) -> ! {
     }
 }
 
-fn connect(socket: &Arc<Socket>, is_process: bool) -> Result<(Line, Settings, Vec<u8>), String> {
+fn connect(
+    socket: &Arc<Socket>,
+    is_process: bool,
+) -> Result<(ClientConnection, Settings, Vec<u8>), String> {
     let (packet, fds) =
         socket.receive(PACKET_LIMIT).map_err(|error| format!("no handshake: {error}"))?;
     let hello = Hello::decode(&packet).map_err(|violation| violation.to_string())?;
@@ -113,7 +117,7 @@ fn connect(socket: &Arc<Socket>, is_process: bool) -> Result<(Line, Settings, Ve
     let profiles =
         store.transpose().map_err(|error| format!("cannot map the profile store: {error}"))?;
     let limit = settings.message_limit as usize;
-    let line = Line {
+    let client = ClientConnection {
         end,
         socket: socket.clone(),
         is_process,
@@ -124,33 +128,33 @@ fn connect(socket: &Arc<Socket>, is_process: bool) -> Result<(Line, Settings, Ve
         context: 0,
         inbox: Vec::new(),
     };
-    Ok((line, settings, setup))
+    Ok((client, settings, setup))
 }
 
 fn run_job(
-    line: &mut Line,
+    client: &mut ClientConnection,
     compiler: &mut impl Compiler,
     offered: &mut Vec<u8>,
 ) -> Result<(), CompileError> {
-    let (offer, _) = split::<Offer>(offered).map_err(|violation| line.broken(violation))?;
-    line.context = offer.context;
-    line.end.set_note("");
-    let stamp = line.stamp();
-    line.send(up::STARTED, bytes_of(&stamp), &[], Wake::Never)?;
+    let (offer, _) = split::<Offer>(offered).map_err(|violation| client.broken(violation))?;
+    client.context = offer.context;
+    client.end.set_phase("");
+    let stamp = client.stamp();
+    client.send(up::STARTED, bytes_of(&stamp), &[], Wake::Never)?;
     let mut start = size_of::<Offer>();
     if !offer.is_whole() {
-        line.send(up::FETCH, &[], &[], Wake::Now)?;
-        match line.receive(offered)? {
+        client.send(up::FETCH, &[], &[], Wake::Now)?;
+        match client.receive(offered)? {
             down::REQUEST => start = 0,
-            tag => return Err(line.broken(Violation::unexpected(tag))),
+            tag => return Err(client.broken(Violation::unexpected(tag))),
         }
     }
     let Some((name, request)) = offered[start..].split_at_checked(offer.name_length as usize)
     else {
-        return Err(line.broken(Violation::new("an offer is cut short")));
+        return Err(client.broken(Violation::new("an offer is cut short")));
     };
     let name = String::from_utf8_lossy(name);
-    let mut job = Job::new(line, offer, &name, request);
+    let mut job = Job::new(client, offer, &name, request);
     let error =
         match panic::catch(|| job.check_cancelled().and_then(|()| compiler.compile(&mut job))) {
             Ok(Ok(_)) if job.finished => return Ok(()),

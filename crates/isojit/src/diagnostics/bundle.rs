@@ -1,6 +1,6 @@
 //! The folder that one failure leaves.
 
-use isojit_channel::signals::without_write_signals;
+use isojit_channel::linux::signals::without_write_signals;
 use isojit_dump::{Destination, DumpFormat, Placed, Sink, file_name_from};
 use std::fs::{DirBuilder, File};
 use std::io::{self, Write};

@@ -1,6 +1,6 @@
 //! The dumps that the user asked for.
 
-use isojit_channel::signals::without_write_signals;
+use isojit_channel::linux::signals::without_write_signals;
 use isojit_dump::{Destination, DumpFormat, Placed, Sink};
 use wildmatch::WildMatch;
 

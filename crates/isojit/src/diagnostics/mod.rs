@@ -1,14 +1,12 @@
-//! What a failure leaves behind, and running it again.
+//! What a failure leaves behind.
 
 mod bundle;
 mod dumping;
 mod policy;
 mod recording;
-mod replay;
 
 pub(crate) use bundle::Bundle;
 pub(crate) use dumping::{DumpOptions, Dumper};
 pub use policy::FailureAction;
-pub(crate) use policy::{Plan, Policy};
-pub(crate) use recording::{Recording, Transcript};
-pub use replay::{Replay, Replayed};
+pub(crate) use policy::{FailureCounts, FailurePolicy, Response};
+pub(crate) use recording::{Answer, Question, Recording, Transcript};

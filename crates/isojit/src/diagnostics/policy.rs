@@ -20,47 +20,50 @@ named_enum! {
     }
 }
 
-pub(crate) struct Policy {
+pub(crate) struct FailurePolicy {
     pub action: FailureAction,
     pub directory: PathBuf,
     pub problem_limit: u64,
     pub bundle_limit: u64,
+}
+
+/// What a client has seen so far, by which its policy steps down.
+#[derive(Default)]
+pub(crate) struct FailureCounts {
     compilations: AtomicU64,
     problems: AtomicU64,
     called_systemic: AtomicBool,
 }
 
-impl Default for Policy {
+impl Default for FailurePolicy {
     fn default() -> Self {
         Self {
             action: FailureAction::Print,
             directory: "isojit-diagnostics".into(),
             problem_limit: 8,
             bundle_limit: 256 << 20,
-            compilations: 0.into(),
-            problems: 0.into(),
-            called_systemic: false.into(),
         }
     }
 }
 
+/// What to do about one failure.
 #[derive(Default)]
-pub(crate) struct Plan {
+pub(crate) struct Response {
     pub bundle: Option<Bundle>,
     pub retry: bool,
     pub messages: Vec<String>,
 }
 
-impl Policy {
+impl FailurePolicy {
     /// Counts a first attempt that has ended. It gives a warning, once, if too many have failed.
-    pub fn count_compilation(&self) -> Option<String> {
+    pub fn count_compilation(&self, counts: &FailureCounts) -> Option<String> {
         // Relaxed, in all of this function: statistics.
-        let compilations = self.compilations.fetch_add(1, Ordering::Relaxed) + 1;
-        let problems = self.problems.load(Ordering::Relaxed);
+        let compilations = counts.compilations.fetch_add(1, Ordering::Relaxed) + 1;
+        let problems = counts.problems.load(Ordering::Relaxed);
         let systemic = compilations > 25
             && problems * 100 > compilations
             && self.action != FailureAction::Silent;
-        (systemic && !self.called_systemic.swap(true, Ordering::Relaxed)).then(|| {
+        (systemic && !counts.called_systemic.swap(true, Ordering::Relaxed)).then(|| {
             format!(
                 "{problems} of {compilations} compilations have failed: the failure is systemic"
             )
@@ -74,16 +77,23 @@ impl Policy {
             .unwrap_or(FailureAction::Silent)
     }
 
-    pub fn plan(&self, id: u64, name: &str, failure: &Failure, user_dumps: bool) -> Plan {
-        let mut plan = Plan::default();
+    pub fn respond(
+        &self,
+        counts: &FailureCounts,
+        id: u64,
+        name: &str,
+        failure: &Failure,
+        user_dumps: bool,
+    ) -> Response {
+        let mut response = Response::default();
         if failure.kind.is_bailout() {
-            return plan;
+            return response;
         }
         // Relaxed: only the count matters.
-        let earlier = self.problems.fetch_add(1, Ordering::Relaxed);
+        let earlier = counts.problems.fetch_add(1, Ordering::Relaxed);
         let action = self.action_after(earlier);
         if earlier > 0 && action != self.action_after(earlier - 1) {
-            plan.messages.push(format!(
+            response.messages.push(format!(
                 "after {earlier} problems, the failure action steps down to {action}"
             ));
         }
@@ -92,8 +102,8 @@ impl Policy {
             Escaped(&name[..name.floor_char_boundary(200)]),
             Escaped(&failure.to_string())
         );
-        plan.messages.push(match action {
-            FailureAction::Silent => return plan,
+        response.messages.push(match action {
+            FailureAction::Silent => return response,
             FailureAction::Print if self.action == FailureAction::Print => {
                 format!("{what}; to capture dumps, set the failure action to diagnose (--diagnostics DIR)")
             }
@@ -103,11 +113,11 @@ impl Policy {
                 Err(error) => format!("{what}; no bundle can be made in {:?}: {error}", self.directory),
                 Ok(bundle) => {
                     // A retry would hit the same limit.
-                    plan.retry = !matches!(failure.kind, FailureKind::TimedOut | FailureKind::OutOfMemory);
-                    format!("{what}; see {:?}", plan.bundle.insert(bundle).path)
+                    response.retry = !matches!(failure.kind, FailureKind::TimedOut | FailureKind::OutOfMemory);
+                    format!("{what}; see {:?}", response.bundle.insert(bundle).path)
                 }
             },
         });
-        plan
+        response
     }
 }

@@ -9,7 +9,7 @@ pub use statistics::StatisticsListener;
 pub use trace::TraceListener;
 
 use crate::{Error, lock};
-use isojit_channel::signals::without_write_signals;
+use isojit_channel::linux::signals::without_write_signals;
 use std::io::Write;
 use std::sync::Mutex;
 

@@ -100,7 +100,7 @@ fn a_thread_isolate_refuses_limits() {
 }
 
 #[test]
-fn an_isolate_that_disarms_its_lifeline_is_still_killed() {
+fn an_isolate_that_disarms_its_kill_pipe_is_still_killed() {
     let rig = Rig::start(process().deadline(5 * SHORT));
     assert_eq!(failure(&rig.go("disarm; sleep")).kind(), FailureKind::TimedOut);
 }

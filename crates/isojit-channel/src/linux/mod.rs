@@ -1,0 +1,12 @@
+//! Every system call that isojit makes, beyond what `std` wraps.
+
+pub mod fork;
+pub(crate) mod futex;
+pub(crate) mod mapping;
+pub mod os;
+pub(crate) mod poller;
+pub mod process;
+pub mod sealed;
+pub mod shared_words;
+pub mod signals;
+pub(crate) mod socket;

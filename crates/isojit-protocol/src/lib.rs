@@ -1,0 +1,25 @@
+//! Internal to [isojit](https://docs.rs/isojit): **not a public API**. It is what a client and an
+//! isolate say to each other, which `docs/protocol.md` tells in order.
+//!
+//! A message is a tag, a `repr(C)` record and then loose bytes. Everything here is fixed for a
+//! protocol version: a later version or feature may add tags, flags and records.
+#![forbid(unsafe_code)]
+
+pub mod handshake;
+mod records;
+mod strings;
+mod tags;
+mod violation;
+
+pub use records::*;
+pub use strings::{decode_strings, push_string};
+pub use tags::{down, service, up, wants};
+pub use violation::{Violation, split};
+
+/// Frees a buffer that one large message has blown up.
+#[inline]
+pub fn trim(buffer: &mut Vec<u8>) {
+    if buffer.capacity() > 1 << 20 {
+        *buffer = Vec::new();
+    }
+}

@@ -1,0 +1,147 @@
+//! The fixed parts of messages.
+
+use crate::violation::{Violation, split};
+use bytemuck::{Pod, Zeroable};
+
+/// Room in a message for its record, beyond the client's limit on loose bytes.
+pub const RECORD_ALLOWANCE: usize = 256;
+
+macro_rules! records {
+    ($($(#[$doc:meta])* $name:ident[$size:literal] { $($(#[$fdoc:meta])* $field:ident: $type:ty,)* })*) => {$(
+        $(#[$doc])*
+        #[repr(C)]
+        #[allow(missing_docs, reason = "only what its name does not tell is documented")]
+        #[derive(Clone, Copy, Default, PartialEq, Eq, Pod, Zeroable)]
+        pub struct $name { $($(#[$fdoc])* pub $field: $type,)* }
+        const _: () = assert!(size_of::<$name>() == $size);
+    )*};
+}
+
+records! {
+    /// Precedes the setup bytes in the shared memory.
+    Settings[40] {
+        /// Its own size. It is written before the versions are agreed, so later ones may only append.
+        size: u64,
+        message_limit: u64,
+        spin_ns: u64,
+        /// Leave after this many tasks, unless it is 0.
+        recycle_tasks: u64,
+        /// Leave once more than this is resident between tasks, unless it is 0.
+        recycle_bytes: u64,
+    }
+
+    /// Fills a slot, followed by the name and the request if they fit.
+    Offer[56] {
+        /// The client handle that the attempt's events carry.
+        context: u64,
+        id: u64,
+        name_length: u64,
+        request_length: u64,
+        /// The task's limit, or 0.
+        memory_limit: u64,
+        tier: u32,
+        attempt: u32,
+        wants: u32,
+        /// A `Fault`, or 0.
+        fault: u32,
+    }
+
+    /// Whose event it is, and when it happened on the monotonic clock.
+    Stamp[16] {
+        context: u64,
+        /// 0 in a tier event that waits, whose time is beside the ring.
+        time: u64,
+    }
+
+    GraphRecord[16] {
+        /// 0 if there is no graph.
+        handle: u64,
+        node_count: u64,
+    }
+
+    TierFinished[48] {
+        stamp: Stamp,
+        graph: GraphRecord,
+        stage: u64,
+        /// Not 0 if the isolate serves `ASK` until `RESUME`.
+        waits: u64,
+    }
+
+    Figures[136] {
+        /// A bit a figure.
+        present: u64,
+        /// With room to spare, so that a new figure needs no new protocol.
+        values: [u64; 16],
+    }
+
+    ResultRecord[144] {
+        /// 0 if there is no result object.
+        handle: u64,
+        figures: Figures,
+    }
+
+    Success[184] {
+        stamp: Stamp,
+        graph: GraphRecord,
+        result: ResultRecord,
+        waits: u32,
+        /// Not 0 if the code is a sealed file, which was sent through the socket.
+        in_file: u32,
+    }
+
+    /// The isolate waits in a failure exactly if it is an `error`.
+    Failed[32] {
+        stamp: Stamp,
+        /// 0 if there is no trace.
+        trace: u64,
+        kind: u32,
+        permanent: u32,
+    }
+
+    Query[24] {
+        stamp: Stamp,
+        kind: u32,
+        service: u32,
+    }
+
+    IrSize[16] {
+        profile: u64,
+        size: u64,
+    }
+
+    Refused[4] {
+        permanent: u32,
+    }
+
+    Ask[16] {
+        handle: u64,
+        /// A `NameForm` for a graph, and otherwise 0.
+        form: u32,
+        /// 0. An isolate does not supply a value that it does not know.
+        value: u32,
+    }
+}
+
+impl Offer {
+    /// Whether the name and the request follow in the slot.
+    #[inline]
+    pub fn is_whole(&self) -> bool {
+        self.name_length.saturating_add(self.request_length)
+            <= (isojit_channel::SLOT_BYTES - size_of::<Self>()) as u64
+    }
+}
+
+impl Settings {
+    /// Splits a greeting into the settings that this version knows, and the setup bytes.
+    pub fn split(greeting: &[u8]) -> Result<(Self, &[u8]), Violation> {
+        let (settings, _) = split::<Self>(greeting)?;
+        let setup = greeting.get(settings.size as usize..);
+        Ok((settings, setup.ok_or_else(|| Violation::new("the settings are cut short"))?))
+    }
+
+    /// What both ends of the channel are set up with.
+    pub fn channel_options(&self) -> isojit_channel::Options {
+        let message_limit = (self.message_limit as usize).saturating_add(RECORD_ALLOWANCE);
+        isojit_channel::Options { message_limit, spin_ns: self.spin_ns }
+    }
+}

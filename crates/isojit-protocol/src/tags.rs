@@ -1,0 +1,85 @@
+//! The numbers that name messages, wishes and services.
+
+/// Messages from the isolate. All but `LEAVING` belong to the attempt that `STARTED` began.
+pub mod up {
+    /// [`Stamp`](crate::Stamp): the isolate has claimed and copied its oldest offer.
+    pub const STARTED: u8 = 1;
+    /// Nothing: the offer's name and request did not fit in the slot. Answered by `REQUEST`.
+    pub const FETCH: u8 = 2;
+    /// [`Stamp`](crate::Stamp), name.
+    pub const PHASE: u8 = 3;
+    /// [`TierFinished`](crate::TierFinished).
+    pub const TIER_FINISHED: u8 = 4;
+    /// [`Success`](crate::Success), code.
+    pub const SUCCESS: u8 = 5;
+    /// [`Failed`](crate::Failed), reason.
+    pub const FAILURE: u8 = 6;
+    /// [`Query`](crate::Query), question. Answered by `ANSWER` or `REFUSAL`.
+    pub const QUERY: u8 = 7;
+    /// The strings that `ASK` wanted.
+    pub const SUPPLIED: u8 = 8;
+    /// The reason why `ASK` gets none.
+    pub const NOT_SUPPLIED: u8 = 9;
+    /// Nothing: the isolate takes no more work.
+    pub const LEAVING: u8 = 10;
+    /// An `isojit_dump::Item`.
+    pub const DUMP: u8 = 11;
+    /// Text for `retry.log`.
+    pub const LOG: u8 = 12;
+    /// The name's length in one byte, the name, and the content.
+    pub const ATTACHMENT: u8 = 13;
+    /// An `Expansion`.
+    pub const EXPANSION: u8 = 14;
+    /// A profile's id, and the copy that the compiler read, if there was one.
+    pub const PROFILE: u8 = 15;
+}
+
+/// Messages from the client. It sends one only while the isolate waits for it.
+pub mod down {
+    /// Nothing: the listeners are done with the event.
+    pub const RESUME: u8 = 1;
+    /// [`Ask`](crate::Ask).
+    pub const ASK: u8 = 2;
+    /// The answer to a query.
+    pub const ANSWER: u8 = 3;
+    /// [`Refused`](crate::Refused), reason.
+    pub const REFUSAL: u8 = 4;
+    /// The name and the request.
+    pub const REQUEST: u8 = 5;
+}
+
+/// Bits of [`Offer::wants`](crate::Offer::wants).
+pub mod wants {
+    /// Post phase events.
+    pub const PHASES: u32 = 1;
+    /// Send tier events.
+    pub const TIERS: u32 = 1 << 1;
+    /// Wait in tier events.
+    pub const TIER_DETAILS: u32 = 1 << 2;
+    /// Fill in the figures of a success.
+    pub const FIGURES: u32 = 1 << 3;
+    /// Wait in the success event.
+    pub const SUCCESS_DETAILS: u32 = 1 << 4;
+    /// Post graphs.
+    pub const DUMPS: u32 = 1 << 5;
+    /// This is a retry, whose log and attachments go into a bundle.
+    pub const DIAGNOSTICS: u32 = 1 << 6;
+    /// Post what is inlined.
+    pub const EXPANSIONS: u32 = 1 << 7;
+    /// Post each profile that is read, for the recording.
+    pub const PROFILE_COPIES: u32 = 1 << 8;
+    /// This is a replay: ask for profiles.
+    pub const RECORDED_PROFILES: u32 = 1 << 9;
+}
+
+/// Who answers a [`Query`](crate::Query). Recordings keep these numbers, and the little-endian questions and answers.
+pub mod service {
+    /// The task's compilable.
+    pub const RUNTIME: u32 = 0;
+    /// The question is an id, and the answer a copy or nothing.
+    pub const PROFILE: u32 = 1;
+    /// The question is an [`IrSize`](crate::IrSize), and the answer a size or nothing.
+    pub const IR_SIZE: u32 = 2;
+    /// The question is an [`IrSize`](crate::IrSize), and the answer nothing if it is refused.
+    pub const NOTE_IR_SIZE: u32 = 3;
+}

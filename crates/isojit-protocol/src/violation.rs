@@ -1,0 +1,46 @@
+//! Reading what the peer sent, which may be anything.
+
+use bytemuck::Pod;
+use isojit_channel::ChannelError;
+use std::fmt;
+
+/// The peer broke the protocol, in this way.
+#[derive(Debug)]
+#[expect(clippy::box_collection, reason = "one word keeps every message's result in registers")]
+pub struct Violation(Box<String>);
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl Violation {
+    /// Says what the peer did.
+    #[cold]
+    pub fn new(what: impl Into<String>) -> Self {
+        Self(Box::new(what.into()))
+    }
+
+    /// It sent a message that was not due.
+    #[cold]
+    pub fn unexpected(tag: u8) -> Self {
+        Self::new(format!("a message of kind {tag} came out of turn"))
+    }
+}
+
+impl From<ChannelError> for Violation {
+    #[cold]
+    fn from(error: ChannelError) -> Self {
+        Self::new(error.to_string())
+    }
+}
+
+/// Splits a message into its record and its loose bytes.
+#[inline]
+pub fn split<T: Pod>(message: &[u8]) -> Result<(T, &[u8]), Violation> {
+    match message.split_at_checked(size_of::<T>()) {
+        Some((record, rest)) => Ok((bytemuck::pod_read_unaligned(record), rest)),
+        None => Err(Violation::new("a message is too short")),
+    }
+}

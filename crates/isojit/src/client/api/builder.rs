@@ -1,0 +1,209 @@
+//! A client's options.
+
+use super::client::Client;
+use super::isolate::Isolate;
+use crate::client::model::{Config, Injection, Listener, LogLevel};
+use crate::client::supervise::Launch;
+use crate::{Error, FailureAction, Fault};
+use isojit_dump::{Destination, DumpFormat};
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// Configures a [`Client`]. Options that cannot work together are an error of [`start`](Self::start).
+#[must_use]
+pub struct ClientBuilder {
+    isolate: Isolate,
+    config: Config,
+}
+
+impl ClientBuilder {
+    pub(super) fn new(isolate: Isolate) -> Self {
+        Self { isolate, config: Config::default() }
+    }
+
+    /// Configuration bytes, from which each fresh isolate makes its compiler.
+    pub fn setup(mut self, setup: impl Into<Vec<u8>>) -> Self {
+        self.config.setup = setup.into();
+        self
+    }
+
+    /// The [identity](crate::Compiler::identity) that isolates must have. By default, the first one's.
+    pub fn identity(mut self, identity: impl Into<String>) -> Self {
+        self.config.identity = Some(identity.into());
+        self
+    }
+
+    /// How many compilations can run at once, from 1 (the default) to 256.
+    pub fn isolates(mut self, count: usize) -> Self {
+        self.config.isolates = count;
+        self
+    }
+
+    /// Adds a listener for every task. Listeners run in the order in which they were added.
+    pub fn listener(mut self, listener: impl Listener + 'static) -> Self {
+        self.config.listeners.push(Box::new(listener));
+        self
+    }
+
+    /// Takes the library's messages, which otherwise go to the `log` crate.
+    pub fn log(mut self, logger: impl Fn(LogLevel, &str) + Send + Sync + 'static) -> Self {
+        self.config.logger = Some(Box::new(logger));
+        self
+    }
+
+    /// Passes on what isolates print. If `sink` falls 4 MiB behind, output is dropped and
+    /// [counted](crate::ClientStats::output_dropped), so that nothing blocks.
+    pub fn output(mut self, sink: impl Fn(&[u8]) + Send + Sync + 'static) -> Self {
+        self.config.output = Some(Box::new(sink));
+        self
+    }
+
+    /// How many tasks may wait. The default is 16,384.
+    pub fn queue_capacity(mut self, tasks: usize) -> Self {
+        self.config.queue_capacity = tasks;
+        self
+    }
+
+    /// The most bytes in a request, an answer, a lazy value or code. The default is 256 MiB.
+    pub fn message_limit(mut self, bytes: usize) -> Self {
+        self.config.message_limit = bytes;
+        self
+    }
+
+    /// How long a side spins for the other before it sleeps. The default is 20 µs; zero never spins.
+    pub fn spin(mut self, time: Duration) -> Self {
+        self.config.spin = time;
+        self
+    }
+
+    /// How long a compilation may run. The default is 60 s. Time in the queue, and time spent
+    /// waiting for the runtime, do not count.
+    pub fn deadline(mut self, deadline: impl Into<Option<Duration>>) -> Self {
+        self.config.deadline = Some(deadline.into());
+        self
+    }
+
+    /// The resident memory at which a compiling isolate is killed. By default there is no limit.
+    pub fn memory_limit(mut self, bytes: impl Into<Option<u64>>) -> Self {
+        self.config.memory_limit = bytes.into();
+        self
+    }
+
+    /// Replaces an isolate after this many tasks.
+    pub fn recycle_after_tasks(mut self, tasks: u64) -> Self {
+        self.config.recycle_tasks = Some(tasks);
+        self
+    }
+
+    /// Replaces an isolate that has more than this resident between tasks. The default is three
+    /// quarters of the memory limit.
+    pub fn recycle_above_memory(mut self, bytes: u64) -> Self {
+        self.config.recycle_bytes = Some(bytes);
+        self
+    }
+
+    /// How long an isolate gets to heed a cancel, or to exit, before it is killed. The default is 1 s.
+    pub fn grace(mut self, time: Duration) -> Self {
+        self.config.grace = time;
+        self
+    }
+
+    /// How long an isolate gets to start and make its compiler. The default is 30 s.
+    pub fn start_timeout(mut self, time: Duration) -> Self {
+        self.config.start_timeout = time;
+        self
+    }
+
+    /// Keeps one more isolate ready, so that a crash costs no start-up.
+    pub fn spare(mut self, spare: bool) -> Self {
+        self.config.spare = spare;
+        self
+    }
+
+    /// Starts isolates only at the first task.
+    pub fn lazy_start(mut self, lazy: bool) -> Self {
+        self.config.lazy = lazy;
+        self
+    }
+
+    /// Lets isolates exit after this long without a task. The next task starts them again.
+    pub fn idle_timeout(mut self, time: Duration) -> Self {
+        self.config.idle_timeout = Some(time);
+        self
+    }
+
+    /// Runs callbacks only inside the host's own calls of [`Client::poll`], [`Client::shutdown`]
+    /// and [`Ticket::wait`](crate::Ticket::wait). [`Client::descriptor`] tells an event loop when.
+    pub fn manual_dispatch(mut self, manual: bool) -> Self {
+        self.config.manual = manual;
+        self
+    }
+
+    /// Has the isolate really commit `fault` just after the front-end tier event of tasks called
+    /// `name`, or of all if that is `*`. With `once`, second attempts are spared.
+    pub fn crash_at(mut self, name: impl Into<String>, fault: Fault, once: bool) -> Self {
+        self.config.injections.push(Injection { name: name.into(), fault, once });
+        self
+    }
+
+    /// Lets compilers read the profiles in `store`.
+    pub fn profiles(mut self, store: &crate::ProfileStore) -> Self {
+        self.config.profiles = Some(store.clone());
+        self
+    }
+
+    /// What to do about a failure that is not a bailout. The default is [`FailureAction::Print`].
+    pub fn on_failure(mut self, action: FailureAction) -> Self {
+        self.config.policy.action = action;
+        self
+    }
+
+    /// Selects [`FailureAction::Diagnose`], with bundles in `directory` instead of `isojit-diagnostics`.
+    pub fn diagnostics(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.config.policy.directory = directory.into();
+        self.on_failure(FailureAction::Diagnose)
+    }
+
+    /// After this many failures the action steps down: diagnose to print, and print to silent. The default is 8.
+    pub fn problem_limit(mut self, problems: u64) -> Self {
+        self.config.policy.problem_limit = problems;
+        self
+    }
+
+    /// The most bytes in one bundle. The default is 256 MiB.
+    pub fn bundle_limit(mut self, bytes: u64) -> Self {
+        self.config.policy.bundle_limit = bytes;
+        self
+    }
+
+    /// Dumps graphs to new files in `directory`, one an isolate. It may be repeated.
+    pub fn dump(mut self, directory: impl Into<PathBuf>, format: DumpFormat) -> Self {
+        self.config.dumps.sinks.push((Destination::Directory(directory.into()), format));
+        self
+    }
+
+    /// Dumps graphs to a TCP listener at `HOST:PORT`, with a connection an isolate. An empty address is
+    /// the viewer's usual one on this machine: port 2343 for Salver, and 4445 for BGV. It may be repeated.
+    pub fn dump_to(mut self, address: impl Into<String>, format: DumpFormat) -> Self {
+        self.config.dumps.sinks.push((Destination::Listener(address.into()), format));
+        self
+    }
+
+    /// Dumps only tasks whose names match `glob`, in which `*` is any text and `?` any character.
+    pub fn dump_filter(mut self, glob: &str) -> Self {
+        self.config.dumps.filter = Some(wildmatch::WildMatch::new(glob));
+        self
+    }
+
+    pub(super) fn is_process(&self) -> bool {
+        matches!(self.isolate.0, Ok(Launch::Process(_)))
+    }
+
+    /// Starts the client and, unless they start lazily, waits until its isolates are ready.
+    pub fn start(self) -> Result<Client, Error> {
+        let (launch, mut config) = (self.isolate.0?, self.config);
+        config.is_process = matches!(launch, Launch::Process(_));
+        config.validate()?;
+        Client::start(launch, config)
+    }
+}

@@ -1,0 +1,285 @@
+//! The client as the host holds it.
+
+use super::builder::ClientBuilder;
+use super::isolate::Isolate;
+use super::ticket::Ticket;
+use crate::client::dispatch::{Driver, refuse_in_callback, run_dispatcher};
+use crate::client::model::{
+    AcceptedTask, ClientInfo, Config, EventKind, Rejected, Task, instant_after,
+};
+use crate::client::schedule::{PendingCallback, Queued, TaskPayload};
+use crate::client::state::{Phase, Shared, State};
+use crate::client::supervise::{Launch, Launcher, Supervisor};
+use crate::{Error, ErrorKind, lock};
+use isojit_channel::linux::os;
+use isojit_channel::linux::signals::spawn_thread;
+use std::fmt;
+use std::os::fd::BorrowedFd;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant, SystemTime};
+
+/// A runtime's connection to its isolates. Share it between threads as you like.
+///
+/// Dropping it is [`Shutdown::Cancel`].
+pub struct Client {
+    driver: Arc<Driver>,
+    threads: Mutex<Vec<JoinHandle<()>>>,
+    /// A thread isolate's factory is the host's, so the supervisor must not be the last to hold it.
+    launch: Option<Launch>,
+}
+
+/// What becomes of unfinished tasks at [`Client::shutdown`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Shutdown {
+    /// They get this long to finish, and the rest are cancelled.
+    Drain(Duration),
+    /// They are cancelled.
+    Cancel,
+}
+
+/// A client's state at one moment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ClientStats {
+    /// Tasks whose start has not been heard.
+    pub queued: usize,
+    /// Tasks between their start and their last event.
+    pub running: usize,
+    /// Isolates that are up, the spare included.
+    pub isolates: usize,
+    /// Isolates that have ever come up.
+    pub isolates_started: u64,
+    /// Handles that either side has lent and not released.
+    pub live_handles: usize,
+    /// Bytes of output that the [output callback](ClientBuilder::output) was too slow for.
+    pub output_dropped: u64,
+    /// Graphs that a dump sink did not get, once for each sink.
+    pub dumps_lost: u64,
+}
+
+impl Client {
+    /// Begins to configure a client whose compilers run in `isolate`.
+    pub fn builder(isolate: Isolate) -> ClientBuilder {
+        ClientBuilder::new(isolate)
+    }
+
+    pub(super) fn start(launch: Launch, config: Config) -> Result<Self, Error> {
+        let config = Arc::new(config);
+        let launcher = Launcher::new(launch.clone(), config.clone())?;
+        let driver = new_client_info()
+            .and_then(|info| Shared::new(config.clone(), info))
+            .and_then(|shared| Driver::new(shared.into()))
+            .map_err(|error| Error::io("set up the client", error))?;
+        let spawn = |name: String, body: Box<dyn FnOnce(&Shared) + Send>| {
+            let shared = driver.shared.clone();
+            spawn_thread(name, move || body(&shared))
+                .map_err(|error| Error::io("start a thread", error))
+        };
+        let supervisor = spawn(
+            "isojit-watch".into(),
+            Box::new(|shared| Supervisor::new(shared, launcher).run()),
+        )?;
+        let dispatchers = (0..config.isolates).filter(|_| !config.manual).map(|index| {
+            spawn(format!("isojit-{index}"), Box::new(move |shared| run_dispatcher(shared, index)))
+        });
+        let (threads, errors): (Vec<_>, Vec<_>) = dispatchers.partition(Result::is_ok);
+        let threads =
+            Mutex::new(std::iter::once(supervisor).chain(threads.into_iter().flatten()).collect());
+        // From here on, an error drops the client, which ends the threads that did start.
+        let client = Self { driver: driver.into(), threads, launch: Some(launch) };
+        errors.into_iter().try_for_each(|started| started.map(drop))?;
+        client.await_isolates().map(|()| client)
+    }
+
+    fn shared(&self) -> &Shared {
+        &self.driver.shared
+    }
+
+    fn await_isolates(&self) -> Result<(), Error> {
+        let (shared, config) = (self.shared(), &self.shared().config);
+        let wanted = if config.lazy { 0 } else { config.isolates + usize::from(config.spare) };
+        let mut state = shared.lock();
+        while state.isolates_started < wanted as u64 && state.wants_isolates {
+            if let Some(outage) = &state.outage {
+                return Err(Error::new(ErrorKind::Unavailable, &outage.message));
+            }
+            state = shared.await_change(state, None);
+        }
+        Ok(())
+    }
+
+    /// Queues a task. It never blocks, and of the host's code runs only
+    /// [`Listener::interest`](crate::Listener::interest), so callbacks may use it.
+    ///
+    /// A task that is not taken comes back in the error: when the queue is full, the request is
+    /// over the message limit, no isolate can be started, or the client has shut down.
+    pub fn submit(&self, task: Task) -> Result<Ticket, Rejected> {
+        let (shared, config) = (self.shared(), &self.shared().config);
+        let checked = shared.check_process().and_then(|()| {
+            let (size, limit) = (task.name.len() + task.request.len(), config.message_limit);
+            if size > limit {
+                let message = format!(
+                    "a name and request of {size} bytes are over the message limit of {limit}"
+                );
+                return Err(Error::new(ErrorKind::TooLarge, message));
+            }
+            config.limits(task.deadline, task.memory_limit)
+        });
+        let limits = match checked {
+            Ok(limits) => limits,
+            Err(error) => return Err(Rejected { error, task: Box::new(task) }),
+        };
+        let listeners = config.listeners.iter().chain(&task.listeners);
+        let interests: Box<[_]> = listeners.map(|listener| listener.interest()).collect();
+        let (now, live_handles) = (os::now(), shared.counters.live_handles.clone());
+        let status = shared.change(|state| {
+            let waiting = state.scheduler.waiting();
+            if let Err(error) = admit(state, waiting, config) {
+                return Err(Rejected { error, task: Box::new(task) });
+            }
+            let task = Arc::new(AcceptedTask::new(
+                task,
+                interests,
+                limits,
+                (now, waiting + 1),
+                live_handles,
+            ));
+            if task.interests.iter().any(|interest| interest.covers(EventKind::Queued)) {
+                state.pending.push(PendingCallback::Queued(Arc::downgrade(&task)));
+            }
+            let (status, payload) = (task.status().clone(), TaskPayload { task, retry: None });
+            state.scheduler.enqueue(Queued { status: status.clone(), retry_on: None, payload });
+            state.unresolved += 1;
+            state.wakeups.supervisor |= !(state.is_ticking && state.wants_isolates);
+            (state.had_work, state.is_ticking, state.wants_isolates) = (true, true, true);
+            Ok(status)
+        })?;
+        Ok(Ticket { driver: self.driver.clone(), status })
+    }
+
+    /// In manual dispatch, runs the callbacks that are due, and returns without waiting for more.
+    /// If another thread is dispatching, it leaves them to that one.
+    pub fn poll(&self) -> Result<(), Error> {
+        self.shared().check_process()?;
+        refuse_in_callback("poll")?;
+        if !self.shared().config.manual {
+            return Err(Error::new(
+                ErrorKind::InvalidArgument,
+                "poll needs a client with manual dispatch",
+            ));
+        }
+        self.driver.poll();
+        Ok(())
+    }
+
+    /// In manual dispatch, the descriptor that is readable when [`poll`](Self::poll) is due. It
+    /// stays the same for the client's life. Only watch it: do not read it.
+    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        self.driver.descriptor()
+    }
+
+    /// The store that its compilers can read.
+    pub fn profiles(&self) -> Option<&crate::ProfileStore> {
+        self.shared().config.profiles.as_ref()
+    }
+
+    /// The client's state now. In a forked child it is all zeros.
+    pub fn stats(&self) -> ClientStats {
+        let shared = self.shared();
+        if shared.check_process().is_err() {
+            return ClientStats::default();
+        }
+        let (state, counters) = (shared.lock(), &shared.counters);
+        let handles =
+            counters.dispatchers.iter().map(|it| &it.live_handles).chain([&*counters.live_handles]);
+        ClientStats {
+            queued: state.scheduler.waiting(),
+            running: state.scheduler.isolates.iter().filter(|it| it.running.is_some()).count(),
+            isolates: state.scheduler.isolates_up(),
+            isolates_started: state.isolates_started,
+            // Relaxed: statistics.
+            live_handles: handles.map(|count| count.load(Ordering::Relaxed)).sum(),
+            dumps_lost: counters
+                .dispatchers
+                .iter()
+                .map(|it| it.dumps_lost.load(Ordering::Relaxed))
+                .sum(),
+            output_dropped: state.pending.output_dropped,
+        }
+    }
+
+    /// Refuses new tasks, resolves every ticket, and ends the isolates and the library's threads.
+    ///
+    /// Besides the time to drain, it takes at most twice the [grace](ClientBuilder::grace), and
+    /// whatever the host's own callbacks take.
+    pub fn shutdown(&self, how: Shutdown) -> Result<(), Error> {
+        let shared = self.shared();
+        shared.check_process()?;
+        refuse_in_callback("shutdown")?;
+        if let Shutdown::Drain(time) = how {
+            shared.change(|state| state.phase = state.phase.max(Phase::Draining));
+            self.driver.wait_until(instant_after(time), |state| state.unresolved == 0);
+        }
+        self.cancel_all();
+        self.driver.await_close();
+        for thread in lock(&self.threads).drain(..) {
+            let _ = thread.join();
+        }
+        Ok(())
+    }
+
+    fn cancel_all(&self) {
+        self.shared().change(|state| {
+            state.phase = state.phase.max(Phase::Cancelling);
+            state.scheduler.cancel_all();
+        });
+    }
+}
+
+fn new_client_info() -> std::io::Result<ClientInfo> {
+    const BASE_58: &[u8; 58] = b"123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz";
+    let digit = |byte: u8| char::from(BASE_58[usize::from(byte) % 58]);
+    let ecid = os::random::<8>()?.into_iter().map(digit).collect();
+    Ok(ClientInfo { ecid, epoch: (SystemTime::now(), os::now()) })
+}
+
+fn admit(state: &State, waiting: usize, config: &Config) -> Result<(), Error> {
+    let backing_off = state.outage.as_ref().filter(|outage| Instant::now() < outage.retry_at);
+    if state.phase != Phase::Open {
+        Err(Error::new(ErrorKind::Shutdown, "the client has shut down"))
+    } else if let Some(outage) = backing_off.filter(|_| state.scheduler.isolates_up() == 0) {
+        Err(Error::new(ErrorKind::Unavailable, &outage.message))
+    } else if waiting >= config.queue_capacity {
+        Err(Error::new(ErrorKind::QueueFull, format!("the queue is full, with {waiting} tasks")))
+    } else {
+        Ok(())
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        match self.shutdown(Shutdown::Cancel).map_err(|error| error.kind()) {
+            Ok(()) => {}
+            // The threads, locks and mappings are the parent's: none of it may be touched.
+            Err(ErrorKind::Forked) => std::mem::forget((
+                self.driver.clone(),
+                std::mem::take(&mut self.threads),
+                self.launch.take(),
+            )),
+            // A callback cannot wait for dispatch, so the threads wind down by themselves.
+            Err(_) => {
+                self.cancel_all();
+                self.driver.close_after_callback();
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Client({})", self.shared().info.ecid)
+    }
+}

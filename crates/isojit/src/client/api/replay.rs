@@ -1,0 +1,121 @@
+//! Running a recording against a compiler, with no runtime present.
+
+use super::builder::ClientBuilder;
+use crate::client::model::{Refusal, Task};
+use crate::diagnostics::{Answer, Question, Recording};
+use crate::{Error, Failure, FailureAction, FailureKind, Fault, lock};
+use isojit_protocol::service;
+use std::collections::{HashMap, VecDeque};
+use std::fmt;
+use std::path::Path;
+use std::sync::{Arc, Mutex, OnceLock};
+
+/// The recording in a bundle.
+pub struct Replay(Recording);
+
+/// How a replay ended.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Replayed {
+    /// It failed as it did before.
+    SameFailure(Failure),
+    /// It compiled.
+    #[non_exhaustive]
+    Success {},
+    /// It failed in another way.
+    OtherFailure(Failure),
+    /// The compiler asked something that it had not asked before, so the outcome means nothing.
+    #[non_exhaustive]
+    UnrecordedQuery {
+        /// What it asked, in words.
+        what: String,
+    },
+}
+
+/// Stands in for the runtime.
+#[derive(Default)]
+struct Answers {
+    /// A question's answers are given in order, and then the last one again.
+    recorded: Mutex<HashMap<Question, VecDeque<Answer>>>,
+    unrecorded: OnceLock<String>,
+}
+
+impl Answers {
+    fn query(&self, service: u32, kind: u32, question: &[u8]) -> Result<Vec<u8>, Refusal> {
+        let mut recorded = lock(&self.recorded);
+        let answers = recorded.get_mut(&(service, kind, question.to_vec()));
+        let Some(answer) = answers.and_then(|answers| {
+            if answers.len() > 1 { answers.pop_front() } else { answers.front().cloned() }
+        }) else {
+            let start = question[..question.len().min(64)].escape_ascii();
+            let _ = self.unrecorded.set(if service == service::RUNTIME {
+                format!("kind {kind}, \"{start}\"")
+            } else {
+                "a profile or an IR size".into()
+            });
+            return Err(Refusal::permanent("this query was never recorded"));
+        };
+        answer.map_err(|(reason, permanent)| Refusal { reason, permanent })
+    }
+}
+
+impl Replay {
+    /// Reads a bundle's folder. A missing, cut or edited recording is [`ErrorKind::Damaged`](crate::ErrorKind::Damaged).
+    pub fn open(bundle: impl AsRef<Path>) -> Result<Self, Error> {
+        Recording::read(bundle.as_ref()).map(Self)
+    }
+
+    /// The identity of the compiler that failed. A replay may use another, such as a repaired one.
+    pub fn identity(&self) -> &str {
+        &self.0.identity
+    }
+
+    /// Runs the recording on the client that `builder` describes, with its listeners and dumps. The
+    /// setup, the limits and any injected fault are the recording's; a thread isolate has no limits.
+    pub fn run(&self, builder: ClientBuilder) -> Result<Replayed, Error> {
+        let recording = &self.0;
+        let mut builder = builder
+            .setup(&*recording.setup)
+            .message_limit(recording.message_limit as usize)
+            .on_failure(FailureAction::Silent);
+        if builder.is_process() {
+            builder = builder.deadline(recording.deadline).memory_limit(recording.memory_limit);
+        }
+        if let Some(fault) = Fault::from_number(recording.fault) {
+            builder = builder.crash_at("*", fault, false);
+        }
+        let answers = Arc::<Answers>::default();
+        for (question, answer) in &recording.transcript.queries {
+            lock(&answers.recorded).entry(question.clone()).or_default().push_back(answer.clone());
+        }
+        let mut task = Task::new(&recording.name, &*recording.request)
+            .tier(recording.tier)
+            .priority(recording.priority);
+        let recorded = answers.clone();
+        task.recorded =
+            Some(Box::new(move |service, kind, question| recorded.query(service, kind, question)));
+        let client = builder.start()?;
+        let outcome = client.submit(task)?.wait();
+        if let Some(what) = answers.unrecorded.get() {
+            return Ok(Replayed::UnrecordedQuery { what: what.clone() });
+        }
+        let Err(error) = outcome else { return Ok(Replayed::Success {}) };
+        let failure = error.failure().cloned().ok_or(error)?;
+        // Where a limit or a scribble strikes differs from run to run.
+        let varies = !matches!(failure.kind, FailureKind::Error | FailureKind::Crashed);
+        let same = failure.kind as u32 == recording.failure_kind
+            && (varies || failure.reason == recording.failure_reason);
+        Ok(if same { Replayed::SameFailure(failure) } else { Replayed::OtherFailure(failure) })
+    }
+}
+
+impl fmt::Display for Replayed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::SameFailure(failure) => write!(f, "the same failure: {failure}"),
+            Self::Success {} => f.write_str("success: it compiles now"),
+            Self::OtherFailure(failure) => write!(f, "another failure: {failure}"),
+            Self::UnrecordedQuery { what } => write!(f, "a query that was never recorded: {what}"),
+        }
+    }
+}

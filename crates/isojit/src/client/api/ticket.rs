@@ -1,0 +1,74 @@
+//! The submitter's view of a task.
+
+use crate::client::dispatch::{Driver, refuse_in_callback};
+use crate::client::model::{Code, Status, instant_after};
+use crate::{Error, ErrorKind};
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// A submitted task. It resolves once, after listeners have heard the last event and all that was
+/// lent is released. Dropping it lets the task run on.
+#[derive(Clone)]
+pub struct Ticket {
+    pub(super) driver: Arc<Driver>,
+    pub(super) status: Arc<Status>,
+}
+
+impl Ticket {
+    /// The compilation's id, as listeners see it.
+    pub fn id(&self) -> u64 {
+        self.status.id
+    }
+
+    /// Waits for the code. In manual dispatch, it runs callbacks meanwhile.
+    pub fn wait(&self) -> Result<Code, Error> {
+        self.wait_until(None)
+    }
+
+    /// Like [`wait`](Self::wait), but gives [`ErrorKind::Pending`] after `timeout`.
+    pub fn wait_timeout(&self, timeout: Duration) -> Result<Code, Error> {
+        self.wait_until(instant_after(timeout))
+    }
+
+    fn wait_until(&self, until: Option<Instant>) -> Result<Code, Error> {
+        self.driver.shared.check_process()?;
+        refuse_in_callback("wait")?;
+        match self.driver.shared.config.manual {
+            true => self.driver.wait_until(until, |_| self.status.outcome().is_some()),
+            false => self.status.wait(until),
+        }
+        self.status
+            .outcome()
+            .unwrap_or_else(|| Err(Error::new(ErrorKind::Pending, "the task has not ended yet")))
+    }
+
+    /// The outcome, if there is one yet. It neither blocks nor runs callbacks.
+    pub fn check(&self) -> Option<Result<Code, Error>> {
+        self.driver
+            .shared
+            .check_process()
+            .map_or_else(|error| Some(Err(error)), |()| self.status.outcome())
+    }
+
+    /// Cancels the task. If that is true, its code will not be installed; it is false if the
+    /// outcome was already decided. A running compiler is asked to stop, and killed if it does not.
+    pub fn cancel(&self) -> bool {
+        let shared = &self.driver.shared;
+        shared.check_process().is_ok()
+            && shared.change(|state| state.scheduler.cancel(&self.status))
+    }
+
+    /// Changes the priority. It is false if the task no longer waits.
+    pub fn set_priority(&self, priority: i32) -> bool {
+        let shared = &self.driver.shared;
+        shared.check_process().is_ok()
+            && shared.change(|state| state.scheduler.set_priority(&self.status, priority))
+    }
+}
+
+impl fmt::Debug for Ticket {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Ticket({})", self.id())
+    }
+}

@@ -1,0 +1,311 @@
+//! One attempt at a task: its messages become events, and then an outcome.
+
+use super::callbacks::{Callbacks, announce};
+use super::calls::{LazyCalls, answer_query, reply};
+use super::diagnostics::take_message;
+use super::ending::{self, AttemptRecord, Ending};
+use crate::client::model::{
+    AcceptedTask, AttemptInfo, Code, Details, Event, Lazy, RemoteGraph, RemoteResult, RemoteTrace,
+    Retry,
+};
+use crate::client::schedule::{Claim, TaskPayload};
+use crate::client::state::{IsolateHandle, Shared};
+use crate::handle::HandleKind;
+use crate::{CompilerHandle, Failure, FailureKind, ResultData, Stage, lock};
+use isojit_channel::ClientEnd;
+use isojit_channel::linux::os::now;
+use isojit_channel::linux::sealed::Sealed;
+use isojit_dump::Scopes;
+use isojit_protocol::{
+    Failed, GraphRecord, Stamp, Success, TierFinished, Violation, down, service, split, up, wants,
+};
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+/// What a message says of the next one, so that the dispatcher knows whether to spin for it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Heard {
+    Nothing,
+    /// Something after which the compiler went straight on.
+    Post,
+    /// Something for which the compiler waited, or that its result follows closely.
+    Call,
+    /// The end of an attempt, for which it did not wait.
+    Outcome,
+}
+
+pub struct Attempt {
+    task: Arc<AcceptedTask>,
+    info: AttemptInfo,
+    record: AttemptRecord,
+    /// Of the offer that began it.
+    serial: u64,
+    /// Set if graphs are dumped.
+    scopes: Option<Scopes>,
+    /// What the compiler has sent for the expansion tree, which is bounded like one message.
+    expansion_bytes: usize,
+    /// Set in a second attempt.
+    retry: Option<Box<Retry>>,
+    ending: Option<Ending>,
+}
+
+impl Attempt {
+    pub fn begin(
+        shared: &Shared,
+        isolate: Arc<IsolateHandle>,
+        claim: Claim<TaskPayload>,
+        time: u64,
+    ) -> Self {
+        let TaskPayload { task, retry } = claim.task.payload;
+        announce(shared, &task);
+        let waited = Duration::from_nanos(time.saturating_sub(task.queued_at));
+        let (number, event) = match retry {
+            None => (1, Event::Started { waited }),
+            Some(_) => (2, Event::Retry {}),
+        };
+        let record = AttemptRecord {
+            isolate,
+            expansion: (retry.is_some() || task.wants & wants::EXPANSIONS != 0)
+                .then(Default::default),
+            transcript: (retry.is_none() && shared.config.records()).then(Default::default),
+        };
+        let dumps = retry.is_some() || shared.config.dumps.covers(task.name());
+        let attempt = Self {
+            info: AttemptInfo { number, began: time },
+            record,
+            serial: claim.serial,
+            scopes: dumps.then(|| Scopes::new(task.info.id)),
+            expansion_bytes: 0,
+            ending: None,
+            retry,
+            task,
+        };
+        attempt.callbacks(shared, time).deliver(&event, None);
+        attempt
+    }
+
+    #[inline]
+    fn callbacks<'a>(&'a self, shared: &'a Shared, time: u64) -> Callbacks<'a> {
+        let isolate = Some(&self.record.isolate.info);
+        Callbacks { shared, task: &self.task, attempt: self.info, isolate, time }
+    }
+
+    #[inline]
+    pub fn is_over(&self) -> bool {
+        self.ending.is_some()
+    }
+
+    #[inline]
+    pub fn handle(
+        &mut self,
+        shared: &Shared,
+        end: &mut ClientEnd,
+        tag: u8,
+        message: &[u8],
+    ) -> Result<Heard, Violation> {
+        let (callbacks, transcript) = (self.callbacks(shared, 0), self.record.transcript.as_ref());
+        match tag {
+            up::TIER_FINISHED => return self.on_tier_finished(callbacks, end, message),
+            up::QUERY => {
+                return answer_query(callbacks, transcript, end, message).map(|()| Heard::Call);
+            }
+            up::SUCCESS => return self.on_success(shared, end, message),
+            up::FAILURE => return self.on_failure(shared, end, message),
+            up::PHASE => {
+                let (stamp, name) = split::<Stamp>(message)?;
+                callbacks
+                    .at(stamp)?
+                    .deliver(&Event::Phase { name: &String::from_utf8_lossy(name) }, None);
+            }
+            up::FETCH => {
+                let request = &self.task.info.request;
+                reply(end, down::REQUEST, request.name.as_bytes(), &request.bytes);
+            }
+            up::EXPANSION => {
+                self.expansion_bytes += message.len();
+                let is_full = self.expansion_bytes > shared.config.message_limit;
+                let tree = self.record.expansion.as_mut();
+                if !tree.is_some_and(|tree| is_full || isojit_dump::grow(tree, message)) {
+                    return Err(Violation::unexpected(tag));
+                }
+            }
+            up::PROFILE => {
+                let parts = transcript.zip(message.split_at_checked(8));
+                let (transcript, (id, copy)) = parts.ok_or_else(|| Violation::unexpected(tag))?;
+                let limit = shared.config.policy.bundle_limit;
+                transcript.borrow_mut().add_query(
+                    service::PROFILE,
+                    0,
+                    id,
+                    &Ok(copy.to_vec()),
+                    limit,
+                );
+            }
+            _ => {
+                let (index, bundle) =
+                    (self.record.isolate.index(), self.retry.as_mut().map(|it| &mut it.bundle));
+                take_message(shared, index, self.scopes.as_mut(), bundle, tag, message)?;
+            }
+        }
+        Ok(Heard::Post)
+    }
+
+    #[inline]
+    fn lazy_calls<'a>(
+        &'a self,
+        callbacks: Callbacks<'a>,
+        end: &'a mut ClientEnd,
+        waits: bool,
+    ) -> LazyCalls<'a> {
+        LazyCalls::new(callbacks, self.record.transcript.as_ref(), end, waits)
+    }
+
+    /// Runs `deliver` while the event's compiler handles are live.
+    #[inline]
+    fn with_handles<T, const N: usize>(
+        &self,
+        shared: &Shared,
+        calls: &mut LazyCalls<'_>,
+        handles: [u64; N],
+        deliver: impl FnOnce(&dyn Lazy) -> T,
+    ) -> T {
+        let live = &shared.counters.dispatchers[self.record.isolate.index()].live_handles;
+        // Relaxed: a statistic.
+        live.store(handles.iter().filter(|&&handle| handle != 0).count(), Ordering::Relaxed);
+        let result = deliver(&Details::new(|handle, value| calls.fetch(handle, value)));
+        live.store(0, Ordering::Relaxed);
+        result
+    }
+
+    #[inline(always)]
+    fn on_tier_finished(
+        &self,
+        callbacks: Callbacks<'_>,
+        end: &mut ClientEnd,
+        message: &[u8],
+    ) -> Result<Heard, Violation> {
+        let (record, _) = split::<TierFinished>(message)?;
+        let stage = u32::try_from(record.stage).ok().and_then(Stage::from_number);
+        let stage = stage.ok_or_else(|| Violation::new("an unknown stage"))?;
+        let (callbacks, waits) = (callbacks.at(record.stamp)?, record.waits != 0);
+        let mut calls = self.lazy_calls(callbacks, end, waits);
+        self.with_handles(callbacks.shared, &mut calls, [record.graph.handle], |lazy| {
+            let graph = graph(record.graph, lazy);
+            callbacks.deliver(&Event::TierFinished { stage, graph }, Some(lazy));
+        });
+        calls.resume()?;
+        Ok(if waits || stage == Stage::Backend { Heard::Call } else { Heard::Post })
+    }
+
+    /// Takes the file that the isolate sent just before its success.
+    fn receive_code_file(&self, shared: &Shared) -> Result<Code, Violation> {
+        let received = self.record.isolate.socket.receive(1);
+        let file = received
+            .and_then(|(_, mut fds)| fds.pop().ok_or(io::Error::other("no descriptor came")));
+        file.and_then(|file| Sealed::open(file, shared.config.message_limit))
+            .map(Code::mapped)
+            .map_err(|error| Violation::new(format!("the code's file cannot be used: {error}")))
+    }
+
+    fn on_success(
+        &mut self,
+        shared: &Shared,
+        end: &mut ClientEnd,
+        message: &[u8],
+    ) -> Result<Heard, Violation> {
+        let (record, code) = split::<Success>(message)?;
+        let callbacks = self.callbacks(shared, 0).at(record.stamp)?;
+        let code =
+            if record.in_file != 0 { self.receive_code_file(shared)? } else { Code::copy(code) };
+        let installed = match self.task.status().settle() {
+            true => {
+                callbacks.install(&code).map_err(|it| Failure::bailout(it.reason, it.permanent))
+            }
+            false => Err(Failure::cancelled()),
+        };
+        let (mut calls, expansion) =
+            (self.lazy_calls(callbacks, end, record.waits != 0), self.record.expansion.as_ref());
+        let ending = match installed {
+            Ok(()) => {
+                let (handle, data) = (record.result.handle, &ResultData(record.result.figures));
+                self.with_handles(shared, &mut calls, [record.graph.handle, handle], |lazy| {
+                    let result = (handle != 0).then_some(RemoteResult { lazy, handle, data });
+                    let graph = graph(record.graph, lazy);
+                    callbacks.deliver(&Event::Success { graph, result, expansion }, Some(lazy));
+                });
+                Ending::Code(code)
+            }
+            Err(failure) => {
+                let event =
+                    Event::Failure { failure: &failure, will_retry: false, trace: None, expansion };
+                callbacks.deliver(&event, None);
+                Ending::Failed(failure)
+            }
+        };
+        let resumed = calls.resume();
+        self.ending = Some(ending);
+        resumed.map(|()| Heard::Outcome)
+    }
+
+    fn on_failure(
+        &mut self,
+        shared: &Shared,
+        end: &mut ClientEnd,
+        message: &[u8],
+    ) -> Result<Heard, Violation> {
+        let (record, reason) = split::<Failed>(message)?;
+        let reason = String::from_utf8_lossy(reason);
+        let failure = match FailureKind::from_number(record.kind) {
+            Some(FailureKind::Bailout) => Failure::bailout(reason, record.permanent != 0),
+            Some(kind @ (FailureKind::Cancelled | FailureKind::Error)) => {
+                Failure::new(kind, reason)
+            }
+            _ => return Err(Violation::new("a kind of failure that only the client can report")),
+        };
+        self.callbacks(shared, 0).at(record.stamp)?;
+        let mut retry = self.retry.take();
+        let (callbacks, waits) =
+            (self.callbacks(shared, record.stamp.time), failure.kind == FailureKind::Error);
+        let handle = if waits { record.trace } else { 0 };
+        let mut calls = self.lazy_calls(callbacks, end, waits);
+        let ending = self.with_handles(shared, &mut calls, [handle], |lazy| {
+            let trace = (handle != 0).then_some(RemoteTrace { lazy, handle });
+            ending::fail(callbacks, &self.record, retry.as_deref_mut(), failure, trace)
+        });
+        let resumed = calls.resume();
+        (self.retry, self.ending) = (retry, Some(ending));
+        resumed.map(|()| Heard::Outcome)
+    }
+
+    /// The isolate has died during the attempt. Its last output is the trace.
+    pub fn on_death(&mut self, shared: &Shared) {
+        let (mut retry, isolate) = (self.retry.take(), &self.record.isolate);
+        let output = Details::new(|_, _| Ok(Vec::from_iter(isolate.output_tail())));
+        let handle = CompilerHandle::derive(HandleKind::Trace, self.serial, 0).to_bits();
+        let trace = isolate.output.is_some().then_some(RemoteTrace { lazy: &output, handle });
+        let (callbacks, failure) = (self.callbacks(shared, now()), isolate.cause_of_death());
+        let ending = ending::fail(callbacks, &self.record, retry.as_deref_mut(), failure, trace);
+        drop(output);
+        (self.retry, self.ending) = (retry, Some(ending));
+    }
+
+    pub fn conclude(self, shared: &Shared) {
+        if self.scopes.is_some() {
+            lock(&shared.counters.dispatchers[self.record.isolate.index()].dumper)
+                .end_attempt(false);
+        }
+        let ending = self.ending.expect("the attempt is over");
+        ending::conclude(shared, &self.record, self.task, self.retry, ending);
+    }
+}
+
+#[inline]
+fn graph(record: GraphRecord, lazy: &dyn Lazy) -> Option<RemoteGraph<'_>> {
+    (record.handle != 0).then_some(RemoteGraph {
+        lazy,
+        handle: record.handle,
+        node_count: record.node_count,
+    })
+}

@@ -1,0 +1,129 @@
+//! Running the host's code, so that its panics and its calls back into the client do no harm.
+
+use crate::client::model::{
+    AcceptedTask, AttemptInfo, Code, Compilation, Event, IsolateInfo, Lazy, LogLevel, Outcome,
+    Refusal,
+};
+use crate::client::state::Shared;
+use crate::{Error, ErrorKind, panic_message};
+use isojit_protocol::{Stamp, Violation};
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+thread_local! {
+    static DISPATCHING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `dispatch` with this thread marked, so that callbacks cannot wait for themselves.
+pub fn dispatching<T>(dispatch: impl FnOnce() -> T) -> T {
+    let before = DISPATCHING.replace(true);
+    let result = dispatch();
+    DISPATCHING.set(before);
+    result
+}
+
+pub fn refuse_in_callback(call: &str) -> Result<(), Error> {
+    match DISPATCHING.get() {
+        true => Err(Error::new(
+            ErrorKind::InCallback,
+            format!("{call} cannot be called inside a callback"),
+        )),
+        false => Ok(()),
+    }
+}
+
+/// Logs a panic of `call`, which is `who`'s code, and then gives `None`.
+#[inline]
+pub fn guard<T>(shared: &Shared, who: &str, call: impl FnOnce() -> T) -> Option<T> {
+    let panicked = |payload: Box<_>| {
+        log(shared, LogLevel::Error, &format!("{who} panicked: {}", panic_message(&*payload)))
+    };
+    catch_unwind(AssertUnwindSafe(call)).map_err(panicked).ok()
+}
+
+pub fn warn(shared: &Shared, warnings: impl IntoIterator<Item = String>) {
+    warnings.into_iter().for_each(|warning| log(shared, LogLevel::Warning, &warning));
+}
+
+pub fn log(shared: &Shared, level: LogLevel, message: &str) {
+    // A logger that panics has nowhere to be logged.
+    let _ = catch_unwind(AssertUnwindSafe(|| match (&shared.config.logger, level) {
+        (Some(logger), _) => logger(level, message),
+        (None, LogLevel::Error) => log::error!(target: "isojit", "{message}"),
+        (None, LogLevel::Warning) => log::warn!(target: "isojit", "{message}"),
+    }));
+}
+
+/// Delivers `queued`, unless that is done. If another thread is at it, waits for that.
+pub fn announce(shared: &Shared, task: &AcceptedTask) {
+    task.announced.call_once(|| {
+        let attempt = AttemptInfo { number: 1, began: task.queued_at };
+        let callbacks = Callbacks { shared, task, attempt, isolate: None, time: task.queued_at };
+        callbacks.deliver(&Event::Queued { queue_length: task.queue_length }, None);
+    });
+}
+
+/// Ends a task: releases what was lent, and then resolves the ticket.
+pub fn resolve(shared: &Shared, task: Arc<AcceptedTask>, outcome: Outcome) {
+    task.set_outcome(outcome);
+    guard(shared, "a finaliser", || drop(task));
+}
+
+/// One task's listeners and compilable, at one moment.
+#[derive(Clone, Copy)]
+pub struct Callbacks<'a> {
+    pub shared: &'a Shared,
+    pub task: &'a AcceptedTask,
+    pub attempt: AttemptInfo,
+    pub isolate: Option<&'a IsolateInfo>,
+    pub time: u64,
+}
+
+impl<'a> Callbacks<'a> {
+    /// At the time of a message, which must be about this task.
+    #[inline(always)]
+    pub fn at(self, stamp: Stamp) -> Result<Self, Violation> {
+        match stamp.context == self.task.context.to_bits() {
+            true => Ok(Self { time: stamp.time, ..self }),
+            false => Err(Violation::new("a message carries another task's handle")),
+        }
+    }
+
+    #[inline(always)]
+    fn compilation(&self) -> Compilation<'a> {
+        let &Self { shared, task, attempt, isolate, time } = self;
+        Compilation { client: &shared.info, task: &task.info, attempt, isolate, time }
+    }
+
+    #[inline(always)]
+    pub fn deliver(&self, event: &Event<'_>, lazy: Option<&dyn Lazy>) {
+        let (kind, compilation) = (event.kind(), self.compilation());
+        let listeners = self.shared.config.listeners.iter().chain(&self.task.listeners);
+        for (listener, interest) in listeners.zip(&self.task.interests) {
+            if interest.covers(kind) {
+                if let Some(lazy) = lazy {
+                    lazy.allow(interest.details);
+                }
+                guard(self.shared, "a listener", || listener.on_event(&compilation, event));
+            }
+        }
+    }
+
+    pub fn query(&self, kind: u32, question: &[u8]) -> Result<Vec<u8>, Refusal> {
+        let Some(compilable) = &self.task.info.compilable else {
+            return Err(Refusal::unanswered(kind));
+        };
+        let query = || compilable.query(&self.compilation(), kind, question);
+        guard(self.shared, "a compilable's query", query)
+            .unwrap_or_else(|| Err(Refusal::permanent("the runtime panicked in a query")))
+    }
+
+    pub fn install(&self, code: &Code) -> Result<(), Refusal> {
+        let Some(compilable) = &self.task.info.compilable else { return Ok(()) };
+        guard(self.shared, "a compilable's install", || {
+            compilable.install(&self.compilation(), code)
+        })
+        .unwrap_or_else(|| Err(Refusal::permanent("the runtime panicked in install")))
+    }
+}

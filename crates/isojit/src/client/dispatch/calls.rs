@@ -1,0 +1,117 @@
+//! Calls that nest inside an attempt: the compiler's queries, and listeners' lazy calls.
+
+use super::callbacks::Callbacks;
+use super::services;
+use crate::client::model::{Fetched, Refusal, Value};
+use crate::diagnostics::Transcript;
+use crate::{Error, ErrorKind};
+use bytemuck::bytes_of;
+use isojit_channel::{ChannelError, ClientEnd, Wake};
+use isojit_protocol::{Ask, Query, Refused, Violation, decode_strings, down, split, up};
+use std::cell::RefCell;
+
+/// Sends to an isolate that waits. If it has died instead, dispatch soon learns that by itself.
+#[inline(always)]
+pub fn reply(end: &mut ClientEnd, tag: u8, record: &[u8], bytes: &[u8]) {
+    let _ = end.send(tag, record, bytes, Wake::Now);
+}
+
+pub fn answer_query(
+    callbacks: Callbacks<'_>,
+    transcript: Option<&RefCell<Transcript>>,
+    end: &mut ClientEnd,
+    message: &[u8],
+) -> Result<(), Violation> {
+    let (query, question) = split::<Query>(message)?;
+    let limit = callbacks.shared.config.message_limit;
+    let answer =
+        match services::answer(callbacks.at(query.stamp)?, query.service, query.kind, question)? {
+            Ok(answer) if answer.len() > limit => Err(Refusal::permanent(format!(
+                "an answer of {} bytes is over the message limit of {limit}",
+                answer.len()
+            ))),
+            answer => answer,
+        };
+    if let Some(transcript) = transcript {
+        transcript.borrow_mut().add_query(
+            query.service,
+            query.kind,
+            question,
+            &answer,
+            callbacks.shared.config.policy.bundle_limit,
+        );
+    }
+    match answer {
+        Ok(answer) => reply(end, down::ANSWER, &[], &answer),
+        Err(Refusal { reason, permanent }) => {
+            let reason = &reason.as_bytes()[..reason.floor_char_boundary(limit)];
+            reply(end, down::REFUSAL, bytes_of(&Refused { permanent: permanent.into() }), reason);
+        }
+    }
+    Ok(())
+}
+
+/// The client's end of the lazy calls of one event.
+pub struct LazyCalls<'a> {
+    callbacks: Callbacks<'a>,
+    transcript: Option<&'a RefCell<Transcript>>,
+    end: &'a mut ClientEnd,
+    /// The isolate waits in this event.
+    waits: bool,
+    violation: Option<Violation>,
+}
+
+impl<'a> LazyCalls<'a> {
+    #[inline]
+    pub fn new(
+        callbacks: Callbacks<'a>,
+        transcript: Option<&'a RefCell<Transcript>>,
+        end: &'a mut ClientEnd,
+        waits: bool,
+    ) -> Self {
+        Self { callbacks, transcript, end, waits, violation: None }
+    }
+
+    pub fn fetch(&mut self, handle: u64, value: Value) -> Fetched {
+        let supplied = match self.waits && self.violation.is_none() {
+            true => self
+                .ask(handle, value)
+                .unwrap_or_else(|violation| Err(self.violation.insert(violation).to_string())),
+            false => Err("the isolate does not answer".into()),
+        };
+        let strings = supplied.map_err(|reason| Error::new(ErrorKind::SupplierFailed, reason))?;
+        Ok(if matches!(value, Value::Trace) { vec![strings.concat()] } else { strings })
+    }
+
+    fn ask(&mut self, handle: u64, value: Value) -> Result<Result<Vec<String>, String>, Violation> {
+        let form = if let Value::NodeTypes(form) = value { form as u32 } else { 0 };
+        reply(self.end, down::ASK, bytes_of(&Ask { handle, form, value: 0 }), &[]);
+        let mut message = Vec::new();
+        loop {
+            match self.end.receive(&mut message) {
+                Ok(up::SUPPLIED) => return decode_strings(&message).map(Ok),
+                Ok(up::NOT_SUPPLIED) => {
+                    return Ok(Err(String::from_utf8_lossy(&message).into_owned()));
+                }
+                Ok(up::QUERY) => answer_query(self.callbacks, self.transcript, self.end, &message)?,
+                Ok(tag) => return Err(Violation::unexpected(tag)),
+                Err(ChannelError::Closed) => {
+                    return Ok(Err("the isolate died before it gave the value".into()));
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+
+    /// Lets the compiler go on.
+    #[inline]
+    pub fn resume(self) -> Result<(), Violation> {
+        if let Some(violation) = self.violation {
+            return Err(violation);
+        }
+        if self.waits {
+            reply(self.end, down::RESUME, &[], &[]);
+        }
+        Ok(())
+    }
+}

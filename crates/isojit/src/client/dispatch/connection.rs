@@ -1,0 +1,121 @@
+//! A dispatcher's conversation with one isolate. Nothing that the isolate says is trusted.
+
+use super::attempt::{Attempt, Heard};
+use super::callbacks::warn;
+use crate::client::state::{IsolateHandle, Shared};
+use crate::{Failure, FailureKind};
+use isojit_channel::ClientEnd;
+use isojit_channel::linux::os::now;
+use isojit_protocol::{Stamp, Violation, split, trim, up};
+use std::sync::Arc;
+
+pub struct IsolateConnection {
+    pub end: ClientEnd,
+    pub isolate: Arc<IsolateHandle>,
+    attempt: Option<Attempt>,
+    /// The isolate has broken the protocol, so the rest is not read.
+    pub is_broken: bool,
+}
+
+impl IsolateConnection {
+    pub fn new(shared: &Shared, index: usize, isolate: Arc<IsolateHandle>) -> Self {
+        isolate.info.index.get_or_init(|| index);
+        let (poller, options) =
+            (shared.dispatchers[index].poller.clone(), shared.config.settings().channel_options());
+        let (end, watched) = ClientEnd::attach(isolate.info.control.clone(), poller, options);
+        let mut connection = Self { end, isolate, attempt: None, is_broken: false };
+        if let Err(error) = watched {
+            connection
+                .break_off(shared, Violation::new(format!("cannot watch the isolate: {error}")));
+        }
+        connection
+    }
+
+    /// Handles the next message, if there is one.
+    #[inline]
+    pub fn hear(&mut self, shared: &Shared, message: &mut Vec<u8>) -> Heard {
+        if self.is_broken {
+            return Heard::Nothing;
+        }
+        let heard = match self.end.try_receive(message) {
+            Ok(None) => return Heard::Nothing,
+            Ok(Some(tag)) => self.handle(shared, tag, message),
+            Err(error) => Err(error.into()),
+        };
+        trim(message);
+        heard.unwrap_or_else(|violation| {
+            self.break_off(shared, violation);
+            Heard::Post
+        })
+    }
+
+    #[inline]
+    fn handle(&mut self, shared: &Shared, tag: u8, message: &[u8]) -> Result<Heard, Violation> {
+        let Some(attempt) = &mut self.attempt else {
+            return self.handle_between_attempts(shared, tag, message).map(|()| Heard::Post);
+        };
+        let heard = attempt.handle(shared, &mut self.end, tag, message);
+        if attempt.is_over() {
+            self.attempt.take().expect("just used").conclude(shared);
+        }
+        heard
+    }
+
+    fn handle_between_attempts(
+        &mut self,
+        shared: &Shared,
+        tag: u8,
+        message: &[u8],
+    ) -> Result<(), Violation> {
+        let index = self.isolate.index();
+        let has_worked = || shared.lock().scheduler.isolates[index].attempts_begun > 0;
+        match tag {
+            up::STARTED => {
+                let (stamp, _) = split::<Stamp>(message)?;
+                let claim = shared
+                    .lock()
+                    .scheduler
+                    .begin(index, |it| it.task.context.to_bits() == stamp.context);
+                let claim = claim.ok_or_else(|| {
+                    Violation::new("the isolate began a task that it was not offered")
+                })?;
+                self.attempt =
+                    Some(Attempt::begin(shared, self.isolate.clone(), claim, stamp.time));
+            }
+            // Leaving before any task would have isolates restarted without end.
+            up::LEAVING if has_worked() || self.isolate.is_retired() => {
+                shared.change(|state| state.retire(&self.isolate))
+            }
+            _ => return Err(Violation::unexpected(tag)),
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn break_off(&mut self, shared: &Shared, violation: Violation) {
+        self.is_broken = true;
+        self.isolate.request_kill(Failure::new(FailureKind::Protocol, violation.to_string()));
+        shared.supervisor.notify();
+    }
+
+    /// The isolate is dead and all that it said is heard: fails its task, and makes way for the next.
+    pub fn close(self, shared: &Shared) {
+        let Self { isolate, attempt, end, .. } = self;
+        drop(end);
+        let index = isolate.index();
+        let unreported = shared.change(|state| {
+            let had_begun = state.scheduler.isolates[index].attempts_begun > 0;
+            let unreported = state.scheduler.remove_dead(index);
+            state.count_death(&isolate, had_begun || unreported.is_some());
+            unreported
+        });
+        let begin = |claim| Attempt::begin(shared, isolate.clone(), claim, now());
+        if let Some(mut attempt) = attempt.or_else(|| unreported.map(begin)) {
+            attempt.on_death(shared);
+            attempt.conclude(shared);
+        } else if !isolate.is_retired() {
+            let cause = isolate.cause_of_death();
+            warn(shared, [format!("isolate {index} was lost between tasks: {cause}")]);
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! A dispatcher reads the messages of one isolate and of its replacements, and runs the host's code for
+//! them. The same [`Dispatcher::turn`] serves a library thread and the host's own `poll`.
+
+use super::attempt::Heard;
+use super::connection::IsolateConnection;
+use super::pending::deliver_pending;
+use crate::client::state::{Phase, Shared};
+use isojit_channel::Sleep;
+use std::time::Duration;
+
+/// The longest that a result waits for others to share its wake-up.
+const BATCHING_DELAY: Duration = Duration::from_millis(2);
+/// With fewer offers out, the isolate would wake the dispatcher before that anyway.
+const OFFERS_FOR_BATCHING: usize = 4;
+/// Messages in a turn, so that a talkative isolate does not hold the host's event loop.
+const TURN: usize = 4096;
+
+/// How a turn has ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Turn {
+    /// More is due at once.
+    Unfinished,
+    /// The dispatcher's poller tells of anything more.
+    Asleep,
+    /// There will be no more.
+    Closed,
+}
+
+pub struct Dispatcher {
+    index: usize,
+    connection: Option<IsolateConnection>,
+    message: Vec<u8>,
+}
+
+impl Dispatcher {
+    pub fn new(index: usize) -> Self {
+        Self { index, connection: None, message: Vec::new() }
+    }
+
+    /// Does what is due.
+    pub fn turn(&mut self, shared: &Shared) -> Turn {
+        let waker = &shared.dispatchers[self.index];
+        waker.set_asleep(false);
+        if let Some(connection) = &mut self.connection {
+            connection.end.resume();
+        }
+        let (mut last, mut had_results) = (Heard::Nothing, false);
+        for _ in 0..TURN {
+            if waker.was_woken() {
+                self.follow_state(shared);
+            }
+            if let Some(connection) = &mut self.connection {
+                // Read first: after that, an empty ring means that there will be no more.
+                let is_dead = connection.isolate.control().is_closed();
+                let heard = connection.hear(shared, &mut self.message);
+                if heard != Heard::Nothing {
+                    had_results |= heard == Heard::Outcome;
+                    last = heard;
+                    // A compiler that has just been answered often speaks again at once.
+                    if heard == Heard::Call {
+                        connection.end.spin_for(|| waker.was_woken());
+                    }
+                    continue;
+                }
+                if is_dead {
+                    self.connection.take().expect("just used").close(shared);
+                    self.follow_state(shared);
+                    continue;
+                }
+            }
+            let turn = self.try_to_sleep(
+                shared,
+                std::mem::replace(&mut last, Heard::Nothing),
+                had_results,
+            );
+            if turn != Turn::Unfinished {
+                waker.set_asleep(true);
+                return turn;
+            }
+        }
+        Turn::Unfinished
+    }
+
+    /// Connects to a new isolate, if there is one, and delivers pending callbacks.
+    fn follow_state(&mut self, shared: &Shared) {
+        shared.dispatchers[self.index].clear();
+        let isolate = shared.lock().scheduler.isolates[self.index].isolate().cloned();
+        if let Some(isolate) = isolate.filter(|_| self.connection.is_none()) {
+            self.connection = Some(IsolateConnection::new(shared, self.index, isolate));
+        }
+        deliver_pending(shared);
+    }
+
+    fn try_to_sleep(&mut self, shared: &Shared, last: Heard, had_results: bool) -> Turn {
+        let waker = &shared.dispatchers[self.index];
+        let state = shared.lock();
+        let schedule = &state.scheduler.isolates[self.index];
+        let is_behind =
+            state.pending.are_due() || schedule.isolate().is_some() && self.connection.is_none();
+        let (offers, is_closed) = (schedule.offers.len(), state.phase == Phase::Closed);
+        drop(state);
+        if is_behind {
+            self.follow_state(shared);
+            return Turn::Unfinished;
+        }
+        // A delay in which no result came is not repeated: the compilation is a long one.
+        let batches = had_results && offers >= OFFERS_FOR_BATCHING;
+        if let Some(connection) = self.connection.as_mut().filter(|it| !it.is_broken) {
+            let next_is_near = last == Heard::Outcome && !batches && offers > 0;
+            if next_is_near && connection.end.spin_for(|| waker.was_woken()) {
+                return Turn::Unfinished;
+            }
+            if !connection.end.rest(if batches { Sleep::WithTimer } else { Sleep::Asleep }) {
+                connection.end.resume();
+                return Turn::Unfinished;
+            }
+            if batches {
+                waker.poller.wake_after(BATCHING_DELAY);
+            }
+        }
+        match (waker.was_woken(), is_closed) {
+            // A call that blocked may have used up the poller's wake-up.
+            (true, _) => Turn::Unfinished,
+            (false, true) => Turn::Closed,
+            (false, false) => Turn::Asleep,
+        }
+    }
+}

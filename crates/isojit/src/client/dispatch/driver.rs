@@ -1,0 +1,139 @@
+//! Which threads dispatch: one of the library's for each isolate or, in manual dispatch, the host's
+//! own, one at a time.
+
+use super::callbacks::dispatching;
+use super::diagnostics::finish_dumps;
+use super::dispatcher::{Dispatcher, Turn};
+use crate::client::model::time_left;
+use crate::client::state::{Phase, Shared, State};
+use crate::lock;
+use isojit_channel::{PollerGroup, wait_readable};
+use std::cell::RefCell;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+thread_local! {
+    /// Clients that were dropped inside a callback on this thread, and that nobody will poll again.
+    static DROPPED: RefCell<Vec<Arc<Driver>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Called whenever this thread is out of callbacks again.
+fn close_dropped_clients() {
+    DROPPED.try_with(RefCell::take).into_iter().flatten().for_each(|driver| driver.await_close());
+}
+
+/// The body of a library thread.
+pub fn run_dispatcher(shared: &Shared, index: usize) {
+    let mut dispatcher = Dispatcher::new(index);
+    loop {
+        let turn = dispatching(|| dispatcher.turn(shared));
+        close_dropped_clients();
+        match turn {
+            Turn::Unfinished => {}
+            Turn::Asleep => shared.dispatchers[index].poller.wait(),
+            Turn::Closed => return dispatching(|| finish_dumps(shared, index)),
+        }
+    }
+}
+
+struct Manual {
+    descriptor: PollerGroup,
+    /// Only the thread that set `State::host_is_dispatching` takes this lock.
+    dispatchers: Mutex<Vec<Dispatcher>>,
+}
+
+/// A client's state, and the means to wait for it to change.
+pub struct Driver {
+    pub shared: Arc<Shared>,
+    manual: Option<Manual>,
+}
+
+impl Driver {
+    pub fn new(shared: Arc<Shared>) -> io::Result<Self> {
+        let manual = || {
+            io::Result::Ok(Manual {
+                descriptor: PollerGroup::new(shared.dispatchers.iter().map(|it| &*it.poller))?,
+                dispatchers: Mutex::new(
+                    (0..shared.dispatchers.len()).map(Dispatcher::new).collect(),
+                ),
+            })
+        };
+        Ok(Self { manual: shared.config.manual.then(manual).transpose()?, shared })
+    }
+
+    /// In manual dispatch, it is readable when `poll` is due.
+    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        self.manual.as_ref().map(|manual| manual.descriptor.as_fd())
+    }
+
+    /// In manual dispatch, does what is due, unless another thread is at it.
+    pub fn poll(&self) {
+        let state = self.shared.lock();
+        if let Some(manual) = self.manual.as_ref().filter(|_| !state.host_is_dispatching) {
+            self.dispatch(manual, state, Some(Duration::ZERO));
+        }
+    }
+
+    /// Waits up to `timeout` for something to do, and gives each dispatcher a turn.
+    fn dispatch(
+        &self,
+        manual: &Manual,
+        mut state: MutexGuard<'_, State>,
+        timeout: Option<Duration>,
+    ) {
+        state.host_is_dispatching = true;
+        drop(state);
+        if timeout != Some(Duration::ZERO) {
+            wait_readable(&[manual.descriptor.as_fd()], timeout);
+        }
+        for (dispatcher, waker) in
+            lock(&manual.dispatchers).iter_mut().zip(&self.shared.dispatchers)
+        {
+            waker.poller.clear();
+            if dispatching(|| dispatcher.turn(&self.shared)) == Turn::Unfinished {
+                waker.poller.wake();
+            }
+        }
+        self.shared.change(|state| state.host_is_dispatching = false);
+        close_dropped_clients();
+    }
+
+    /// Waits until `done` or `until`, dispatching meanwhile if that is the host's part.
+    pub fn wait_until(&self, until: Option<Instant>, done: impl Fn(&State) -> bool) {
+        let mut state = self.shared.lock();
+        while !done(&state) {
+            let is_last_try = time_left(until) == Some(Duration::ZERO);
+            state = match &self.manual {
+                Some(manual) if !state.host_is_dispatching => {
+                    self.dispatch(manual, state, time_left(until));
+                    self.shared.lock()
+                }
+                _ => self.shared.await_change(state, until),
+            };
+            if is_last_try {
+                return;
+            }
+        }
+    }
+
+    /// After everything is cancelled, waits until the isolates are gone and the last callback has run.
+    pub fn await_close(&self) {
+        self.wait_until(None, |state| {
+            state.phase == Phase::Closed && (self.manual.is_none() || state.is_fully_dispatched())
+        });
+        // A library thread does this as it ends.
+        for index in (0..self.shared.dispatchers.len()).filter(|_| self.manual.is_some()) {
+            dispatching(|| finish_dumps(&self.shared, index));
+        }
+    }
+
+    /// For a client that is dropped inside a callback. Library threads end by themselves.
+    pub fn close_after_callback(self: &Arc<Self>) {
+        if self.manual.is_some() {
+            // A thread that is exiting has no list any more, and the client is then left as it is.
+            let _ = DROPPED.try_with(|dropped| dropped.borrow_mut().push(self.clone()));
+        }
+    }
+}

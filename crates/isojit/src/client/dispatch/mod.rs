@@ -1,0 +1,15 @@
+//! Hearing an isolate, and running the host's code. Dispatch holds no lock that the API takes.
+
+mod attempt;
+mod callbacks;
+mod calls;
+mod connection;
+mod diagnostics;
+mod dispatcher;
+mod driver;
+mod ending;
+mod pending;
+mod services;
+
+pub(super) use callbacks::refuse_in_callback;
+pub(super) use driver::{Driver, run_dispatcher};

@@ -1,0 +1,64 @@
+//! Delivering the callbacks that belong to no running attempt.
+
+use super::callbacks::{Callbacks, announce, guard, log, resolve};
+use super::diagnostics::finish_retry;
+use crate::client::model::{AttemptInfo, DequeueReason, Event};
+use crate::client::schedule::{Dequeued, PendingCallback, TaskPayload};
+use crate::client::state::Shared;
+use crate::{Error, ErrorKind, Failure, FailureKind};
+
+/// Delivers some, unless another dispatcher is at it.
+pub fn deliver_pending(shared: &Shared) {
+    let Some(batch) = shared.lock().pending.take_batch() else { return };
+    let (mut ended, mut printed) = (0, 0);
+    for callback in batch {
+        match callback {
+            PendingCallback::Queued(task) => {
+                guard(shared, "a finaliser", || task.upgrade().map(|task| announce(shared, &task)));
+            }
+            PendingCallback::Dequeued(dequeued, time) => {
+                deliver_dequeued(shared, dequeued, time);
+                ended += 1;
+            }
+            PendingCallback::Log(level, message) => log(shared, level, &message),
+            PendingCallback::Output(bytes) => {
+                printed += bytes.len();
+                let output = shared.config.output.as_ref();
+                guard(shared, "the output callback", || output.map(|sink| sink(&bytes)));
+            }
+        }
+    }
+    shared.change(|state| {
+        state.unresolved -= ended;
+        state.pending.end_batch(printed);
+    });
+}
+
+fn deliver_dequeued(shared: &Shared, dequeued: Dequeued<TaskPayload>, time: u64) {
+    let Dequeued { task: queued, reason, message } = dequeued;
+    let (TaskPayload { task, retry }, is_unavailable) =
+        (queued.payload, reason == DequeueReason::Unavailable);
+    announce(shared, &task);
+    let attempt = match retry {
+        None => AttemptInfo { number: 1, began: task.queued_at },
+        Some(_) => AttemptInfo { number: 2, began: time },
+    };
+    let callbacks = Callbacks { shared, task: &task, attempt, isolate: None, time };
+    let Some(retry) = retry else {
+        callbacks.deliver(&Event::Dequeued { reason }, None);
+        let kind = if is_unavailable { ErrorKind::Unavailable } else { ErrorKind::Cancelled };
+        return resolve(shared, task, Err(Error::new(kind, message)));
+    };
+    // The retry was announced, so it happens, if only to fail.
+    let failure = if is_unavailable {
+        Failure::new(FailureKind::Crashed, message)
+    } else {
+        Failure::cancelled()
+    };
+    callbacks.deliver(&Event::Retry {}, None);
+    callbacks.deliver(
+        &Event::Failure { failure: &failure, will_retry: false, trace: None, expansion: None },
+        None,
+    );
+    resolve(shared, task, finish_retry(shared, *retry, Err(failure)).map_err(Error::failed));
+}

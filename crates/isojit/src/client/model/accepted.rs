@@ -1,0 +1,115 @@
+//! A task that the client has accepted, with all that the host attached to it.
+
+use super::compilation::{Request, TaskInfo};
+use super::event::Listener;
+use super::interest::Interest;
+use super::kinds::EventKind;
+use super::status::{Limits, Outcome, Status};
+use super::task::{RecordedAnswers, Task};
+use crate::diagnostics::Bundle;
+use crate::handle::HandleKind;
+use crate::{ClientHandle, Error, ErrorKind, Failure};
+use isojit_protocol::wants;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, Once, OnceLock};
+
+/// Dropping it runs the host's finalisers, so only dispatch may do that, with no lock held.
+pub(crate) struct AcceptedTask {
+    pub info: TaskInfo,
+    /// The handle that the isolate's messages about it carry.
+    pub context: ClientHandle,
+    /// One for each of the client's listeners, and then for the task's own.
+    pub interests: Box<[Interest]>,
+    /// The protocol's bits for those interests.
+    pub wants: u32,
+    pub queued_at: u64,
+    pub queue_length: usize,
+    /// Whichever dispatcher first meets the task delivers its `queued` event.
+    pub announced: Once,
+    pub listeners: Vec<Box<dyn Listener>>,
+    pub recorded: Option<RecordedAnswers>,
+    /// Last, so that the ticket resolves after all of the above is released.
+    resolver: Resolver,
+}
+
+/// What a second attempt carries from the failure that called for it.
+pub(crate) struct Retry {
+    pub first: Failure,
+    pub bundle: Bundle,
+}
+
+struct Resolver {
+    status: Arc<Status>,
+    outcome: OnceLock<Outcome>,
+}
+
+impl Drop for Resolver {
+    fn drop(&mut self) {
+        let abandoned = || Err(Error::new(ErrorKind::Shutdown, "the client has shut down"));
+        self.status.resolve(self.outcome.take().unwrap_or_else(abandoned));
+    }
+}
+
+impl AcceptedTask {
+    pub fn new(
+        task: Task,
+        interests: Box<[Interest]>,
+        limits: Limits,
+        (queued_at, queue_length): (u64, usize),
+        live_handles: Arc<AtomicUsize>,
+    ) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        // Relaxed: the client's lock orders its ids.
+        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        let info = TaskInfo {
+            id,
+            tier: task.tier,
+            request: Arc::new(Request { name: task.name, bytes: task.request }),
+            compilable: task.compilable,
+            loans: task.loans.into(),
+            live_handles,
+        };
+        // Relaxed: a statistic.
+        info.live_handles.fetch_add(info.handles(), Ordering::Relaxed);
+        let replayed = if task.recorded.is_some() { wants::RECORDED_PROFILES } else { 0 };
+        let status = Arc::new(Status::new(id, task.priority, limits));
+        Self {
+            info,
+            context: ClientHandle::fresh(HandleKind::Context),
+            wants: interests.iter().fold(replayed, |all, &interest| all | wants_of(interest)),
+            interests,
+            queued_at,
+            queue_length,
+            announced: Once::new(),
+            listeners: task.listeners,
+            recorded: task.recorded,
+            resolver: Resolver { status, outcome: OnceLock::new() },
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.info.request.name
+    }
+
+    pub fn status(&self) -> &Arc<Status> {
+        &self.resolver.status
+    }
+
+    /// The ticket gets it once the task is dropped.
+    pub fn set_outcome(&self, outcome: Outcome) {
+        self.resolver.outcome.get_or_init(|| outcome);
+    }
+}
+
+fn wants_of(interest: Interest) -> u32 {
+    let bits = |event, plain, details| match (interest.covers(event), interest.details) {
+        (false, _) => 0,
+        (true, false) => plain,
+        (true, true) => plain | details,
+    };
+    let expansions = if interest.expansions { wants::EXPANSIONS } else { 0 };
+    expansions
+        | bits(EventKind::Phase, wants::PHASES, 0)
+        | bits(EventKind::TierFinished, wants::TIERS, wants::TIER_DETAILS)
+        | bits(EventKind::Success, wants::FIGURES, wants::SUCCESS_DETAILS)
+}

@@ -1,0 +1,52 @@
+//! What a compiler returned.
+
+use isojit_channel::linux::sealed::Sealed;
+use std::fmt;
+use std::fs::File;
+use std::ops::Deref;
+use std::sync::Arc;
+
+/// A compiler's code: opaque bytes, which the isolate can no longer change. Clones share them.
+#[derive(Clone)]
+pub struct Code(Bytes);
+
+#[derive(Clone)]
+enum Bytes {
+    Copied(Arc<[u8]>),
+    Mapped(Arc<Sealed>),
+}
+
+impl Code {
+    pub(crate) fn copy(bytes: &[u8]) -> Self {
+        Self(Bytes::Copied(bytes.into()))
+    }
+
+    pub(crate) fn mapped(file: Sealed) -> Self {
+        Self(Bytes::Mapped(file.into()))
+    }
+
+    /// The sealed file that holds the bytes, if the compiler [returned one](crate::Job::succeed_with_file).
+    pub fn file(&self) -> Option<&File> {
+        match &self.0 {
+            Bytes::Copied(_) => None,
+            Bytes::Mapped(sealed) => Some(sealed.file()),
+        }
+    }
+}
+
+impl Deref for Code {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match &self.0 {
+            Bytes::Copied(bytes) => bytes,
+            Bytes::Mapped(sealed) => sealed.bytes(),
+        }
+    }
+}
+
+impl fmt::Debug for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Code({} bytes)", self.len())
+    }
+}

@@ -1,0 +1,47 @@
+//! The kinds of events, dequeues and messages.
+
+use crate::terms::named_enum;
+
+named_enum! {
+    /// An [`Event`] without its data.
+    EventKind {
+        /// [`Event::Queued`].
+        Queued = 0, "queued";
+        /// [`Event::Started`].
+        Started = 1, "started";
+        /// [`Event::Dequeued`].
+        Dequeued = 2, "dequeued";
+        /// [`Event::Phase`].
+        Phase = 3, "phase";
+        /// [`Event::TierFinished`].
+        TierFinished = 4, "tier_finished";
+        /// [`Event::Success`].
+        Success = 5, "success";
+        /// [`Event::Failure`].
+        Failure = 6, "failure";
+        /// [`Event::Retry`].
+        Retry = 7, "retry";
+    }
+}
+
+named_enum! {
+    /// Why a task left the queue without starting.
+    DequeueReason {
+        /// Its ticket cancelled it.
+        Cancelled = 1, "cancelled";
+        /// The client shut down.
+        Shutdown = 2, "shutdown";
+        /// No isolate could be started.
+        Unavailable = 3, "unavailable";
+    }
+}
+
+named_enum! {
+    /// How much a message of the library matters.
+    LogLevel {
+        /// Something of the host's own went wrong, such as a listener.
+        Error = 1, "error";
+        /// Something was contained, such as a crash or a failed start.
+        Warning = 2, "warning";
+    }
+}

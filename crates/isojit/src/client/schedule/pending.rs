@@ -1,0 +1,81 @@
+//! Callbacks that are due, but belong to no running attempt. Whoever finds the need adds one here,
+//! and dispatch runs the host's code.
+
+use super::isolate::Queued;
+use super::scheduler::Dequeued;
+use crate::client::model::{AcceptedTask, LogLevel, Retry};
+use std::collections::VecDeque;
+use std::sync::{Arc, Weak};
+
+const OUTPUT_BACKLOG: usize = 4 << 20;
+/// Callbacks that are taken at a go, so that a flood of them does not hold up an isolate.
+const BATCH: usize = 256;
+
+/// What a client's scheduler carries for a task.
+pub struct TaskPayload {
+    pub task: Arc<AcceptedTask>,
+    /// Set for a second attempt.
+    pub retry: Option<Box<Retry>>,
+}
+
+pub type QueuedTask = Queued<TaskPayload>;
+
+pub enum PendingCallback {
+    /// Weak, since the task may well end before this is delivered.
+    Queued(Weak<AcceptedTask>),
+    /// With its time.
+    Dequeued(Dequeued<TaskPayload>, u64),
+    Log(LogLevel, String),
+    Output(Vec<u8>),
+}
+
+#[derive(Default)]
+pub struct PendingCallbacks {
+    list: VecDeque<PendingCallback>,
+    /// One dispatcher delivers at a time, which keeps output and messages in order.
+    being_delivered: bool,
+    /// One has come that is worth waking a dispatcher for.
+    is_urgent: bool,
+    output_bytes: usize,
+    pub output_dropped: u64,
+}
+
+impl PendingCallbacks {
+    pub fn push(&mut self, callback: PendingCallback) {
+        self.is_urgent |= !matches!(callback, PendingCallback::Queued(_));
+        self.list.push_back(callback);
+    }
+
+    pub fn push_output(&mut self, bytes: &[u8]) {
+        if self.output_bytes + bytes.len() > OUTPUT_BACKLOG {
+            self.output_dropped += bytes.len() as u64;
+            return;
+        }
+        self.output_bytes += bytes.len();
+        match self.list.back_mut() {
+            Some(PendingCallback::Output(earlier)) => earlier.extend_from_slice(bytes),
+            _ => self.push(PendingCallback::Output(bytes.to_vec())),
+        }
+    }
+
+    pub fn take_urgency(&mut self) -> bool {
+        std::mem::take(&mut self.is_urgent)
+    }
+
+    pub fn are_due(&self) -> bool {
+        !self.list.is_empty() && !self.being_delivered
+    }
+
+    /// The oldest ones, unless another dispatcher is delivering. `end_batch` must follow.
+    pub fn take_batch(&mut self) -> Option<Vec<PendingCallback>> {
+        self.are_due().then(|| {
+            self.being_delivered = true;
+            self.list.drain(..self.list.len().min(BATCH)).collect()
+        })
+    }
+
+    pub fn end_batch(&mut self, output_bytes: usize) {
+        self.output_bytes -= output_bytes;
+        self.being_delivered = false;
+    }
+}

@@ -1,0 +1,217 @@
+//! The queue, and which isolate is offered what.
+//!
+//! An offered task is still queued: it goes back whenever something should run before it, or
+//! another isolate would get to it sooner. Every change must be followed by [`Scheduler::refill`].
+
+use super::isolate::{Claim, IsolateSchedule, Occupant, OfferSlots, Queued, Rank, rank_of};
+use crate::client::model::{DequeueReason, Status};
+use std::collections::BTreeMap;
+
+/// A task that has left the queue without starting.
+pub struct Dequeued<P> {
+    pub task: Queued<P>,
+    pub reason: DequeueReason,
+    pub message: String,
+}
+
+pub struct Scheduler<S: OfferSlots> {
+    queue: BTreeMap<Rank, Queued<S::Payload>>,
+    /// By the isolates' indices.
+    pub isolates: Vec<IsolateSchedule<S>>,
+    /// Isolates that are up and have no index yet.
+    pub spares: Vec<S>,
+    /// For the caller to take, and to tell the host of.
+    pub dequeued: Vec<Dequeued<S::Payload>>,
+}
+
+impl<S: OfferSlots> Scheduler<S> {
+    pub fn new(isolates: usize) -> Self {
+        let isolates = (0..isolates).map(|_| IsolateSchedule::new()).collect();
+        Self { queue: BTreeMap::new(), isolates, spares: Vec::new(), dequeued: Vec::new() }
+    }
+
+    /// The tasks that have not started.
+    pub fn waiting(&self) -> usize {
+        let held = self.isolates.iter().map(|it| it.offers.len() + it.retry.iter().len());
+        self.queue.len() + held.sum::<usize>()
+    }
+
+    pub fn isolates_up(&self) -> usize {
+        self.spares.len() + self.isolates.iter().filter(|it| it.takes_work()).count()
+    }
+
+    /// Queues a task, or puts one back in its place.
+    pub fn enqueue(&mut self, task: Queued<S::Payload>) {
+        match task.retry_on {
+            _ if task.status.is_cancelled() => {
+                self.dequeue(task, DequeueReason::Cancelled, "the task was cancelled")
+            }
+            None => _ = self.queue.insert(task.rank(), task),
+            Some(index) if self.isolates[index].retry.is_none() => {
+                self.isolates[index].retry = Some(task)
+            }
+            // Only an isolate that breaks the protocol can fail two tasks.
+            Some(_) => {
+                let message = "the next isolate already has a retry to run";
+                self.dequeue(task, DequeueReason::Unavailable, message)
+            }
+        }
+    }
+
+    fn dequeue(&mut self, task: Queued<S::Payload>, reason: DequeueReason, message: &str) {
+        task.status.settle();
+        self.dequeued.push(Dequeued { task, reason, message: message.to_owned() });
+    }
+
+    /// Takes a task out of the queue or off its slot, unless an isolate has claimed it.
+    fn extract(&mut self, status: &Status) -> Option<Queued<S::Payload>> {
+        let queued = self.queue.remove(&rank_of(status));
+        queued.or_else(|| self.isolates.iter_mut().find_map(|it| it.extract(status.id)))
+    }
+
+    pub fn cancel(&mut self, status: &Status) -> bool {
+        if !status.cancel() {
+            return false;
+        }
+        match self.extract(status) {
+            Some(task) => self.enqueue(task),
+            None => self.isolates.iter().for_each(IsolateSchedule::signal_cancel),
+        }
+        true
+    }
+
+    /// False if the task has started. So has one that waits for its retry.
+    pub fn set_priority(&mut self, status: &Status, priority: i32) -> bool {
+        let mut retries = self.isolates.iter().filter_map(IsolateSchedule::any_retry);
+        if retries.any(|retry| retry.status.id == status.id) {
+            return false;
+        }
+        let Some(task) = self.extract(status) else { return false };
+        status.set_priority(priority);
+        self.enqueue(task);
+        true
+    }
+
+    /// Dequeues every task that no isolate has claimed.
+    pub fn dequeue_all(&mut self, reason: DequeueReason, message: &str) {
+        (0..self.isolates.len()).for_each(|index| self.withdraw_all(index));
+        self.dequeue_retries(reason, message);
+        for task in std::mem::take(&mut self.queue).into_values() {
+            self.dequeue(task, reason, message);
+        }
+    }
+
+    /// Gives up on the retries that wait for an isolate.
+    pub fn dequeue_retries(&mut self, reason: DequeueReason, message: &str) {
+        for index in 0..self.isolates.len() {
+            if let Some(retry) = self.isolates[index].retry.take() {
+                self.dequeue(retry, reason, message);
+            }
+        }
+    }
+
+    pub fn cancel_all(&mut self) {
+        self.dequeue_all(DequeueReason::Shutdown, "the client shut down before the task started");
+        for isolate in &self.isolates {
+            let claimed = isolate.offers.iter().map(|offer| &offer.task.status);
+            for status in claimed.chain(isolate.running.as_ref().map(|(_, status)| status)) {
+                status.cancel();
+            }
+            isolate.signal_cancel();
+        }
+    }
+
+    pub fn withdraw_all(&mut self, index: usize) {
+        self.withdraw_while(index, |_, _| true);
+    }
+
+    /// Takes offers back, youngest first, while `wanted` holds of an isolate and its last offer's rank.
+    fn withdraw_while(&mut self, index: usize, wanted: impl Fn(&IsolateSchedule<S>, Rank) -> bool) {
+        loop {
+            let isolate = &mut self.isolates[index];
+            if !isolate.offers.back().is_some_and(|last| wanted(isolate, last.task.rank())) {
+                return;
+            }
+            let Some(task) = isolate.withdraw(isolate.offers.len() - 1) else { return };
+            self.enqueue(task);
+        }
+    }
+
+    /// Gives free indices to spares, and tasks to isolates. `assigned` hears of each such index.
+    pub fn refill(&mut self, mut assigned: impl FnMut(usize)) {
+        for (index, isolate) in self.isolates.iter_mut().enumerate() {
+            if let Occupant::Wanted = isolate.occupant
+                && let Some(spare) = self.spares.pop()
+            {
+                isolate.occupant = Occupant::Isolate(spare);
+                assigned(index);
+            }
+            if isolate.retry.is_some() && isolate.load() == 0 && isolate.takes_work() {
+                let retry = isolate.retry.take().expect("just seen");
+                isolate.offer(retry);
+            }
+        }
+        if self.isolates.iter().any(|it| it.load() == 0 && it.has_room()) {
+            for index in 0..self.isolates.len() {
+                self.withdraw_while(index, |isolate, _| isolate.load() > 1);
+            }
+        }
+        if let Some(&best) = self.queue.keys().next() {
+            for index in 0..self.isolates.len() {
+                self.withdraw_while(index, |_, rank| best < rank);
+            }
+        }
+        while let Some(&rank) = self.queue.keys().next() {
+            let Some(index) = self.isolate_for(rank) else { break };
+            let task = self.queue.remove(&rank).expect("just seen");
+            self.isolates[index].offer(task);
+        }
+    }
+
+    fn isolate_for(&self, rank: Rank) -> Option<usize> {
+        let open = self.isolates.iter().enumerate().filter(|(_, it)| it.has_room());
+        let (index, chosen) = open.min_by_key(|(_, it)| it.load())?;
+        // If this isolate comes free first, it must get the more urgent task that waits elsewhere.
+        let overtakes = |(other, isolate): (usize, &IsolateSchedule<S>)| {
+            other != index && isolate.first_behind().is_some_and(|it| it.task.rank().0 < rank.0)
+        };
+        (chosen.load() == 0 || !self.isolates.iter().enumerate().any(overtakes)).then_some(index)
+    }
+
+    /// The isolate says that it has begun a task, which must be its oldest offer.
+    pub fn begin(
+        &mut self,
+        index: usize,
+        is_the_task: impl FnOnce(&S::Payload) -> bool,
+    ) -> Option<Claim<S::Payload>> {
+        let isolate = &mut self.isolates[index];
+        let offer = isolate.offers.pop_front_if(|offer| is_the_task(&offer.task.payload))?;
+        isolate.running = Some((offer.serial, offer.task.status.clone()));
+        isolate.attempts_begun += 1;
+        Some(Claim { serial: offer.serial, task: offer.task })
+    }
+
+    /// The attempt that had begun is over, and so is the one that a dead isolate had claimed.
+    pub fn end(&mut self, index: usize) {
+        let isolate = &mut self.isolates[index];
+        (isolate.running, isolate.is_in_long_task) = (None, false);
+        if let Occupant::AfterFailure = isolate.occupant {
+            isolate.occupant = Occupant::Wanted;
+        }
+    }
+
+    /// Removes a dead isolate. Its offers keep their places, but for one that it claimed and did not
+    /// live to report, which is returned.
+    pub fn remove_dead(&mut self, index: usize) -> Option<Claim<S::Payload>> {
+        let mut dead = std::mem::replace(&mut self.isolates[index], IsolateSchedule::new());
+        let had_claimed =
+            dead.running.is_none() && dead.offers.front().is_some_and(|offer| !dead.is_open(offer));
+        let claimed = had_claimed.then(|| dead.offers.pop_front()).flatten();
+        if dead.running.is_some() || had_claimed {
+            self.isolates[index].occupant = Occupant::AfterFailure;
+        }
+        self.isolates[index].retry = dead.retry;
+        dead.offers.into_iter().for_each(|offer| self.enqueue(offer.task));
+        claimed.map(|offer| Claim { serial: offer.serial, task: offer.task })
+    }
+}

@@ -1,0 +1,143 @@
+//! One isolate, as the client's threads share it.
+
+use super::offer_writer::OfferWriter;
+use crate::client::model::{Config, IsolateInfo};
+use crate::client::schedule::{OfferSlots, QueuedTask, TaskPayload};
+use crate::{Failure, FailureKind};
+use isojit_channel::linux::process::{Exit, Output};
+use isojit_channel::{Control, Socket};
+use isojit_protocol::{Offer, wants};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+
+pub struct IsolateHandle {
+    pub info: IsolateInfo,
+    pub socket: Socket,
+    /// `None` for a thread.
+    pub output: Option<Output>,
+    pub identity: OnceLock<String>,
+    pub exit: OnceLock<Exit>,
+    offers: OfferWriter,
+    config: Arc<Config>,
+    is_retired: AtomicBool,
+    /// The supervisor kills an isolate that has one, and its task fails in this way.
+    kill_reason: OnceLock<Failure>,
+}
+
+impl IsolateHandle {
+    pub fn new(
+        control: Arc<Control>,
+        socket: Socket,
+        pid: u32,
+        output: Option<Output>,
+        config: Arc<Config>,
+    ) -> Self {
+        let info = IsolateInfo { pid, index: OnceLock::new(), control };
+        let (identity, exit, offers, is_retired, kill_reason) = Default::default();
+        Self { info, socket, output, identity, exit, offers, config, is_retired, kill_reason }
+    }
+
+    #[inline]
+    pub fn control(&self) -> &Control {
+        &self.info.control
+    }
+
+    /// For an isolate that dispatch has taken up.
+    #[inline]
+    pub fn index(&self) -> usize {
+        *self.info.index.get().expect("set when dispatch connects")
+    }
+
+    /// It gets no more work. `State::retire` also tells it and the supervisor.
+    pub(super) fn mark_retired(&self) -> bool {
+        // Relaxed: it changes under the client's lock, and guards no data.
+        !self.is_retired.swap(true, Ordering::Relaxed)
+    }
+
+    pub fn is_retired(&self) -> bool {
+        // Relaxed: as in `mark_retired`.
+        self.is_retired.load(Ordering::Relaxed)
+    }
+
+    /// The first reason stands. The caller must wake the supervisor.
+    pub fn request_kill(&self, reason: Failure) {
+        self.kill_reason.get_or_init(|| reason);
+    }
+
+    #[inline]
+    pub fn must_be_killed(&self) -> bool {
+        self.kill_reason.get().is_some()
+    }
+
+    /// The failure of the task that it ran when it died.
+    pub fn cause_of_death(&self) -> Failure {
+        let mut failure = self.kill_reason.get().cloned().unwrap_or_else(|| {
+            Failure::new(FailureKind::Crashed, format!("the isolate {}", self.how_it_ended()))
+        });
+        let phase = self.control().phase();
+        if !phase.is_empty() {
+            failure.reason += &format!(" in phase {phase}");
+        }
+        failure
+    }
+
+    pub fn how_it_ended(&self) -> String {
+        self.exit.get().map_or("ended".into(), Exit::to_string)
+    }
+
+    pub fn output_tail(&self) -> Option<String> {
+        self.output.as_ref().map(Output::tail)
+    }
+
+    pub(super) fn has_unwritten_offers(&self) -> bool {
+        self.offers.has_unwritten()
+    }
+
+    /// Passes on what was decided under the lock.
+    pub(super) fn flush(&self) {
+        if self.is_retired() { self.control().stop() } else { self.offers.write(self.control()) }
+    }
+}
+
+impl OfferSlots for Arc<IsolateHandle> {
+    type Payload = TaskPayload;
+
+    fn offer(&self, slot: usize, queued: &QueuedTask) -> u64 {
+        let (TaskPayload { task, retry }, config) = (&queued.payload, &self.config);
+        let (request, attempt) = (&task.info.request, if retry.is_some() { 2 } else { 1 });
+        let extras = match retry {
+            Some(_) => wants::DUMPS | wants::DIAGNOSTICS | wants::EXPANSIONS,
+            None if config.dumps.covers(&request.name) => wants::DUMPS,
+            None if config.records() => wants::PROFILE_COPIES,
+            None => 0,
+        };
+        let record = Offer {
+            context: task.context.to_bits(),
+            id: task.info.id,
+            name_length: request.name.len() as u64,
+            request_length: request.bytes.len() as u64,
+            memory_limit: queued.status.limits.memory.unwrap_or(0),
+            tier: task.info.tier,
+            attempt,
+            wants: task.wants | extras,
+            fault: config.fault_for(&request.name, attempt).map_or(0, |fault| fault as u32),
+        };
+        self.offers.add(slot, record, request.clone())
+    }
+
+    fn withdraw(&self, slot: usize, serial: u64) -> bool {
+        self.offers.withdraw(self.control(), slot, serial)
+    }
+
+    fn is_open(&self, slot: usize, serial: u64) -> bool {
+        self.offers.is_open(self.control(), slot, serial)
+    }
+
+    fn cancel(&self, serial: u64) {
+        self.control().cancel(serial);
+    }
+
+    fn takes_work(&self) -> bool {
+        !(self.is_retired() || self.must_be_killed() || self.control().is_closed())
+    }
+}

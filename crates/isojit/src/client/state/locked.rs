@@ -1,0 +1,130 @@
+//! The part of a client that is behind its lock.
+
+use super::isolate::IsolateHandle;
+use crate::client::model::{Config, DequeueReason};
+use crate::client::schedule::{PendingCallbacks, Scheduler};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// Isolates in a row that may die before their first task without that counting as a failed start.
+const TOLERATED_EARLY_DEATHS: u32 = 8;
+const EARLY_DEATH_BACK_OFF: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    Open,
+    /// No new tasks. Once the last has ended, the supervisor ends the isolates.
+    Draining,
+    /// Everything is cancelled besides, and a stuck thread isolate is abandoned.
+    Cancelling,
+    /// The supervisor is done.
+    Closed,
+}
+
+/// The last start failed.
+pub struct Outage {
+    pub message: String,
+    pub retry_at: Instant,
+}
+
+/// Who is woken once the lock is free.
+#[derive(Default)]
+pub struct Wakeups {
+    pub supervisor: bool,
+    /// By the isolates' indices.
+    pub dispatchers: Vec<usize>,
+    pub(super) isolates: Vec<Arc<IsolateHandle>>,
+}
+
+pub struct State {
+    pub scheduler: Scheduler<Arc<IsolateHandle>>,
+    pub pending: PendingCallbacks,
+    pub wakeups: Wakeups,
+    pub phase: Phase,
+    /// Tasks that have not had their last event.
+    pub unresolved: usize,
+    /// The supervisor should keep isolates running.
+    pub wants_isolates: bool,
+    pub outage: Option<Outage>,
+    deaths_before_first_task: u32,
+    /// The supervisor wakes at intervals, to enforce limits.
+    pub is_ticking: bool,
+    /// A task has come since the last tick.
+    pub had_work: bool,
+    pub isolates_started: u64,
+    /// In manual dispatch, a thread of the host is running callbacks.
+    pub host_is_dispatching: bool,
+    /// Threads that wait for a change.
+    pub(super) waiters: usize,
+}
+
+impl State {
+    pub(super) fn new(config: &Config) -> Self {
+        Self {
+            scheduler: Scheduler::new(config.isolates),
+            pending: PendingCallbacks::default(),
+            wakeups: Wakeups::default(),
+            phase: Phase::Open,
+            unresolved: 0,
+            wants_isolates: !config.lazy,
+            outage: None,
+            deaths_before_first_task: 0,
+            is_ticking: false,
+            had_work: false,
+            isolates_started: 0,
+            host_is_dispatching: false,
+            waiters: 0,
+        }
+    }
+
+    /// Whether the supervisor can end the isolates.
+    pub fn can_close(&self) -> bool {
+        matches!(self.phase, Phase::Draining | Phase::Cancelling) && self.unresolved == 0
+    }
+
+    /// Whether dispatch has removed every isolate and run every callback.
+    pub fn is_fully_dispatched(&self) -> bool {
+        !self.pending.are_due() && self.scheduler.isolates.iter().all(|it| it.isolate().is_none())
+    }
+
+    /// `None` for a spare, and for one that is starting or removed.
+    pub fn index_of(&self, isolate: &Arc<IsolateHandle>) -> Option<usize> {
+        let mut held = self.scheduler.isolates.iter().map(|it| it.isolate());
+        held.position(|held| held.is_some_and(|held| Arc::ptr_eq(held, isolate)))
+    }
+
+    /// Takes its offers back, and asks it to exit.
+    pub fn retire(&mut self, isolate: &Arc<IsolateHandle>) {
+        if isolate.mark_retired() {
+            self.wakeups.supervisor = true;
+            self.wakeups.isolates.push(isolate.clone());
+        }
+        if let Some(index) = self.index_of(isolate) {
+            self.scheduler.withdraw_all(index);
+        }
+    }
+
+    /// Counts an isolate's death. One that always dies before it takes a task would otherwise be
+    /// restarted for ever.
+    pub fn count_death(&mut self, isolate: &IsolateHandle, had_begun: bool) {
+        if had_begun {
+            self.deaths_before_first_task = 0;
+            if self.unresolved > 0 && !self.wants_isolates {
+                (self.wants_isolates, self.wakeups.supervisor) = (true, true);
+            }
+        } else if !isolate.is_retired() {
+            self.deaths_before_first_task += 1;
+            if self.deaths_before_first_task >= TOLERATED_EARLY_DEATHS {
+                self.wants_isolates = false;
+                let cause = isolate.cause_of_death().reason;
+                let message = format!("isolates keep dying before they take a task: {cause}");
+                self.scheduler.dequeue_retries(DequeueReason::Unavailable, &message);
+                if !self.scheduler.isolates.iter().any(|it| it.takes_work()) {
+                    self.scheduler.dequeue_all(DequeueReason::Unavailable, &message);
+                    let retry_at = Instant::now() + EARLY_DEATH_BACK_OFF;
+                    self.outage = Some(Outage { message, retry_at });
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! A client's one lock, and what happens on leaving it.
+
+use super::counters::Counters;
+use super::isolate::IsolateHandle;
+use super::locked::State;
+use super::waker::DispatcherWaker;
+use crate::client::model::{ClientInfo, Config, time_left};
+use crate::client::schedule::PendingCallback;
+use crate::diagnostics::Dumper;
+use crate::{Error, ErrorKind, lock};
+use isojit_channel::Notifier;
+use isojit_channel::linux::fork::Origin;
+use isojit_channel::linux::os::now;
+use std::io;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+pub struct Shared {
+    pub config: Arc<Config>,
+    pub info: ClientInfo,
+    pub counters: Counters,
+    /// By the isolates' indices.
+    pub dispatchers: Vec<DispatcherWaker>,
+    pub supervisor: Notifier,
+    origin: Origin,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+impl Shared {
+    pub fn new(config: Arc<Config>, info: ClientInfo) -> io::Result<Self> {
+        let dumpers =
+            (0..config.isolates).map(|index| Dumper::new(&config.dumps, &info.ecid, index));
+        Ok(Self {
+            counters: Counters::new(dumpers),
+            dispatchers: (0..config.isolates)
+                .map(|_| DispatcherWaker::new())
+                .collect::<Result<_, _>>()?,
+            supervisor: Notifier::new()?,
+            origin: Origin::here()?,
+            state: Mutex::new(State::new(&config)),
+            changed: Condvar::new(),
+            config,
+            info,
+        })
+    }
+
+    /// Every entry from the host checks this before it takes a lock.
+    pub fn check_process(&self) -> Result<(), Error> {
+        let message = "this client belongs to the process that forked this one";
+        if self.origin.is_here() { Ok(()) } else { Err(Error::new(ErrorKind::Forked, message)) }
+    }
+
+    /// For looking. Use [`Shared::change`] for what another thread may be waiting for.
+    pub fn lock(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+
+    /// Changes the state and lets the scheduler follow. Then, with the lock free again, it copies the
+    /// new offers and wakes whoever the change concerns.
+    pub fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut guard = self.lock();
+        let could_close = guard.can_close();
+        let result = change(&mut guard);
+        let mut wakeups = std::mem::take(&mut guard.wakeups);
+        wakeups.supervisor |= guard.can_close() && !could_close;
+        let State { scheduler, pending, waiters, .. } = &mut *guard;
+        scheduler.refill(|index| wakeups.dispatchers.push(index));
+        scheduler
+            .dequeued
+            .drain(..)
+            .for_each(|it| pending.push(PendingCallback::Dequeued(it, now())));
+        let isolates = scheduler.isolates.iter().filter_map(|it| it.isolate());
+        wakeups.isolates.extend(isolates.filter(|it| it.has_unwritten_offers()).cloned());
+        let (is_urgent, is_awaited) = (pending.take_urgency(), *waiters > 0);
+        drop(guard);
+
+        wakeups.isolates.iter().for_each(|isolate| isolate.flush());
+        if wakeups.supervisor {
+            self.supervisor.notify();
+        }
+        wakeups.dispatchers.iter().for_each(|&index| self.dispatchers[index].wake());
+        if is_urgent {
+            self.wake_any_dispatcher();
+        }
+        if is_awaited {
+            self.changed.notify_all();
+        }
+        result
+    }
+
+    /// For pending callbacks.
+    pub fn wake_any_dispatcher(&self) {
+        self.dispatchers.iter().find(|it| it.is_asleep()).unwrap_or(&self.dispatchers[0]).wake();
+    }
+
+    /// Waits for the next [`Shared::change`], at the longest until `until`.
+    pub fn await_change<'a>(
+        &self,
+        mut state: MutexGuard<'a, State>,
+        until: Option<Instant>,
+    ) -> MutexGuard<'a, State> {
+        state.waiters += 1;
+        let timeout = time_left(until).unwrap_or(Duration::MAX);
+        let (mut state, _) =
+            self.changed.wait_timeout(state, timeout).unwrap_or_else(PoisonError::into_inner);
+        state.waiters -= 1;
+        state
+    }
+
+    /// Reads what the isolate has printed, for the host's output callback if there is one. It is
+    /// false once there can be no more.
+    pub fn collect_output(&self, isolate: &IsolateHandle) -> bool {
+        let pass_on = |bytes: &[u8]| {
+            if self.config.output.is_some() {
+                self.change(|state| state.pending.push_output(bytes));
+            }
+        };
+        isolate.output.as_ref().is_some_and(|output| output.drain(pass_on))
+    }
+}

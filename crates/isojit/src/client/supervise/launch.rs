@@ -1,0 +1,134 @@
+//! Starting one isolate, up to the client's half of the handshake.
+
+use crate::client::model::Config;
+use crate::client::state::IsolateHandle;
+use crate::{Error, ErrorKind};
+use isojit_channel::linux::process::{Child, Program};
+use isojit_channel::{Control, Socket, linux::signals};
+use isojit_protocol::handshake::{FEATURE_PROFILES, Hello};
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+type ThreadBody = Arc<dyn Fn(Socket) + Send + Sync>;
+
+#[derive(Clone)]
+pub(crate) enum Launch {
+    Process(Command),
+    Thread(ThreadBody),
+}
+
+#[derive(Clone)]
+pub(crate) struct Command {
+    file: OsString,
+    pub arguments: Vec<OsString>,
+    pub variables: Vec<(OsString, OsString)>,
+    pub directory: Option<PathBuf>,
+}
+
+impl Command {
+    pub fn new(file: OsString, name: OsString) -> Self {
+        Self { file, arguments: vec![name], variables: Vec::new(), directory: None }
+    }
+}
+
+/// What runs an isolate.
+pub(crate) enum ProcessOrThread {
+    Process(Child),
+    /// The socket hangs up when the thread ends.
+    Thread(Socket),
+}
+
+enum Starter {
+    Process(Program),
+    Thread(ThreadBody),
+}
+
+pub(crate) struct Launcher {
+    starter: Starter,
+    /// For messages.
+    pub name: String,
+    greeting: Vec<u8>,
+    config: Arc<Config>,
+}
+
+impl Launcher {
+    pub fn new(launch: Launch, config: Arc<Config>) -> Result<Self, Error> {
+        let greeting = [bytemuck::bytes_of(&config.settings()), &config.setup].concat();
+        let command = match launch {
+            Launch::Thread(body) => {
+                return Ok(Self {
+                    starter: Starter::Thread(body),
+                    name: "thread".into(),
+                    greeting,
+                    config,
+                });
+            }
+            Launch::Process(command) => command,
+        };
+        let mut name = format!("{:?}", command.arguments[0]);
+        if let Some(directory) = &command.directory {
+            name += &format!(" in {directory:?}");
+        }
+        let mut program = Program::new(
+            &command.file,
+            &command.arguments,
+            &command.variables,
+            command.directory.as_deref(),
+        )
+        .map_err(|error| {
+            Error::new(
+                ErrorKind::InvalidArgument,
+                format!("cannot use the command {name}: {error}"),
+            )
+        })?;
+        // If the file is missing, the first start says so.
+        let _ = program.pin();
+        Ok(Self { starter: Starter::Process(program), name, greeting, config })
+    }
+
+    pub fn launch(&mut self) -> io::Result<(IsolateHandle, ProcessOrThread)> {
+        let (control, memory) = Control::create(&self.greeting)?;
+        let (socket, theirs) = Socket::pair()?;
+        let (mut hello, mut fds) =
+            (Hello::ours("", None), vec![memory.as_fd(), control.notifier()]);
+        if let Some(store) = &self.config.profiles {
+            hello.features |= FEATURE_PROFILES;
+            fds.push(store.0.as_fd());
+        }
+        socket.send(&hello.encode(), &fds)?;
+        drop(memory);
+        let config = self.config.clone();
+        match &mut self.starter {
+            Starter::Process(program) => {
+                let (child, output) = program.spawn(theirs)?;
+                Ok((
+                    IsolateHandle::new(control, socket, child.pid(), Some(output), config),
+                    ProcessOrThread::Process(child),
+                ))
+            }
+            Starter::Thread(body) => {
+                let body = body.clone();
+                let (watched, held) = Socket::pair()?;
+                // Never joined: a stuck one is abandoned.
+                signals::spawn_thread("isojit-isolate".into(), move || {
+                    let _until_the_end = held;
+                    body(theirs);
+                })?;
+                Ok((
+                    IsolateHandle::new(control, socket, std::process::id(), None, config),
+                    ProcessOrThread::Thread(watched),
+                ))
+            }
+        }
+    }
+
+    /// After a failed start, the file may be repaired by replacing it.
+    pub fn forget_file(&mut self) {
+        if let Starter::Process(program) = &mut self.starter {
+            program.unpin();
+        }
+    }
+}

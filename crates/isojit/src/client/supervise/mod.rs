@@ -1,0 +1,9 @@
+//! Starting isolates and holding them to limits.
+
+mod launch;
+mod meter;
+mod supervised;
+mod supervisor;
+
+pub(super) use launch::{Command, Launch, Launcher};
+pub(super) use supervisor::Supervisor;

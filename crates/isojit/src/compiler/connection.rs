@@ -1,0 +1,134 @@
+//! The isolate's connection to the client.
+
+use super::CompileError;
+use crate::Failure;
+use bytemuck::bytes_of;
+use isojit_channel::{ChannelError, IsolateEnd, Wake, linux::os};
+use isojit_protocol::{Query, Refused, Stamp, Violation, down, service, split, up};
+
+pub(super) struct ClientConnection {
+    pub end: IsolateEnd,
+    pub socket: std::sync::Arc<isojit_channel::Socket>,
+    pub is_process: bool,
+    pub profiles: Option<isojit_profile::StoreReader>,
+    /// The most loose bytes in a message.
+    pub limit: usize,
+    /// The isolate takes no further job.
+    pub leaving: bool,
+    /// The serial and the context handle of the offer being worked on.
+    pub serial: u64,
+    pub context: u64,
+    /// Kept between events, so that waiting in one allocates nothing.
+    pub inbox: Vec<u8>,
+}
+
+impl ClientConnection {
+    #[inline]
+    pub fn stamp(&self) -> Stamp {
+        Stamp { context: self.context, time: os::now() }
+    }
+
+    /// For [`ClientConnection::call`], which passes the time beside the message.
+    #[inline]
+    pub fn timeless_stamp(&self) -> Stamp {
+        Stamp { context: self.context, time: 0 }
+    }
+
+    #[inline(always)]
+    pub fn call(&mut self, tag: u8, record: &[u8]) -> Result<(), CompileError> {
+        self.end.call(tag, record, &[]).map_err(|error| self.lost(error))
+    }
+
+    #[inline]
+    pub fn check_cancelled(&self) -> Result<(), CompileError> {
+        match self.end.is_cancelled(self.serial) {
+            true => Err(CompileError::of(Failure::cancelled())),
+            false => Ok(()),
+        }
+    }
+
+    #[inline(always)]
+    pub fn send(
+        &mut self,
+        tag: u8,
+        record: &[u8],
+        bytes: &[u8],
+        wake: Wake,
+    ) -> Result<(), CompileError> {
+        if bytes.len() > self.limit {
+            return Err(self.too_large(bytes.len()));
+        }
+        self.end.send(tag, record, bytes, wake).map_err(|error| self.lost(error))
+    }
+
+    /// Sends a reason, cut to the limit rather than lost.
+    pub fn send_reason(
+        &mut self,
+        tag: u8,
+        record: &[u8],
+        reason: &str,
+        wake: Wake,
+    ) -> Result<(), CompileError> {
+        self.send(tag, record, &reason.as_bytes()[..reason.floor_char_boundary(self.limit)], wake)
+    }
+
+    #[inline(always)]
+    pub fn receive(&mut self, out: &mut Vec<u8>) -> Result<u8, CompileError> {
+        self.end.receive(out).map_err(|error| self.lost(error))
+    }
+
+    pub fn query(&mut self, kind: u32, question: &[u8]) -> Result<Vec<u8>, CompileError> {
+        self.ask(service::RUNTIME, kind, question)
+    }
+
+    pub fn ask(
+        &mut self,
+        service: u32,
+        kind: u32,
+        question: &[u8],
+    ) -> Result<Vec<u8>, CompileError> {
+        self.check_cancelled()?;
+        let record = Query { stamp: self.stamp(), kind, service };
+        self.send(up::QUERY, bytes_of(&record), question, Wake::Now)?;
+        let mut reply = Vec::new();
+        let tag = self.receive(&mut reply)?;
+        self.check_cancelled()?;
+        match tag {
+            down::ANSWER => Ok(reply),
+            down::REFUSAL => {
+                let (refused, reason) =
+                    split::<Refused>(&reply).map_err(|violation| self.broken(violation))?;
+                Err(CompileError::of(Failure::bailout(
+                    String::from_utf8_lossy(reason),
+                    refused.permanent != 0,
+                )))
+            }
+            _ => Err(self.broken(Violation::unexpected(tag))),
+        }
+    }
+
+    #[cold]
+    fn too_large(&self, length: usize) -> CompileError {
+        CompileError::new(format!("{length} bytes are over the message limit of {}", self.limit))
+    }
+
+    #[cold]
+    fn lost(&mut self, error: ChannelError) -> CompileError {
+        if error != ChannelError::Closed {
+            return self.broken(error.into());
+        }
+        self.leaving = true;
+        CompileError::of(Failure::cancelled())
+    }
+
+    /// The two sides are out of step, so a process can only die, which the client understands.
+    #[cold]
+    pub fn broken(&mut self, violation: Violation) -> CompileError {
+        if self.is_process {
+            eprintln!("isojit: {violation}");
+            isojit_channel::linux::process::exit_now(70);
+        }
+        self.leaving = true;
+        CompileError::new(violation.to_string())
+    }
+}
