@@ -47,6 +47,21 @@
 // A string literal as a pointer and a length.
 #define ISOJIT_LITERAL(text) ("" text), (sizeof(text) - 1)
 
+// In `isojit_listener.flags`: it asks for no node types or infopoints, so the compiler need not wait for it.
+#define ISOJIT_LISTENER_COUNTS_ONLY 1
+
+// In `isojit_listener.flags`: have the expansion tree collected.
+#define ISOJIT_LISTENER_EXPANSIONS 2
+
+// In `isojit_profile_layout`, where 0 is the default: no rows or positions at all.
+#define ISOJIT_NO_ROWS 65535
+
+// For `isojit_compilation_print_expansions`: show each call's place and each callee's.
+#define ISOJIT_TREE_SOURCES 1
+
+// For `isojit_compilation_print_expansions`: keep only expansions with a constant receiver.
+#define ISOJIT_TREE_CONSTANT_RECEIVERS_ONLY 2
+
 // In `isojit_result_data.present`, as are the next five.
 #define ISOJIT_HAS_TARGET_CODE_SIZE 1
 
@@ -60,26 +75,11 @@
 
 #define ISOJIT_HAS_DATA_PATCHES_COUNT 32
 
-// In `isojit_listener.flags`: it asks for no node types or infopoints, so the compiler need not wait for it.
-#define ISOJIT_LISTENER_COUNTS_ONLY 1
-
-// In `isojit_listener.flags`: have the expansion tree collected.
-#define ISOJIT_LISTENER_EXPANSIONS 2
-
 // In `isojit_job_info.flags`: this is the retry of a failed attempt, which goes into a bundle.
 #define ISOJIT_JOB_DIAGNOSTIC 1
 
 // In `isojit_job_info.flags`: graphs are being dumped.
 #define ISOJIT_JOB_WANTS_DUMPS 2
-
-// In `isojit_profile_layout`, where 0 is the default: no rows or positions at all.
-#define ISOJIT_NO_ROWS 65535
-
-// For `isojit_compilation_print_expansions`: show each call's place and each callee's.
-#define ISOJIT_TREE_SOURCES 1
-
-// For `isojit_compilation_print_expansions`: keep only expansions with a constant receiver.
-#define ISOJIT_TREE_CONSTANT_RECEIVERS_ONLY 2
 
 // Collects a client's options.
 typedef struct isojit_builder isojit_builder;
@@ -160,39 +160,6 @@ typedef uint32_t isojit_status;
 // The library panicked. Unless a fault was injected, please report it.
 #define ISOJIT_ERROR_INTERNAL 102
 
-// Releases a callback's `data`.
-typedef void (*isojit_finalise_fn)(void *data);
-
-// The handle of one attempt at a task. Once the task is cancelled, the calls that report or ask return
-// `ISOJIT_ERROR_CANCELLED`. Suppliers cannot use it.
-typedef struct isojit_job {
-  uint64_t bits;
-} isojit_job;
-
-// The handle through which a callback answers or refuses.
-typedef struct isojit_reply {
-  uint64_t bits;
-} isojit_reply;
-
-// A compiler. An isolate gives it one job at a time.
-typedef struct isojit_compiler {
-  uint32_t struct_size;
-  uint32_t reserved;
-  void *data;
-  isojit_finalise_fn finalise;
-  // Compiles the job's request, and ends with `isojit_job_succeed` or `isojit_job_fail`. If it just
-  // returns after a job call failed, the job fails in that way: cancelled, say, or refused.
-  void (*compile)(void *state, struct isojit_job job);
-  // Returns a fresh isolate's `state`, made from the client's setup bytes. A refusal through `reply`
-  // fails the isolate's start. If it is null, the state is `data`.
-  void *(*create)(void *data, const void *setup, size_t length, struct isojit_reply reply);
-  // Frees what `create` returned, when an isolate leaves in good order. It may be null.
-  isojit_finalise_fn destroy;
-  // Names this build, in up to 1,024 bytes: see `isojit_builder_identity`.
-  const char *identity;
-  size_t identity_length;
-} isojit_compiler;
-
 // An `ISOJIT_OPTION_` number. Times are nanoseconds, and switches are 0 or 1.
 typedef uint32_t isojit_option;
 // How many compilations can run at once, from 1 (the default) to 256.
@@ -230,6 +197,9 @@ typedef uint32_t isojit_option;
 #define ISOJIT_OPTION_PROBLEM_LIMIT 15
 // The most bytes in one bundle. The default is 256 MiB.
 #define ISOJIT_OPTION_BUNDLE_LIMIT 16
+
+// Releases a callback's `data`.
+typedef void (*isojit_finalise_fn)(void *data);
 
 // The handle of a task, at the moment of one event, query or install.
 typedef struct isojit_compilation {
@@ -419,6 +389,11 @@ typedef struct isojit_stats {
   uint64_t dumps_lost;
 } isojit_stats;
 
+// The handle through which a callback answers or refuses.
+typedef struct isojit_reply {
+  uint64_t bits;
+} isojit_reply;
+
 // A compiler's code: opaque bytes, which the isolate can no longer change.
 typedef struct isojit_code {
   uint32_t struct_size;
@@ -494,6 +469,161 @@ typedef struct isojit_string {
   const char *text;
   size_t length;
 } isojit_string;
+
+// An `ISOJIT_ACTION_` number: what a client does about a failure that is not a bailout.
+typedef uint32_t isojit_failure_action;
+// Nothing.
+#define ISOJIT_ACTION_SILENT 1
+// It logs one message. This is the default.
+#define ISOJIT_ACTION_PRINT 2
+// It writes a bundle and, unless a limit was hit, tries once more with every dump on. While dumps
+// are already on, it only logs.
+#define ISOJIT_ACTION_DIAGNOSE 3
+
+// An `ISOJIT_DUMP_FORMAT_` number.
+typedef uint32_t isojit_dump_format;
+// Salver trace events: JSON, one object a line.
+#define ISOJIT_DUMP_FORMAT_SALVER 1
+// BGV 7.0, for IdealGraphVisualizer and Seafoam.
+#define ISOJIT_DUMP_FORMAT_BGV 2
+
+// An `ISOJIT_REPLAYED_` number.
+typedef uint32_t isojit_replayed;
+// It failed as it did before.
+#define ISOJIT_REPLAYED_SAME_FAILURE 1
+// It compiled.
+#define ISOJIT_REPLAYED_SUCCESS 2
+// It failed in another way.
+#define ISOJIT_REPLAYED_OTHER_FAILURE 3
+// The compiler asked something that it had not asked before.
+#define ISOJIT_REPLAYED_UNRECORDED_QUERY 4
+
+// An `ISOJIT_RECORD_` number.
+typedef uint32_t isojit_record_kind;
+// Only whether a null or an exception was seen.
+#define ISOJIT_RECORD_BIT 1
+// Executions.
+#define ISOJIT_RECORD_COUNTER 2
+// An unconditional jump.
+#define ISOJIT_RECORD_JUMP 3
+// A branch, taken or not.
+#define ISOJIT_RECORD_BRANCH 4
+// A switch.
+#define ISOJIT_RECORD_SWITCH 5
+// The types that reach a check.
+#define ISOJIT_RECORD_TYPE_CHECK 6
+// Calls, with their receivers' types and their targets.
+#define ISOJIT_RECORD_CALL 7
+
+// One record of a layout. It is an array's element, and never grows.
+typedef struct isojit_record_layout {
+  uint32_t position;
+  // From 0 to 255, so that one instruction can profile several operands.
+  uint32_t slot;
+  isojit_record_kind kind;
+  // A switch's cases, besides its default.
+  uint32_t cases;
+} isojit_record_layout;
+
+// Describes a method's profile.
+typedef struct isojit_profile_layout {
+  uint32_t struct_size;
+  uint32_t code_size;
+  // In any order.
+  const struct isojit_record_layout *records;
+  size_t record_count;
+  // How many types a record tells apart. 0 means 8.
+  uint16_t type_rows;
+  // How many methods a call tells apart. 0 means 8.
+  uint16_t method_rows;
+  // At how many positions without a record an exception can be noted. 0 means 4.
+  uint16_t extra_exceptions;
+  uint16_t reserved;
+} isojit_profile_layout;
+
+// One call that a compiler expanded, or the root. What is not known is 0 or null.
+typedef struct isojit_expansion {
+  uint32_t struct_size;
+  // The number of the expansion that has the call, or 0 for a root. They are numbered from 1, so
+  // each is one more than in Rust and in the event log.
+  uint32_t parent;
+  // The call's position in the parent.
+  uint32_t position;
+  // The callee's line.
+  uint32_t line;
+  // The call's line, in the parent's file.
+  uint32_t call_line;
+  uint32_t reserved;
+  const char *name;
+  size_t name_length;
+  const char *class_name;
+  size_t class_name_length;
+  const char *file;
+  size_t file_length;
+  // The receiver's type, if the receiver is a known constant.
+  const char *receiver;
+  size_t receiver_length;
+} isojit_expansion;
+
+// Facts about a view.
+typedef struct isojit_view_info {
+  uint32_t struct_size;
+  uint32_t code_size;
+  uint64_t invocations;
+  uint64_t back_edges;
+  // How often it has had to answer unknown for an exception.
+  uint64_t unknown_exceptions;
+  uint32_t mature;
+  uint32_t reserved;
+} isojit_view_info;
+
+// What is known of a site. -1 is none or unknown.
+typedef struct isojit_site_info {
+  uint32_t struct_size;
+  uint32_t reserved;
+  // It stops at INT64_MAX.
+  int64_t execution_count;
+  double branch_probability;
+  int32_t null_seen;
+  int32_t exception_seen;
+} isojit_site_info;
+
+// A type or a method that a site has seen. It is an array's element, and never grows.
+typedef struct isojit_row {
+  uint64_t id;
+  double probability;
+} isojit_row;
+
+// An `ISOJIT_CODE_` number: which code's deoptimisations to count.
+typedef uint32_t isojit_code_kind;
+#define ISOJIT_CODE_NORMAL 1
+#define ISOJIT_CODE_ON_STACK_REPLACEMENT 2
+#define ISOJIT_CODE_BOTH 3
+
+// The handle of one attempt at a task. Once the task is cancelled, the calls that report or ask return
+// `ISOJIT_ERROR_CANCELLED`. Suppliers cannot use it.
+typedef struct isojit_job {
+  uint64_t bits;
+} isojit_job;
+
+// A compiler. An isolate gives it one job at a time.
+typedef struct isojit_compiler {
+  uint32_t struct_size;
+  uint32_t reserved;
+  void *data;
+  isojit_finalise_fn finalise;
+  // Compiles the job's request, and ends with `isojit_job_succeed` or `isojit_job_fail`. If it just
+  // returns after a job call failed, the job fails in that way: cancelled, say, or refused.
+  void (*compile)(void *state, struct isojit_job job);
+  // Returns a fresh isolate's `state`, made from the client's setup bytes. A refusal through `reply`
+  // fails the isolate's start. If it is null, the state is `data`.
+  void *(*create)(void *data, const void *setup, size_t length, struct isojit_reply reply);
+  // Frees what `create` returned, when an isolate leaves in good order. It may be null.
+  isojit_finalise_fn destroy;
+  // Names this build, in up to 1,024 bytes: see `isojit_builder_identity`.
+  const char *identity;
+  size_t identity_length;
+} isojit_compiler;
 
 // The handle through which a supplier gives its strings.
 typedef struct isojit_supply {
@@ -655,149 +785,12 @@ typedef struct isojit_property {
   double real;
 } isojit_property;
 
-// An `ISOJIT_ACTION_` number: what a client does about a failure that is not a bailout.
-typedef uint32_t isojit_failure_action;
-// Nothing.
-#define ISOJIT_ACTION_SILENT 1
-// It logs one message. This is the default.
-#define ISOJIT_ACTION_PRINT 2
-// It writes a bundle and, unless a limit was hit, tries once more with every dump on. While dumps
-// are already on, it only logs.
-#define ISOJIT_ACTION_DIAGNOSE 3
-
-// An `ISOJIT_DUMP_FORMAT_` number.
-typedef uint32_t isojit_dump_format;
-// Salver trace events: JSON, one object a line.
-#define ISOJIT_DUMP_FORMAT_SALVER 1
-// BGV 7.0, for IdealGraphVisualizer and Seafoam.
-#define ISOJIT_DUMP_FORMAT_BGV 2
-
 // Gives an attachment's bytes through `isojit_reply_append`. It cannot use the job.
 typedef void (*isojit_attachment_fn)(void *data, struct isojit_reply reply);
-
-// An `ISOJIT_REPLAYED_` number.
-typedef uint32_t isojit_replayed;
-// It failed as it did before.
-#define ISOJIT_REPLAYED_SAME_FAILURE 1
-// It compiled.
-#define ISOJIT_REPLAYED_SUCCESS 2
-// It failed in another way.
-#define ISOJIT_REPLAYED_OTHER_FAILURE 3
-// The compiler asked something that it had not asked before.
-#define ISOJIT_REPLAYED_UNRECORDED_QUERY 4
-
-// An `ISOJIT_RECORD_` number.
-typedef uint32_t isojit_record_kind;
-// Only whether a null or an exception was seen.
-#define ISOJIT_RECORD_BIT 1
-// Executions.
-#define ISOJIT_RECORD_COUNTER 2
-// An unconditional jump.
-#define ISOJIT_RECORD_JUMP 3
-// A branch, taken or not.
-#define ISOJIT_RECORD_BRANCH 4
-// A switch.
-#define ISOJIT_RECORD_SWITCH 5
-// The types that reach a check.
-#define ISOJIT_RECORD_TYPE_CHECK 6
-// Calls, with their receivers' types and their targets.
-#define ISOJIT_RECORD_CALL 7
-
-// One record of a layout. It is an array's element, and never grows.
-typedef struct isojit_record_layout {
-  uint32_t position;
-  // From 0 to 255, so that one instruction can profile several operands.
-  uint32_t slot;
-  isojit_record_kind kind;
-  // A switch's cases, besides its default.
-  uint32_t cases;
-} isojit_record_layout;
-
-// Describes a method's profile.
-typedef struct isojit_profile_layout {
-  uint32_t struct_size;
-  uint32_t code_size;
-  // In any order.
-  const struct isojit_record_layout *records;
-  size_t record_count;
-  // How many types a record tells apart. 0 means 8.
-  uint16_t type_rows;
-  // How many methods a call tells apart. 0 means 8.
-  uint16_t method_rows;
-  // At how many positions without a record an exception can be noted. 0 means 4.
-  uint16_t extra_exceptions;
-  uint16_t reserved;
-} isojit_profile_layout;
-
-// Facts about a view.
-typedef struct isojit_view_info {
-  uint32_t struct_size;
-  uint32_t code_size;
-  uint64_t invocations;
-  uint64_t back_edges;
-  // How often it has had to answer unknown for an exception.
-  uint64_t unknown_exceptions;
-  uint32_t mature;
-  uint32_t reserved;
-} isojit_view_info;
-
-// What is known of a site. -1 is none or unknown.
-typedef struct isojit_site_info {
-  uint32_t struct_size;
-  uint32_t reserved;
-  // It stops at INT64_MAX.
-  int64_t execution_count;
-  double branch_probability;
-  int32_t null_seen;
-  int32_t exception_seen;
-} isojit_site_info;
-
-// A type or a method that a site has seen. It is an array's element, and never grows.
-typedef struct isojit_row {
-  uint64_t id;
-  double probability;
-} isojit_row;
-
-// An `ISOJIT_CODE_` number: which code's deoptimisations to count.
-typedef uint32_t isojit_code_kind;
-#define ISOJIT_CODE_NORMAL 1
-#define ISOJIT_CODE_ON_STACK_REPLACEMENT 2
-#define ISOJIT_CODE_BOTH 3
-
-// One call that a compiler expanded, or the root. What is not known is 0 or null.
-typedef struct isojit_expansion {
-  uint32_t struct_size;
-  // The number of the expansion that has the call, or 0 for a root. They are numbered from 1, so
-  // each is one more than in Rust and in the event log.
-  uint32_t parent;
-  // The call's position in the parent.
-  uint32_t position;
-  // The callee's line.
-  uint32_t line;
-  // The call's line, in the parent's file.
-  uint32_t call_line;
-  uint32_t reserved;
-  const char *name;
-  size_t name_length;
-  const char *class_name;
-  size_t class_name_length;
-  const char *file;
-  size_t file_length;
-  // The receiver's type, if the receiver is a known constant.
-  const char *receiver;
-  size_t receiver_length;
-} isojit_expansion;
 
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
-
-// The library's version, such as "0.1.0", ending with a NUL.
-const char *isojit_version(void);
-
-// The message of this thread's last error, valid until its next one. It ends with a NUL. Its
-// length without that goes to `length`, which may be null.
-const char *isojit_error_message(size_t *length);
 
 // This executable again, without arguments. It must have called `isojit_serve_if_isolate`.
 isojit_status isojit_isolate_current_exe(struct isojit_isolate **isolate);
@@ -806,12 +799,6 @@ isojit_status isojit_isolate_current_exe(struct isojit_isolate **isolate);
 isojit_status isojit_isolate_command(const char *program,
                                      size_t length,
                                      struct isojit_isolate **isolate);
-
-// A thread of this process, for debuggers and for hosts that may not start processes. It survives
-// no crash and has no limits. Several threads may use `compiler` at once, and the last to end may
-// finalise it, which can be after the client is freed.
-isojit_status isojit_isolate_thread(const struct isojit_compiler *compiler,
-                                    struct isojit_isolate **isolate);
 
 // Adds an argument for the process.
 isojit_status isojit_isolate_arg(struct isojit_isolate *isolate,
@@ -947,15 +934,6 @@ isojit_status isojit_task_lend(struct isojit_task *task,
 // Frees a task. If it was submitted, it runs on.
 void isojit_task_free(struct isojit_task *task);
 
-// Adds to a query's answer.
-isojit_status isojit_reply_append(struct isojit_reply reply, const void *answer, size_t length);
-
-// Says no: for good if `permanent` is not 0, and otherwise for now.
-isojit_status isojit_reply_refuse(struct isojit_reply reply,
-                                  uint32_t permanent,
-                                  const char *reason,
-                                  size_t length);
-
 // The compilation's id, as listeners see it, or 0 for a null ticket.
 uint64_t isojit_ticket_id(const struct isojit_ticket *ticket);
 
@@ -1074,9 +1052,205 @@ isojit_status isojit_statistics_print(const struct isojit_statistics *statistics
 // Frees your reference.
 void isojit_statistics_free(struct isojit_statistics *statistics);
 
+// Sets what the client does about a failure that is not a bailout.
+isojit_status isojit_builder_on_failure(struct isojit_builder *builder,
+                                        isojit_failure_action action);
+
+// Sets where bundles go, and the action to `ISOJIT_ACTION_DIAGNOSE`.
+isojit_status isojit_builder_diagnostics(struct isojit_builder *builder,
+                                         const char *directory,
+                                         size_t length);
+
+// Dumps graphs to new files in `directory`, one an isolate. It may be repeated.
+isojit_status isojit_builder_dump(struct isojit_builder *builder,
+                                  const char *directory,
+                                  size_t length,
+                                  isojit_dump_format format);
+
+// Dumps graphs to a TCP listener at "HOST:PORT", or at the format's usual address if that is empty.
+isojit_status isojit_builder_dump_to(struct isojit_builder *builder,
+                                     const char *address,
+                                     size_t length,
+                                     isojit_dump_format format);
+
+// Dumps only tasks whose names match `glob`, in which * is any text and ? any character.
+isojit_status isojit_builder_dump_filter(struct isojit_builder *builder,
+                                         const char *glob,
+                                         size_t length);
+
+// Reads a bundle's folder. A missing, cut or edited recording is `ISOJIT_ERROR_DAMAGED`.
+isojit_status isojit_replay_open(const char *bundle, size_t length, struct isojit_replay **replay);
+
+// Gives the identity of the compiler that failed, which lasts until the replay is freed. A replay may
+// use another compiler, such as a repaired one.
+isojit_status isojit_replay_identity(const struct isojit_replay *replay,
+                                     const char **identity,
+                                     size_t *length);
+
+// Runs the recording on the client that `builder` describes, which spends the builder. The setup, the
+// limits and any injected fault are the recording's. `write`, which may be null, gets the outcome in words.
+isojit_status isojit_replay_run(const struct isojit_replay *replay,
+                                struct isojit_builder *builder,
+                                isojit_replayed *outcome,
+                                isojit_write_fn write,
+                                void *data);
+
+// Frees a replay.
+void isojit_replay_free(struct isojit_replay *replay);
+
+// A store of `capacity` bytes, from 8 KiB to 32 GiB, of which only what is used takes memory. `reasons`
+// names up to 128 reasons for deoptimisation, numbered from 0. If it is null, they are JVMCI's 16.
+isojit_status isojit_profile_store_new(size_t capacity,
+                                       const struct isojit_string *reasons,
+                                       size_t reason_count,
+                                       struct isojit_profile_store **store);
+
+// Sets when a profile with i invocations and b back edges is mature: if i >= invocations, if
+// i >= least_invocations and i + b >= both, or if b >= back_edges. The defaults are 1000, 120, 3000 and 8000.
+isojit_status isojit_profile_store_set_maturity(const struct isojit_profile_store *store,
+                                                uint64_t invocations,
+                                                uint64_t least_invocations,
+                                                uint64_t both,
+                                                uint64_t back_edges);
+
+// Frees your reference. Its profiles and clients keep the store alive.
+void isojit_profile_store_free(struct isojit_profile_store *store);
+
+// Lets compilers read the profiles in `store`.
+isojit_status isojit_builder_profiles(struct isojit_builder *builder,
+                                      const struct isojit_profile_store *store);
+
+// A new profile, with every count 0. A full store, or a profile of over 128 MiB, is
+// `ISOJIT_ERROR_TOO_LARGE`.
+isojit_status isojit_profile_new(const struct isojit_profile_store *store,
+                                 const struct isojit_profile_layout *layout,
+                                 struct isojit_profile **profile);
+
+// The id by which compilers ask for it, or 0 for a null profile.
+uint64_t isojit_profile_id(const struct isojit_profile *profile);
+
+// Gives the method's counters, for `isojit_count_invocation` and `isojit_count_back_edge`. They stay
+// in place until the profile is freed.
+isojit_status isojit_profile_counters(const struct isojit_profile *profile,
+                                      uint64_t **counters);
+
+// Gives a record's counters, for the `isojit_count_` and `isojit_see_` helpers that suit its kind. They
+// stay in place until the profile is freed.
+isojit_status isojit_profile_record(const struct isojit_profile *profile,
+                                    uint32_t position,
+                                    uint32_t slot,
+                                    uint64_t **record);
+
+// Notes an exception at a position: in its record of slot 0, or else in the extra area.
+isojit_status isojit_profile_see_exception(const struct isojit_profile *profile, uint32_t position);
+
+// Counts a deoptimisation: of on-stack-replacement code if `on_stack_replacement` is not 0.
+isojit_status isojit_profile_count_deoptimisation(const struct isojit_profile *profile,
+                                                  uint32_t reason,
+                                                  uint32_t on_stack_replacement);
+
+// Empties the rows of a type that the runtime is freeing.
+isojit_status isojit_profile_clear_type(const struct isojit_profile *profile, uint64_t id);
+
+// Empties the rows of a method that the runtime is freeing.
+isojit_status isojit_profile_clear_method(const struct isojit_profile *profile, uint64_t id);
+
+// Frees a profile. Nothing may count in it after that.
+void isojit_profile_free(struct isojit_profile *profile);
+
+// The same view, for the runtime. A freed profile is `ISOJIT_ERROR_BAD_HANDLE`.
+isojit_status isojit_profile_store_view(const struct isojit_profile_store *store,
+                                        uint64_t id,
+                                        struct isojit_view **view);
+
+// Fills `expansion` with the one of this number, from 1 to the event's `expansion_count`.
+isojit_status isojit_compilation_expansion(struct isojit_compilation compilation,
+                                           uint32_t number,
+                                           struct isojit_expansion *expansion);
+
+// Calls `write` with the event's expansion tree as text. `style` is `ISOJIT_TREE_` bits.
+isojit_status isojit_compilation_print_expansions(struct isojit_compilation compilation,
+                                                  uint32_t style,
+                                                  isojit_write_fn write,
+                                                  void *data);
+
+// The library's version, such as "0.1.0", ending with a NUL.
+const char *isojit_version(void);
+
+// The message of this thread's last error, valid until its next one. It ends with a NUL. Its
+// length without that goes to `length`, which may be null.
+const char *isojit_error_message(size_t *length);
+
+// Adds to a query's answer.
+isojit_status isojit_reply_append(struct isojit_reply reply, const void *answer, size_t length);
+
+// Says no: for good if `permanent` is not 0, and otherwise for now.
+isojit_status isojit_reply_refuse(struct isojit_reply reply,
+                                  uint32_t permanent,
+                                  const char *reason,
+                                  size_t length);
+
+// Fills `info`.
+isojit_status isojit_view_describe(const struct isojit_view *view, struct isojit_view_info *info);
+
+// Makes it answer as if it were mature.
+isojit_status isojit_view_force_mature(struct isojit_view *view);
+
+// Fills `info`.
+isojit_status isojit_view_site(const struct isojit_view *view,
+                               uint32_t position,
+                               uint32_t slot,
+                               struct isojit_site_info *info);
+
+// Gives how likely each case of a switch is, with the default last. `count` gets how many there are,
+// which may be 0, and `probabilities` up to `capacity` of them.
+isojit_status isojit_view_switch(const struct isojit_view *view,
+                                 uint32_t position,
+                                 uint32_t slot,
+                                 double *probabilities,
+                                 size_t capacity,
+                                 size_t *count);
+
+// Gives the types at a check or a call, the likeliest first, in the manner of `isojit_view_switch`.
+// `not_recorded`, which may be null, gets the probability of one that found no row, or -1.
+isojit_status isojit_view_types(const struct isojit_view *view,
+                                uint32_t position,
+                                uint32_t slot,
+                                struct isojit_row *rows,
+                                size_t capacity,
+                                size_t *count,
+                                double *not_recorded);
+
+// Likewise gives a call's targets.
+isojit_status isojit_view_methods(const struct isojit_view *view,
+                                  uint32_t position,
+                                  uint32_t slot,
+                                  struct isojit_row *rows,
+                                  size_t capacity,
+                                  size_t *count,
+                                  double *not_recorded);
+
+// Gives the deoptimisations for a reason.
+isojit_status isojit_view_deoptimisations(const struct isojit_view *view,
+                                          uint32_t reason,
+                                          isojit_code_kind code,
+                                          uint64_t *count);
+
+// Calls `write` with a line for each answer that it knows.
+isojit_status isojit_view_print(const struct isojit_view *view, isojit_write_fn write, void *data);
+
+// Frees a view.
+void isojit_view_free(struct isojit_view *view);
+
 // If a client started this process as an isolate, serves it with `compiler` and exits. Otherwise it
 // finalises `compiler` and returns. Call it first in `main`.
 isojit_status isojit_serve_if_isolate(const struct isojit_compiler *compiler);
+
+// A thread of this process, for debuggers and for hosts that may not start processes. It survives
+// no crash and has no limits. Several threads may use `compiler` at once, and the last to end may
+// finalise it, which can be after the client is freed.
+isojit_status isojit_isolate_thread(const struct isojit_compiler *compiler,
+                                    struct isojit_isolate **isolate);
 
 // Adds one string to a lazy value. Those of a trace are joined.
 isojit_status isojit_supply_push(struct isojit_supply supply, const char *string, size_t length);
@@ -1183,32 +1357,6 @@ isojit_status isojit_dump_block(struct isojit_dump dump,
                                 const uint32_t *successors,
                                 size_t successor_count);
 
-// Sets what the client does about a failure that is not a bailout.
-isojit_status isojit_builder_on_failure(struct isojit_builder *builder,
-                                        isojit_failure_action action);
-
-// Sets where bundles go, and the action to `ISOJIT_ACTION_DIAGNOSE`.
-isojit_status isojit_builder_diagnostics(struct isojit_builder *builder,
-                                         const char *directory,
-                                         size_t length);
-
-// Dumps graphs to new files in `directory`, one an isolate. It may be repeated.
-isojit_status isojit_builder_dump(struct isojit_builder *builder,
-                                  const char *directory,
-                                  size_t length,
-                                  isojit_dump_format format);
-
-// Dumps graphs to a TCP listener at "HOST:PORT", or at the format's usual address if that is empty.
-isojit_status isojit_builder_dump_to(struct isojit_builder *builder,
-                                     const char *address,
-                                     size_t length,
-                                     isojit_dump_format format);
-
-// Dumps only tasks whose names match `glob`, in which * is any text and ? any character.
-isojit_status isojit_builder_dump_filter(struct isojit_builder *builder,
-                                         const char *glob,
-                                         size_t length);
-
 // In a diagnostic attempt, adds a line to the bundle's retry.log.
 isojit_status isojit_job_log(struct isojit_job job, const char *line, size_t length);
 
@@ -1219,148 +1367,16 @@ isojit_status isojit_job_attach(struct isojit_job job,
                                 isojit_attachment_fn supplier,
                                 void *data);
 
-// Reads a bundle's folder. A missing, cut or edited recording is `ISOJIT_ERROR_DAMAGED`.
-isojit_status isojit_replay_open(const char *bundle, size_t length, struct isojit_replay **replay);
-
-// Gives the identity of the compiler that failed, which lasts until the replay is freed. A replay may
-// use another compiler, such as a repaired one.
-isojit_status isojit_replay_identity(const struct isojit_replay *replay,
-                                     const char **identity,
-                                     size_t *length);
-
-// Runs the recording on the client that `builder` describes, which spends the builder. The setup, the
-// limits and any injected fault are the recording's. `write`, which may be null, gets the outcome in words.
-isojit_status isojit_replay_run(const struct isojit_replay *replay,
-                                struct isojit_builder *builder,
-                                isojit_replayed *outcome,
-                                isojit_write_fn write,
-                                void *data);
-
-// Frees a replay.
-void isojit_replay_free(struct isojit_replay *replay);
-
-// A store of `capacity` bytes, from 8 KiB to 32 GiB, of which only what is used takes memory. `reasons`
-// names up to 128 reasons for deoptimisation, numbered from 0. If it is null, they are JVMCI's 16.
-isojit_status isojit_profile_store_new(size_t capacity,
-                                       const struct isojit_string *reasons,
-                                       size_t reason_count,
-                                       struct isojit_profile_store **store);
-
-// Sets when a profile with i invocations and b back edges is mature: if i >= invocations, if
-// i >= least_invocations and i + b >= both, or if b >= back_edges. The defaults are 1000, 120, 3000 and 8000.
-isojit_status isojit_profile_store_set_maturity(const struct isojit_profile_store *store,
-                                                uint64_t invocations,
-                                                uint64_t least_invocations,
-                                                uint64_t both,
-                                                uint64_t back_edges);
-
-// Frees your reference. Its profiles and clients keep the store alive.
-void isojit_profile_store_free(struct isojit_profile_store *store);
-
-// Lets compilers read the profiles in `store`.
-isojit_status isojit_builder_profiles(struct isojit_builder *builder,
-                                      const struct isojit_profile_store *store);
-
-// A new profile, with every count 0. A full store, or a profile of over 128 MiB, is
-// `ISOJIT_ERROR_TOO_LARGE`.
-isojit_status isojit_profile_new(const struct isojit_profile_store *store,
-                                 const struct isojit_profile_layout *layout,
-                                 struct isojit_profile **profile);
-
-// The id by which compilers ask for it, or 0 for a null profile.
-uint64_t isojit_profile_id(const struct isojit_profile *profile);
-
-// Gives the method's counters, for `isojit_count_invocation` and `isojit_count_back_edge`. They stay
-// in place until the profile is freed.
-isojit_status isojit_profile_counters(const struct isojit_profile *profile,
-                                      uint64_t **counters);
-
-// Gives a record's counters, for the `isojit_count_` and `isojit_see_` helpers that suit its kind. They
-// stay in place until the profile is freed.
-isojit_status isojit_profile_record(const struct isojit_profile *profile,
-                                    uint32_t position,
-                                    uint32_t slot,
-                                    uint64_t **record);
-
-// Notes an exception at a position: in its record of slot 0, or else in the extra area.
-isojit_status isojit_profile_see_exception(const struct isojit_profile *profile, uint32_t position);
-
-// Counts a deoptimisation: of on-stack-replacement code if `on_stack_replacement` is not 0.
-isojit_status isojit_profile_count_deoptimisation(const struct isojit_profile *profile,
-                                                  uint32_t reason,
-                                                  uint32_t on_stack_replacement);
-
-// Empties the rows of a type that the runtime is freeing.
-isojit_status isojit_profile_clear_type(const struct isojit_profile *profile, uint64_t id);
-
-// Empties the rows of a method that the runtime is freeing.
-isojit_status isojit_profile_clear_method(const struct isojit_profile *profile, uint64_t id);
-
-// Frees a profile. Nothing may count in it after that.
-void isojit_profile_free(struct isojit_profile *profile);
+// Reports a call that was expanded. `number`, which may be null, gets what its own calls name as their parent.
+isojit_status isojit_job_expand(struct isojit_job job,
+                                const struct isojit_expansion *expansion,
+                                uint32_t *number);
 
 // A view of any live profile in the client's store. It costs a copy, and never waits. A freed profile
 // is `ISOJIT_ERROR_REFUSED`.
 isojit_status isojit_job_profile(struct isojit_job job,
                                  uint64_t id,
                                  struct isojit_view **view);
-
-// The same view, for the runtime. A freed profile is `ISOJIT_ERROR_BAD_HANDLE`.
-isojit_status isojit_profile_store_view(const struct isojit_profile_store *store,
-                                        uint64_t id,
-                                        struct isojit_view **view);
-
-// Fills `info`.
-isojit_status isojit_view_describe(const struct isojit_view *view, struct isojit_view_info *info);
-
-// Makes it answer as if it were mature.
-isojit_status isojit_view_force_mature(struct isojit_view *view);
-
-// Fills `info`.
-isojit_status isojit_view_site(const struct isojit_view *view,
-                               uint32_t position,
-                               uint32_t slot,
-                               struct isojit_site_info *info);
-
-// Gives how likely each case of a switch is, with the default last. `count` gets how many there are,
-// which may be 0, and `probabilities` up to `capacity` of them.
-isojit_status isojit_view_switch(const struct isojit_view *view,
-                                 uint32_t position,
-                                 uint32_t slot,
-                                 double *probabilities,
-                                 size_t capacity,
-                                 size_t *count);
-
-// Gives the types at a check or a call, the likeliest first, in the manner of `isojit_view_switch`.
-// `not_recorded`, which may be null, gets the probability of one that found no row, or -1.
-isojit_status isojit_view_types(const struct isojit_view *view,
-                                uint32_t position,
-                                uint32_t slot,
-                                struct isojit_row *rows,
-                                size_t capacity,
-                                size_t *count,
-                                double *not_recorded);
-
-// Likewise gives a call's targets.
-isojit_status isojit_view_methods(const struct isojit_view *view,
-                                  uint32_t position,
-                                  uint32_t slot,
-                                  struct isojit_row *rows,
-                                  size_t capacity,
-                                  size_t *count,
-                                  double *not_recorded);
-
-// Gives the deoptimisations for a reason.
-isojit_status isojit_view_deoptimisations(const struct isojit_view *view,
-                                          uint32_t reason,
-                                          isojit_code_kind code,
-                                          uint64_t *count);
-
-// Calls `write` with a line for each answer that it knows.
-isojit_status isojit_view_print(const struct isojit_view *view, isojit_write_fn write, void *data);
-
-// Frees a view.
-void isojit_view_free(struct isojit_view *view);
 
 // Notes the size of a method's IR, for later compilations in any isolate. The first `kind` of IR that a
 // client hears of is the only one that it keeps: `kept`, which may be null, gets 0 for another.
@@ -1375,22 +1391,6 @@ isojit_status isojit_job_ir_size(struct isojit_job job,
                                  uint64_t profile,
                                  uint32_t kind,
                                  int64_t *size);
-
-// Reports a call that was expanded. `number`, which may be null, gets what its own calls name as their parent.
-isojit_status isojit_job_expand(struct isojit_job job,
-                                const struct isojit_expansion *expansion,
-                                uint32_t *number);
-
-// Fills `expansion` with the one of this number, from 1 to the event's `expansion_count`.
-isojit_status isojit_compilation_expansion(struct isojit_compilation compilation,
-                                           uint32_t number,
-                                           struct isojit_expansion *expansion);
-
-// Calls `write` with the event's expansion tree as text. `style` is `ISOJIT_TREE_` bits.
-isojit_status isojit_compilation_print_expansions(struct isojit_compilation compilation,
-                                                  uint32_t style,
-                                                  isojit_write_fn write,
-                                                  void *data);
 
 #ifdef __cplusplus
 }  // extern "C"

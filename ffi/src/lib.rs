@@ -6,39 +6,7 @@
 #![allow(non_camel_case_types, reason = "these are the C names")]
 #![allow(clippy::missing_safety_doc, reason = "the header states the one contract for all exports")]
 
-mod arguments;
-mod scope;
-mod status;
-
-// The header follows this order, and the blank lines keep rustfmt from sorting it.
-mod isolate;
-
-mod builder;
-
+// Neither side imports the other.
 mod client;
-
-mod task;
-
-mod ticket;
-
-mod events;
-
-mod compilation;
-
-mod listeners;
-
+mod common;
 mod compiler;
-
-mod job;
-
-mod dump;
-
-mod diagnostics;
-
-mod replay;
-
-mod profile;
-
-mod view;
-
-mod expansion;

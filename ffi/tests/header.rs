@@ -19,8 +19,9 @@ fn check(name: &str, current: &str) {
 /// cbindgen lists all constants before all types. Each group reads better after its type.
 fn constants_after_their_types(header: &str) -> String {
     let (mut blocks, mut groups): (Vec<String>, Vec<(String, String)>) = Default::default();
-    let sources: String = std::fs::read_dir(Path::new(FOLDER).join("src"))
-        .unwrap()
+    let sources: String = ["client", "compiler", "common"]
+        .iter()
+        .flat_map(|folder| std::fs::read_dir(Path::new(FOLDER).join("src").join(folder)).unwrap())
         .flat_map(|file| std::fs::read_to_string(file.unwrap().path()))
         .collect();
     for block in header.split("\n\n") {

@@ -47,6 +47,8 @@ fn finalising_adds_no_mappings(client: &Arc<Client>) {
         assert_eq!(entry(&jit, id)(1), number + 1);
     });
     assert!(mappings < 100);
+    // SAFETY: no call is running.
+    unsafe { jit.free_memory() };
 }
 
 fn redefinitions_run_in_flat_memory(client: &Arc<Client>) {

@@ -1,10 +1,13 @@
 //! Profiles, as the runtime lays them out and counts in them.
 
-use crate::arguments::{free, give, growable, known, object, out, read, slice, text};
-use crate::builder::{configure, isojit_builder};
-use crate::compilation::isojit_string;
-use crate::status::{Checked, guard, invalid, isojit_status};
-use isojit::{Profile, ProfileLayout, ProfileStore, RecordKind, Site};
+use super::builder::{configure, isojit_builder};
+use crate::common::arguments::{
+    free, give, growable, isojit_string, known, object, out, read, slice, text,
+};
+use crate::common::scope::bad_handle;
+use crate::common::status::{Checked, guard, invalid, isojit_status};
+use crate::common::view::{isojit_view, site};
+use isojit::{Profile, ProfileId, ProfileLayout, ProfileStore, RecordKind};
 use std::sync::atomic::AtomicU64;
 
 /// Memory in which a runtime counts, and which isolates can read but not write. It may outlive
@@ -62,10 +65,6 @@ pub struct isojit_profile_layout {
     pub reserved: u16,
 }
 growable!(isojit_profile_layout.reserved = 32);
-
-pub(crate) fn site(position: u32, slot: u32) -> Checked<Site> {
-    known(u8::try_from(slot).ok(), "slot", slot).map(|slot| (position, slot).into())
-}
 
 fn address(counters: &[AtomicU64]) -> *mut u64 {
     counters.as_ptr().cast_mut().cast()
@@ -274,4 +273,23 @@ pub unsafe extern "C" fn isojit_profile_clear_method(
 pub unsafe extern "C" fn isojit_profile_free(profile: *mut isojit_profile) {
     // SAFETY: the caller's contract.
     unsafe { free(profile) }
+}
+
+/// The same view, for the runtime. A freed profile is `ISOJIT_ERROR_BAD_HANDLE`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_profile_store_view(
+    store: *const isojit_profile_store,
+    id: u64,
+    view: *mut *mut isojit_view,
+) -> isojit_status {
+    // SAFETY: the caller's contract.
+    guard(|| unsafe {
+        give(view, || {
+            object(store, "store")?
+                .0
+                .view(ProfileId::from_bits(id))
+                .map(isojit_view)
+                .ok_or_else(|| bad_handle(id))
+        })
+    })
 }

@@ -1,14 +1,14 @@
 //! The built-in listeners.
 
-use crate::arguments::{free, give, isojit_write_fn, known, object, os_text, out, print};
-use crate::builder::{configure, isojit_builder};
-use crate::events::isojit_event_kind;
-use crate::status::{Checked, guard, invalid, isojit_status};
-use crate::task::{change, isojit_task};
+use super::builder::{configure, isojit_builder};
+use super::events::isojit_event_kind;
+use super::task::{change, isojit_task};
+use crate::common::arguments::{
+    duplicate, free, give, isojit_write_fn, known, object, os_text, out, print,
+};
+use crate::common::status::{guard, isojit_status};
 use isojit::{EventKind, EventLog, StatisticsListener, TraceListener};
 use std::ffi::{c_char, c_int, c_void};
-use std::fs::File;
-use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
 /// A listener that writes every event but phase as a line of JSON.
@@ -17,15 +17,6 @@ pub struct isojit_event_log(Arc<EventLog>);
 
 /// A listener that sums up compilations. Any number of threads and clients may use it at once.
 pub struct isojit_statistics(Arc<StatisticsListener>);
-
-pub(crate) fn duplicate(descriptor: c_int) -> Checked<File> {
-    // SAFETY: it is not -1 and is only duplicated, which fails cleanly if it is not open.
-    let copy = (descriptor >= 0)
-        .then(|| unsafe { BorrowedFd::borrow_raw(descriptor) }.try_clone_to_owned().ok());
-    copy.flatten()
-        .map(File::from)
-        .ok_or_else(|| invalid(format!("descriptor {descriptor} cannot be duplicated")))
-}
 
 /// Adds a listener that prints one aligned line a finished attempt, to a duplicate of `descriptor`.
 #[unsafe(no_mangle)]

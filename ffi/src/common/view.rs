@@ -1,19 +1,16 @@
-//! Profiles, as a compiler reads them.
+//! A copy of a profile, as either side reads it.
 
-use crate::arguments::{
-    Growable, fill, free, give, growable, isojit_write_fn, known, object, object_mut, out, print,
+use super::arguments::{
+    Growable, fill, free, growable, isojit_write_fn, known, object, object_mut, out, print,
     put_optional, slice,
 };
-use crate::job::isojit_job;
-use crate::profile::{isojit_profile_store, site};
-use crate::scope::bad_handle;
-use crate::status::{Checked, guard, isojit_status};
-use isojit::{CodeKind, ProfileId, ProfileView, Rows, Site};
+use super::status::{Checked, guard, isojit_status};
+use isojit::{CodeKind, ProfileView, Rows, Site};
 use std::ffi::c_void;
 
 /// A copy of a profile, so its answers agree with each other. An immature one gives no counts,
 /// branches, switches, types or methods. Sites that are asked in order take constant time each.
-pub struct isojit_view(ProfileView);
+pub struct isojit_view(pub(crate) ProfileView);
 
 /// An `ISOJIT_CODE_` number: which code's deoptimisations to count.
 pub type isojit_code_kind = u32;
@@ -100,41 +97,6 @@ unsafe fn at<'a>(
 ) -> Checked<(&'a ProfileView, Site)> {
     // SAFETY: the caller's contract.
     Ok((&unsafe { object(view, "view") }?.0, site(position, slot)?))
-}
-
-/// A view of any live profile in the client's store. It costs a copy, and never waits. A freed profile
-/// is `ISOJIT_ERROR_REFUSED`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn isojit_job_profile(
-    job: isojit_job,
-    id: u64,
-    view: *mut *mut isojit_view,
-) -> isojit_status {
-    // SAFETY: the caller's contract.
-    guard(|| unsafe {
-        give(view, || {
-            job.call(|running| running.job.profile(ProfileId::from_bits(id))).map(isojit_view)
-        })
-    })
-}
-
-/// The same view, for the runtime. A freed profile is `ISOJIT_ERROR_BAD_HANDLE`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn isojit_profile_store_view(
-    store: *const isojit_profile_store,
-    id: u64,
-    view: *mut *mut isojit_view,
-) -> isojit_status {
-    // SAFETY: the caller's contract.
-    guard(|| unsafe {
-        give(view, || {
-            object(store, "store")?
-                .0
-                .view(ProfileId::from_bits(id))
-                .map(isojit_view)
-                .ok_or_else(|| bad_handle(id))
-        })
-    })
 }
 
 /// Fills `info`.
@@ -296,37 +258,6 @@ pub unsafe extern "C" fn isojit_view_free(view: *mut isojit_view) {
     unsafe { free(view) }
 }
 
-/// Notes the size of a method's IR, for later compilations in any isolate. The first `kind` of IR that a
-/// client hears of is the only one that it keeps: `kept`, which may be null, gets 0 for another.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn isojit_job_note_ir_size(
-    job: isojit_job,
-    profile: u64,
-    kind: u32,
-    size: u64,
-    kept: *mut u32,
-) -> isojit_status {
-    let noted =
-        || job.call(|running| running.job.note_ir_size(ProfileId::from_bits(profile), kind, size));
-    // SAFETY: the caller's contract.
-    guard(|| noted().map(|noted| unsafe { put_optional(kept, noted.into()) }))
-}
-
-/// Gives the size that was last noted for a method under this `kind`, or -1.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn isojit_job_ir_size(
-    job: isojit_job,
-    profile: u64,
-    kind: u32,
-    size: *mut i64,
-) -> isojit_status {
-    guard(|| {
-        // SAFETY: the caller's contract.
-        let size = unsafe { out(size) }?;
-        size.write(
-            job.call(|running| running.job.ir_size(ProfileId::from_bits(profile), kind))?
-                .map_or(-1, |noted| noted.try_into().unwrap_or(i64::MAX)),
-        );
-        Ok(())
-    })
+pub(crate) fn site(position: u32, slot: u32) -> Checked<Site> {
+    known(u8::try_from(slot).ok(), "slot", slot).map(|slot| (position, slot).into())
 }

@@ -1,14 +1,10 @@
 //! Where compilers run.
 
-use crate::arguments::{free, give, object_mut, os_text, update};
-use crate::compiler::{Factory, isojit_compiler};
-use crate::status::{guard, isojit_status};
+use crate::common::arguments::{free, give, object_mut, os_text, update};
+use crate::common::isolate::isojit_isolate;
+use crate::common::status::{guard, isojit_status};
 use isojit::Isolate;
 use std::ffi::c_char;
-
-/// Describes where compilers run. A process starts with the host's environment, with no standard
-/// input, and with none of the host's descriptors. What cannot work is an error of `isojit_client_start`.
-pub struct isojit_isolate(pub(crate) Option<Isolate>);
 
 /// This executable again, without arguments. It must have called `isojit_serve_if_isolate`.
 #[unsafe(no_mangle)]
@@ -29,25 +25,6 @@ pub unsafe extern "C" fn isojit_isolate_command(
     // SAFETY: the caller's contract.
     guard(|| unsafe {
         give(isolate, || Ok(isojit_isolate(Some(Isolate::command(os_text(program, length)?)))))
-    })
-}
-
-/// A thread of this process, for debuggers and for hosts that may not start processes. It survives
-/// no crash and has no limits. Several threads may use `compiler` at once, and the last to end may
-/// finalise it, which can be after the client is freed.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn isojit_isolate_thread(
-    compiler: *const isojit_compiler,
-    isolate: *mut *mut isojit_isolate,
-) -> isojit_status {
-    // SAFETY: the caller's contract.
-    guard(|| unsafe {
-        let factory = Factory::read(compiler);
-        give(isolate, || {
-            factory.map(|factory| {
-                isojit_isolate(Some(Isolate::thread(move |setup| factory.make(setup))))
-            })
-        })
     })
 }
 

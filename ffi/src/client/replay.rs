@@ -1,10 +1,10 @@
 //! Running a bundle's recording.
 
-use crate::arguments::{
+use super::builder::isojit_builder;
+use crate::common::arguments::{
     free, give, isojit_write_fn, object, object_mut, os_text, out, parts, print, spend,
 };
-use crate::builder::isojit_builder;
-use crate::status::{guard, isojit_status};
+use crate::common::status::{guard, isojit_status};
 use isojit::{Replay, Replayed};
 use std::ffi::{c_char, c_void};
 

@@ -1,12 +1,12 @@
 //! A client's options.
 
-use crate::arguments::{
-    Owned, bytes, free, give, isojit_finalise_fn, isojit_write_fn, known, object, object_mut,
-    parts, required, spend, text, update,
+use super::events::{ForeignListener, isojit_listener};
+use crate::common::arguments::{
+    Owned, bytes, free, give, isojit_finalise_fn, isojit_write_fn, known, limit, object,
+    object_mut, parts, required, spend, text, update,
 };
-use crate::events::{ForeignListener, isojit_listener};
-use crate::isolate::isojit_isolate;
-use crate::status::{Checked, guard, isojit_status, same_numbers};
+use crate::common::isolate::isojit_isolate;
+use crate::common::status::{Checked, guard, isojit_status, same_numbers};
 use isojit::{Client, ClientBuilder, Fault, LogLevel};
 use std::ffi::{c_char, c_void};
 use std::time::Duration;
@@ -93,11 +93,6 @@ same_numbers!(Fault:
     ISOJIT_FAULT_PANIC = Panic, ISOJIT_FAULT_SEGV = Segv, ISOJIT_FAULT_ABORT = Abort,
     ISOJIT_FAULT_EXIT = Exit, ISOJIT_FAULT_HANG = Hang, ISOJIT_FAULT_OOM = Oom,
 );
-
-/// `None` for `ISOJIT_UNLIMITED`.
-pub(crate) fn limit(value: u64) -> Option<u64> {
-    (value != u64::MAX).then_some(value)
-}
 
 pub(crate) unsafe fn configure(
     builder: *mut isojit_builder,

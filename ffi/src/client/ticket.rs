@@ -1,11 +1,10 @@
 //! Tickets.
 
-use crate::arguments::{Growable, fill, free, growable, object, put_optional};
-use crate::events::isojit_failure;
-use crate::status::{Checked, guard, invalid, isojit_status};
+use super::code::isojit_code;
+use super::events::isojit_failure;
+use crate::common::arguments::{fill, free, object, put_optional};
+use crate::common::status::{Checked, guard, invalid, isojit_status};
 use isojit::{Code, Error, ErrorKind, Ticket};
-use std::ffi::{c_int, c_void};
-use std::os::fd::AsRawFd;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -38,28 +37,6 @@ impl Inner {
         let code = self.kept()?.as_ref().map_err(Error::clone)?;
         // SAFETY: the caller's contract.
         if place.is_null() { Ok(()) } else { unsafe { fill(place, isojit_code::of(code)) } }
-    }
-}
-
-/// A compiler's code: opaque bytes, which the isolate can no longer change.
-#[repr(C)]
-pub struct isojit_code {
-    pub struct_size: u32,
-    /// The sealed file that holds the bytes, or -1. It is the library's: duplicate it to keep it.
-    pub descriptor: c_int,
-    pub bytes: *const c_void,
-    pub length: usize,
-}
-growable!(isojit_code = 24);
-
-impl isojit_code {
-    pub(crate) fn of(code: &Code) -> Self {
-        Self {
-            bytes: code.as_ptr().cast(),
-            length: code.len(),
-            descriptor: code.file().map_or(-1, AsRawFd::as_raw_fd),
-            ..Self::blank()
-        }
     }
 }
 

@@ -1,13 +1,17 @@
 //! A C compiler's view of one attempt at a task.
 
-use crate::arguments::{Growable, bytes, fill, growable, known, out, parts, read_optional, text};
-use crate::compiler::{ForeignInfo, isojit_code_info, isojit_graph, isojit_supplier_fn, supply};
-use crate::events::{
-    ISOJIT_FAILURE_BAILOUT, ISOJIT_FAILURE_ERROR, isojit_failure_kind, isojit_result_data,
-    isojit_stage,
+use super::suppliers::{ForeignInfo, isojit_code_info, isojit_graph, isojit_supplier_fn, supply};
+use crate::common::arguments::{
+    Growable, bytes, duplicate, fill, growable, known, out, parts, read, read_optional, text,
 };
-use crate::scope::{self, Scoped};
-use crate::status::{Checked, ISOJIT_ERROR_INTERNAL, Problem, guard, invalid, isojit_status};
+use crate::common::result_data::isojit_result_data;
+use crate::common::scope::{self, Scoped};
+use crate::common::status::{
+    Checked, ISOJIT_ERROR_INTERNAL, Problem, guard, invalid, isojit_status,
+};
+use crate::common::terms::{
+    ISOJIT_FAILURE_BAILOUT, ISOJIT_FAILURE_ERROR, isojit_failure_kind, isojit_stage,
+};
 use isojit::{CodeInfo, CompileError, Finished, Graph, Job, Stage};
 use std::any::Any;
 use std::ffi::{c_char, c_int, c_void};
@@ -146,7 +150,7 @@ impl isojit_job {
 /// The error must be reported before the caller's call returns, since its supplier borrows.
 unsafe fn read_error(error: *const isojit_compile_error) -> Checked<CompileError> {
     // SAFETY: the caller's contract.
-    let given = unsafe { crate::arguments::read(error) }?;
+    let given = unsafe { read(error) }?;
     // SAFETY: the caller's contract.
     let reason = unsafe { text(given.reason, given.reason_length) }?;
     let error = match given.kind {
@@ -276,7 +280,7 @@ pub unsafe extern "C" fn isojit_job_succeed_with_file(
     info: *const isojit_code_info,
 ) -> isojit_status {
     guard(|| {
-        let file = crate::listeners::duplicate(descriptor)?;
+        let file = duplicate(descriptor)?;
         // SAFETY: the caller's contract.
         unsafe {
             job.succeed(graph, info, |job, graph, info| job.succeed_with_file(file, graph, info))

@@ -1,11 +1,11 @@
 //! Building and dumping graphs.
 
-use crate::arguments::{
-    bytes, growable, known, out, read, read_optional, required, slice, text, unused,
+use super::job::isojit_job;
+use crate::common::arguments::{
+    bytes, growable, known, object, out, read, read_optional, required, slice, text, unused,
 };
-use crate::job::isojit_job;
-use crate::scope::{self, Scoped};
-use crate::status::{Checked, guard, invalid, isojit_status};
+use crate::common::scope::{self, Scoped};
+use crate::common::status::{Checked, guard, invalid, isojit_status};
 use isojit::{Category, ClassId, DumpGraph, DumpNode, NodeClass, Property, ScopeMethod};
 use std::ffi::{c_char, c_void};
 
@@ -321,7 +321,7 @@ pub unsafe extern "C" fn isojit_dump_property(
 ) -> isojit_status {
     guard(|| {
         // SAFETY: the caller's contract.
-        let (name, value) = unsafe { crate::arguments::object(property, "property")?.read(0) }?;
+        let (name, value) = unsafe { object(property, "property")?.read(0) }?;
         dump.with_node(|node| _ = node.property(name, value))
     })
 }

@@ -1,12 +1,12 @@
 //! The client.
 
-use crate::arguments::{
+use super::builder::isojit_builder;
+use super::task::isojit_task;
+use super::ticket::isojit_ticket;
+use crate::common::arguments::{
     Growable, fill, free, give, growable, object, object_mut, out, put_optional, spend,
 };
-use crate::builder::isojit_builder;
-use crate::status::{guard, invalid, isojit_status};
-use crate::task::isojit_task;
-use crate::ticket::isojit_ticket;
+use crate::common::status::{guard, invalid, isojit_status};
 use isojit::{Client, Shutdown};
 use std::ffi::c_int;
 use std::os::fd::AsRawFd;

@@ -1,9 +1,11 @@
 //! Checking what C passes. Every function here is `unsafe` for the caller's contract alone.
 
-use crate::status::{Checked, Problem, guard, invalid};
+use super::status::{Checked, Problem, guard, invalid};
 use std::borrow::Cow;
-use std::ffi::{OsStr, c_char, c_void};
+use std::ffi::{OsStr, c_char, c_int, c_void};
+use std::fs::File;
 use std::mem::MaybeUninit;
+use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
 
 /// No struct of any version comes near it, so a larger size is an unset field.
@@ -159,7 +161,7 @@ pub(crate) unsafe trait Growable: Sized {
 macro_rules! growable {
     ($($name:ident $(. $reserved:ident)? = $size:literal),*) => {$(
         // SAFETY: it has only integers, handles, raw pointers and optional functions.
-        unsafe impl crate::arguments::Growable for $name {
+        unsafe impl crate::common::arguments::Growable for $name {
             #[inline]
             fn reserved(&self) -> u32 {
                 0 $(+ u32::from(self.$reserved))?
@@ -255,4 +257,26 @@ pub(crate) fn update<T>(slot: &mut Option<T>, change: impl FnOnce(T) -> T) -> Ch
 
 pub(crate) fn spend<T>(slot: &mut Option<T>) -> Checked<T> {
     slot.take().ok_or_else(|| invalid("the object is spent, and can only be freed"))
+}
+
+/// `None` for `ISOJIT_UNLIMITED`.
+pub(crate) fn limit(value: u64) -> Option<u64> {
+    (value != u64::MAX).then_some(value)
+}
+
+/// One string of a list. It is a pointer and a length, and never grows.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct isojit_string {
+    pub text: *const c_char,
+    pub length: usize,
+}
+
+pub(crate) fn duplicate(descriptor: c_int) -> Checked<File> {
+    // SAFETY: it is not -1 and is only duplicated, which fails cleanly if it is not open.
+    let copy = (descriptor >= 0)
+        .then(|| unsafe { BorrowedFd::borrow_raw(descriptor) }.try_clone_to_owned().ok());
+    copy.flatten()
+        .map(File::from)
+        .ok_or_else(|| invalid(format!("descriptor {descriptor} cannot be duplicated")))
 }

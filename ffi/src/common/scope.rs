@@ -3,7 +3,7 @@
 //! Each thread has a list, on its stack, of what its running callbacks were lent. A handle is looked
 //! up there, so one that is stale or from another thread names nothing, and no lock is needed.
 
-use crate::status::{Checked, ISOJIT_ERROR_BAD_HANDLE, ISOJIT_ERROR_IN_CALLBACK, Problem};
+use super::status::{Checked, ISOJIT_ERROR_BAD_HANDLE, ISOJIT_ERROR_IN_CALLBACK, Problem};
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering};
 

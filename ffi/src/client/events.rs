@@ -1,13 +1,15 @@
 //! Listeners, and the records in which events reach them.
 
-use crate::arguments::{
+use super::context::{isojit_compilation, lend_compilation};
+use super::expansion::tree_of;
+use crate::common::arguments::{
     Growable, Owned, growable, isojit_finalise_fn, known, parts, read_with_verdict, required,
 };
-use crate::compilation::{isojit_compilation, isojit_compiler_handle, lend_compilation};
-use crate::status::{Checked, same_numbers};
+use crate::common::result_data::isojit_result_data;
+use crate::common::status::{Checked, same_numbers};
+use crate::common::terms::{isojit_compiler_handle, isojit_failure_kind, isojit_stage};
 use isojit::{
-    Compilation, DequeueReason, Event, EventKind, Failure, FailureKind, Figure, Interest, Listener,
-    RemoteGraph, ResultData, Stage,
+    Compilation, DequeueReason, Event, EventKind, Failure, Interest, Listener, RemoteGraph,
 };
 use std::ffi::{c_char, c_void};
 
@@ -37,14 +39,6 @@ same_numbers!(EventKind:
     ISOJIT_EVENT_SUCCESS = Success, ISOJIT_EVENT_FAILURE = Failure, ISOJIT_EVENT_RETRY = Retry,
 );
 
-/// An `ISOJIT_STAGE_` number.
-pub type isojit_stage = u32;
-/// Parsing and high-level optimisation.
-pub const ISOJIT_STAGE_FRONTEND: isojit_stage = 1;
-/// Lowering and code generation.
-pub const ISOJIT_STAGE_BACKEND: isojit_stage = 2;
-same_numbers!(Stage: ISOJIT_STAGE_FRONTEND = Frontend, ISOJIT_STAGE_BACKEND = Backend);
-
 /// An `ISOJIT_DEQUEUE_` number.
 pub type isojit_dequeue_reason = u32;
 /// Its ticket cancelled it.
@@ -58,64 +52,10 @@ same_numbers!(DequeueReason:
     ISOJIT_DEQUEUE_UNAVAILABLE = Unavailable,
 );
 
-/// An `ISOJIT_FAILURE_` number.
-pub type isojit_failure_kind = u32;
-/// The compiler or the runtime declined, for now or for good.
-pub const ISOJIT_FAILURE_BAILOUT: isojit_failure_kind = 1;
-/// The task was cancelled while it ran. This is a temporary bailout.
-pub const ISOJIT_FAILURE_CANCELLED: isojit_failure_kind = 2;
-/// The compiler reported an error or panicked.
-pub const ISOJIT_FAILURE_ERROR: isojit_failure_kind = 3;
-/// The isolate died.
-pub const ISOJIT_FAILURE_CRASHED: isojit_failure_kind = 4;
-/// The isolate was killed at the task's deadline.
-pub const ISOJIT_FAILURE_TIMED_OUT: isojit_failure_kind = 5;
-/// The isolate was killed at the task's memory limit.
-pub const ISOJIT_FAILURE_OUT_OF_MEMORY: isojit_failure_kind = 6;
-/// The isolate was killed for sending nonsense.
-pub const ISOJIT_FAILURE_PROTOCOL: isojit_failure_kind = 7;
-same_numbers!(FailureKind:
-    ISOJIT_FAILURE_BAILOUT = Bailout, ISOJIT_FAILURE_CANCELLED = Cancelled,
-    ISOJIT_FAILURE_ERROR = Error, ISOJIT_FAILURE_CRASHED = Crashed,
-    ISOJIT_FAILURE_TIMED_OUT = TimedOut, ISOJIT_FAILURE_OUT_OF_MEMORY = OutOfMemory,
-    ISOJIT_FAILURE_PROTOCOL = Protocol,
-);
-
-/// In `isojit_result_data.present`, as are the next five.
-pub const ISOJIT_HAS_TARGET_CODE_SIZE: u32 = 1;
-pub const ISOJIT_HAS_TOTAL_FRAME_SIZE: u32 = 2;
-pub const ISOJIT_HAS_EXCEPTION_HANDLERS_COUNT: u32 = 4;
-pub const ISOJIT_HAS_INFOPOINTS_COUNT: u32 = 8;
-pub const ISOJIT_HAS_MARKS_COUNT: u32 = 16;
-pub const ISOJIT_HAS_DATA_PATCHES_COUNT: u32 = 32;
-
-same_numbers!(Figure: bits
-    ISOJIT_HAS_TARGET_CODE_SIZE = TargetCodeSize, ISOJIT_HAS_TOTAL_FRAME_SIZE = TotalFrameSize,
-    ISOJIT_HAS_EXCEPTION_HANDLERS_COUNT = ExceptionHandlersCount,
-    ISOJIT_HAS_INFOPOINTS_COUNT = InfopointsCount, ISOJIT_HAS_MARKS_COUNT = MarksCount,
-    ISOJIT_HAS_DATA_PATCHES_COUNT = DataPatchesCount,
-);
-
 /// In `isojit_listener.flags`: it asks for no node types or infopoints, so the compiler need not wait for it.
 pub const ISOJIT_LISTENER_COUNTS_ONLY: u32 = 1;
 /// In `isojit_listener.flags`: have the expansion tree collected.
 pub const ISOJIT_LISTENER_EXPANSIONS: u32 = 2;
-
-/// The figures of a compiled function.
-#[repr(C)]
-pub struct isojit_result_data {
-    pub struct_size: u32,
-    /// `ISOJIT_HAS_` bits: which figures the compiler gave.
-    pub present: u32,
-    /// For `isojit_compilation_infopoints`. A compiler leaves it 0.
-    pub handle: isojit_compiler_handle,
-    pub target_code_size: u64,
-    pub total_frame_size: u64,
-    pub exception_handlers_count: u64,
-    pub infopoints_count: u64,
-    pub marks_count: u64,
-    pub data_patches_count: u64,
-}
 
 /// How an attempt ended without code.
 #[repr(C)]
@@ -181,52 +121,7 @@ pub struct isojit_listener {
     pub flags: u32,
     pub reserved: u32,
 }
-growable!(
-    isojit_result_data = 64,
-    isojit_failure = 48,
-    isojit_event = 88,
-    isojit_listener.reserved = 40
-);
-
-impl isojit_result_data {
-    fn figures(&mut self) -> impl Iterator<Item = (Figure, &mut u64)> {
-        let Self {
-            target_code_size,
-            total_frame_size,
-            exception_handlers_count,
-            infopoints_count,
-            marks_count,
-            data_patches_count,
-            ..
-        } = self;
-        let fields = [
-            target_code_size,
-            total_frame_size,
-            exception_handlers_count,
-            infopoints_count,
-            marks_count,
-            data_patches_count,
-        ];
-        Figure::ALL.iter().copied().zip(fields)
-    }
-
-    fn of(data: ResultData, handle: isojit_compiler_handle) -> Self {
-        let present = data.iter().map(|(figure, _)| 1 << figure as u32).sum();
-        let mut record = Self { present, handle, ..Self::blank() };
-        record.figures().for_each(|(figure, field)| *field = data.get(figure).unwrap_or(0));
-        record
-    }
-
-    pub(crate) fn into_data(mut self) -> Checked<ResultData> {
-        let present = known(
-            Some(self.present).filter(|present| present >> Figure::ALL.len() == 0),
-            "set of figures",
-            self.present,
-        )?;
-        let given = self.figures().filter(|(figure, _)| present >> *figure as u32 & 1 != 0);
-        Ok(given.fold(ResultData::new(), |data, (figure, value)| data.with(figure, *value)))
-    }
-}
+growable!(isojit_failure = 48, isojit_event = 88, isojit_listener.reserved = 40);
 
 impl isojit_failure {
     pub(crate) fn of(failure: &Failure) -> Self {
@@ -287,8 +182,7 @@ impl Listener for ForeignListener {
 
     fn on_event(&self, compilation: &Compilation<'_>, event: &Event<'_>) {
         let mut record = isojit_event { kind: event.kind() as u32, ..Growable::blank() };
-        record.expansion_count =
-            crate::expansion::tree_of(event).map_or(0, |tree| tree.expansions().len() as u64);
+        record.expansion_count = tree_of(event).map_or(0, |tree| tree.expansions().len() as u64);
         let (figures, failed);
         match *event {
             Event::Queued { queue_length, .. } => record.queue_length = queue_length as u64,

@@ -142,6 +142,8 @@ pub unsafe extern "C" fn isojit_error_message(length: *mut usize) -> *const c_ch
     });
     let (text, count) = last.ok().flatten().unwrap_or((c"".as_ptr(), 0));
     // SAFETY: the caller's contract.
-    unsafe { crate::arguments::put_optional(length, count) };
+    if let Some(length) = unsafe { length.cast::<std::mem::MaybeUninit<usize>>().as_mut() } {
+        length.write(count);
+    }
     text
 }

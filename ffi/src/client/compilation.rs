@@ -1,19 +1,16 @@
 //! What a callback can ask about its compilation: facts, lent objects and lazy values.
 
-use crate::arguments::{Growable, Owned, fill, growable, isojit_finalise_fn, known, out, parts};
-use crate::scope::{self, Scoped, bad_handle};
-use crate::status::{Checked, guard, isojit_status, same_numbers};
-use crate::task::ForeignCompilable;
-use isojit::{ClientHandle, Compilation, CompilerHandle, Event, NameForm};
+use super::compilable::ForeignCompilable;
+use super::context::{Context, isojit_compilation};
+use crate::common::arguments::{
+    Growable, Owned, fill, growable, isojit_finalise_fn, isojit_string, known, out, parts,
+};
+use crate::common::scope::{self, bad_handle};
+use crate::common::status::{Checked, guard, isojit_status};
+use crate::common::terms::{isojit_compiler_handle, isojit_name_form};
+use isojit::{ClientHandle, Event, NameForm};
 use std::ffi::{c_char, c_void};
 use std::time::UNIX_EPOCH;
-
-/// The handle of a task, at the moment of one event, query or install.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct isojit_compilation {
-    pub bits: u64,
-}
 
 /// The handle of an object that the runtime lent to a task. It can travel inside requests, questions,
 /// answers and code, and is valid until the task's last event.
@@ -21,35 +18,6 @@ pub struct isojit_compilation {
 #[derive(Clone, Copy)]
 pub struct isojit_client_handle {
     pub bits: u64,
-}
-
-/// The handle of a graph, a result or a trace that the compiler lent for one event.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct isojit_compiler_handle {
-    pub bits: u64,
-}
-
-impl From<CompilerHandle> for isojit_compiler_handle {
-    fn from(handle: CompilerHandle) -> Self {
-        Self { bits: handle.to_bits() }
-    }
-}
-
-/// An `ISOJIT_NAME_FORM_` number: how node types are spelled.
-pub type isojit_name_form = u32;
-/// Short, such as "iadd".
-pub const ISOJIT_NAME_FORM_SIMPLE: isojit_name_form = 1;
-/// In full, such as "clif.iadd.i64".
-pub const ISOJIT_NAME_FORM_QUALIFIED: isojit_name_form = 2;
-same_numbers!(NameForm: ISOJIT_NAME_FORM_SIMPLE = Simple, ISOJIT_NAME_FORM_QUALIFIED = Qualified);
-
-/// One string of a list. It is a pointer and a length, and never grows.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct isojit_string {
-    pub text: *const c_char,
-    pub length: usize,
 }
 
 /// Facts about a compilation.
@@ -83,29 +51,6 @@ growable!(isojit_compilation_info = 88);
 pub(crate) struct Lent {
     pub type_id: u32,
     pub object: Owned,
-}
-
-pub(crate) struct Context<'a> {
-    pub compilation: &'a Compilation<'a>,
-    pub event: Option<&'a Event<'a>>,
-    /// Lists that C was given, by the address of their strings, kept until the callback returns.
-    lists: Vec<(*const String, Vec<isojit_string>)>,
-}
-
-// SAFETY: no other type has this kind.
-unsafe impl Scoped for Context<'_> {
-    const KIND: u8 = 0xe2;
-}
-
-#[inline(always)]
-pub(crate) fn lend_compilation<'a>(
-    compilation: &'a Compilation<'a>,
-    event: Option<&'a Event<'a>>,
-    callback: impl FnOnce(isojit_compilation),
-) {
-    scope::lend(&mut Context { compilation, event, lists: Vec::new() }, |bits| {
-        callback(isojit_compilation { bits })
-    });
 }
 
 /// Fills `info`.

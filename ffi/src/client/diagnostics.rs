@@ -1,12 +1,10 @@
-//! Where dumps and bundles go, and what a compiler adds to a bundle.
+//! Where dumps and bundles go.
 
-use crate::arguments::{known, os_text, required, text};
-use crate::builder::{configure, isojit_builder};
-use crate::job::isojit_job;
-use crate::status::{Checked, guard, isojit_status, same_numbers};
-use crate::task::{Reply, isojit_reply};
+use super::builder::{configure, isojit_builder};
+use crate::common::arguments::{known, os_text, text};
+use crate::common::status::{Checked, guard, isojit_status, same_numbers};
 use isojit::{DumpFormat, FailureAction};
-use std::ffi::{c_char, c_void};
+use std::ffi::c_char;
 
 /// An `ISOJIT_ACTION_` number: what a client does about a failure that is not a bailout.
 pub type isojit_failure_action = u32;
@@ -25,10 +23,6 @@ pub type isojit_dump_format = u32;
 pub const ISOJIT_DUMP_FORMAT_SALVER: isojit_dump_format = 1;
 /// BGV 7.0, for IdealGraphVisualizer and Seafoam.
 pub const ISOJIT_DUMP_FORMAT_BGV: isojit_dump_format = 2;
-
-/// Gives an attachment's bytes through `isojit_reply_append`. It cannot use the job.
-pub type isojit_attachment_fn =
-    Option<unsafe extern "C" fn(data: *mut c_void, reply: isojit_reply)>;
 
 fn format_of(format: isojit_dump_format) -> Checked<DumpFormat> {
     match format {
@@ -105,32 +99,5 @@ pub unsafe extern "C" fn isojit_builder_dump_filter(
     // SAFETY: the caller's contract.
     guard(|| unsafe {
         text(glob, length).and_then(|glob| configure(builder, |builder| builder.dump_filter(&glob)))
-    })
-}
-
-/// In a diagnostic attempt, adds a line to the bundle's retry.log.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn isojit_job_log(
-    job: isojit_job,
-    line: *const c_char,
-    length: usize,
-) -> isojit_status {
-    // SAFETY: the caller's contract.
-    guard(|| unsafe { text(line, length) }.and_then(|line| job.tell(|job| job.log(line))))
-}
-
-/// In a diagnostic attempt, adds a file to the bundle. `supplier` runs only then.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn isojit_job_attach(
-    job: isojit_job,
-    name: *const c_char,
-    length: usize,
-    supplier: isojit_attachment_fn,
-    data: *mut c_void,
-) -> isojit_status {
-    // SAFETY: the caller's contract, and it gave the function and its data together.
-    guard(|| unsafe {
-        let (name, supplier) = (text(name, length)?, required(supplier, "supplier")?);
-        job.tell(|job| job.attach(&name, || Reply::collect(|reply| supplier(data, reply)).answer))
     })
 }
