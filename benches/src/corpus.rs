@@ -153,6 +153,9 @@ pub fn measure(path: &Path, only_check: bool) -> Outcome<Report> {
         })?,
         Contender::new("one_at_a_time", false, 1, |client| client)?,
         Contender::new("all_details", true, CHUNK, |client| client)?,
+        Contender::new("sandboxed", false, CHUNK, |client| {
+            client.sandbox(isojit::Sandbox::Required)
+        })?,
     ];
 
     let (mut here, mut there) = (Vec::new(), Vec::new());
@@ -210,6 +213,7 @@ pub fn measure(path: &Path, only_check: bool) -> Outcome<Report> {
             );
         }
         report.figure("diagnose_over_plain", rounds.ratio("diagnose_ms", "wall_ms"));
+        report.figure("sandboxed_over_plain", rounds.ratio("sandboxed_ms", "wall_ms"));
         report.figure("cpu_over_in_process", rounds.ratio("cpu_ms", "in_process_cpu_ms"));
     }
     Ok(report)

@@ -173,11 +173,11 @@ typedef uint32_t isojit_option;
 // How long a compilation may run, or `ISOJIT_UNLIMITED`. The default is 60 s. Time in the queue, and
 // time spent waiting for the runtime, do not count.
 #define ISOJIT_OPTION_DEADLINE 5
-// The resident bytes at which a compiling isolate is killed. The default is `ISOJIT_UNLIMITED`.
+// The bytes at which a compiling isolate is killed, its libraries' code aside. The default is `ISOJIT_UNLIMITED`.
 #define ISOJIT_OPTION_MEMORY_LIMIT 6
 // Replace an isolate after this many tasks.
 #define ISOJIT_OPTION_RECYCLE_AFTER_TASKS 7
-// Replace an isolate that has more resident bytes between tasks. The default is three quarters of
+// Replace an isolate that holds more bytes between tasks. The default is three quarters of
 // the memory limit.
 #define ISOJIT_OPTION_RECYCLE_ABOVE_MEMORY 8
 // How long an isolate gets to heed a cancel, or to exit, before it is killed. The default is 1 s.
@@ -197,6 +197,13 @@ typedef uint32_t isojit_option;
 #define ISOJIT_OPTION_PROBLEM_LIMIT 15
 // The most bytes in one bundle. The default is 256 MiB.
 #define ISOJIT_OPTION_BUNDLE_LIMIT 16
+// How much CPU time a compilation may use, over all of the isolate's threads. The default is
+// `ISOJIT_UNLIMITED`.
+#define ISOJIT_OPTION_CPU_LIMIT 17
+// How long an isolate gets to heed a cancel. The default is `ISOJIT_OPTION_GRACE`, and 0 kills at once.
+#define ISOJIT_OPTION_CANCEL_GRACE 18
+// The most bytes in a code file, or in any other file that an isolate writes. The default is 16 GiB.
+#define ISOJIT_OPTION_CODE_FILE_LIMIT 19
 
 // Releases a callback's `data`.
 typedef void (*isojit_finalise_fn)(void *data);
@@ -387,6 +394,8 @@ typedef struct isojit_stats {
   uint64_t output_dropped;
   // Graphs that a dump sink did not get, once for each sink.
   uint64_t dumps_lost;
+  // Isolates that have ever come up in the sandbox.
+  uint64_t isolates_confined;
 } isojit_stats;
 
 // The handle through which a callback answers or refuses.
@@ -497,6 +506,15 @@ typedef uint32_t isojit_replayed;
 #define ISOJIT_REPLAYED_OTHER_FAILURE 3
 // The compiler asked something that it had not asked before.
 #define ISOJIT_REPLAYED_UNRECORDED_QUERY 4
+
+// An `ISOJIT_SANDBOX_` number.
+typedef uint32_t isojit_sandbox;
+// An isolate has its host's rights and environment. This is the default.
+#define ISOJIT_SANDBOX_OFF 1
+// An isolate is confined as far as it can be, and a warning tells what is lacking.
+#define ISOJIT_SANDBOX_BEST_EFFORT 2
+// An isolate that cannot be wholly confined does not start.
+#define ISOJIT_SANDBOX_REQUIRED 3
 
 // An `ISOJIT_RECORD_` number.
 typedef uint32_t isojit_record_kind;
@@ -913,6 +931,9 @@ isojit_status isojit_task_priority(struct isojit_task *task, int32_t priority);
 // Replaces `ISOJIT_OPTION_DEADLINE` for this task.
 isojit_status isojit_task_deadline(struct isojit_task *task, uint64_t deadline_ns);
 
+// Replaces `ISOJIT_OPTION_CPU_LIMIT` for this task.
+isojit_status isojit_task_cpu_limit(struct isojit_task *task, uint64_t limit_ns);
+
 // Replaces `ISOJIT_OPTION_MEMORY_LIMIT` for this task.
 isojit_status isojit_task_memory_limit(struct isojit_task *task, uint64_t limit_bytes);
 
@@ -955,6 +976,11 @@ isojit_status isojit_ticket_failure(const struct isojit_ticket *ticket,
 // outcome was already decided. A running compiler is asked to stop, and killed if it does not.
 isojit_status isojit_ticket_cancel(const struct isojit_ticket *ticket,
                                    uint32_t *done);
+
+// Like `isojit_ticket_cancel`, but a running compiler is killed at once, also after an earlier cancel. A
+// thread isolate can only be asked.
+isojit_status isojit_ticket_cancel_now(const struct isojit_ticket *ticket,
+                                       uint32_t *done);
 
 // Changes the priority. `done`, which may be null, gets 0 if the task no longer waits.
 isojit_status isojit_ticket_set_priority(const struct isojit_ticket *ticket,
@@ -1097,6 +1123,22 @@ isojit_status isojit_replay_run(const struct isojit_replay *replay,
 
 // Frees a replay.
 void isojit_replay_free(struct isojit_replay *replay);
+
+// Has each isolate confine itself once its compiler is made. It then cannot open or change files, reach
+// a socket, run a program or touch another process, and such a call returns an error. It does not get
+// the host's environment. A subverted compiler can still return bad code.
+isojit_status isojit_builder_sandbox(struct isojit_builder *builder,
+                                     isojit_sandbox sandbox);
+
+// Lets a confined compiler read this file, or all that is in this folder. It may be repeated.
+isojit_status isojit_builder_sandbox_read(struct isojit_builder *builder,
+                                          const char *path,
+                                          size_t length);
+
+// Passes this variable of the host's on to a confined isolate. It may be repeated.
+isojit_status isojit_builder_sandbox_env(struct isojit_builder *builder,
+                                         const char *name,
+                                         size_t length);
 
 // A store of `capacity` bytes, from 8 KiB to 32 GiB, of which only what is used takes memory. `reasons`
 // names up to 128 reasons for deoptimisation, numbered from 0. If it is null, they are JVMCI's 16.
@@ -1453,5 +1495,13 @@ static inline void isojit_count_method(uint64_t *record, uint64_t id) {
 static inline void isojit_see_null(uint64_t *record) { ISOJIT_STORE_(record - 2, 1); }
 
 static inline void isojit_see_exception(uint64_t *record) { ISOJIT_STORE_(record - 1, 1); }
+
+// Calls `isojit_serve_if_isolate` before `main`, for a library or a test, which has no `main` of its own.
+// Write it once in a program, outside any function, with a pointer to an `isojit_compiler`. It does not
+// suit a library that is loaded with `dlopen`, since the isolate never loads that.
+#define ISOJIT_REGISTER_COMPILER(compiler) \
+  __attribute__((constructor)) static void isojit_serve_before_main_(void) { \
+    (void)isojit_serve_if_isolate(compiler); \
+  }
 
 #endif  /* ISOJIT_H */

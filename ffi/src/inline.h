@@ -55,3 +55,11 @@ static inline void isojit_count_method(uint64_t *record, uint64_t id) {
 static inline void isojit_see_null(uint64_t *record) { ISOJIT_STORE_(record - 2, 1); }
 
 static inline void isojit_see_exception(uint64_t *record) { ISOJIT_STORE_(record - 1, 1); }
+
+// Calls `isojit_serve_if_isolate` before `main`, for a library or a test, which has no `main` of its own.
+// Write it once in a program, outside any function, with a pointer to an `isojit_compiler`. It does not
+// suit a library that is loaded with `dlopen`, since the isolate never loads that.
+#define ISOJIT_REGISTER_COMPILER(compiler) \
+  __attribute__((constructor)) static void isojit_serve_before_main_(void) { \
+    (void)isojit_serve_if_isolate(compiler); \
+  }

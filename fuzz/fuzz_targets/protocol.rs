@@ -47,7 +47,7 @@ fn claim(end: &mut IsolateEnd, offer: &mut Vec<u8>, quietly: bool) -> Option<()>
 /// Each isolate takes steps until one is its death. A client never waits for it to read a reply,
 /// since the replies of one case fit in the ring.
 fn speak(socket: Socket, case: &Mutex<Case>) -> Option<()> {
-    let (_, fds) = socket.receive(64).ok()?;
+    let fds = socket.receive(64).ok()?.fds;
     let mut fds = fds.into_iter();
     let options = Options { message_limit: 1 << 20, spin_ns: 0 };
     let (mut end, ()) = IsolateEnd::open(fds.next()?, fds.next()?, |_| Ok((options, ()))).ok()?;

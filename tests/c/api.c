@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 // The sizes that ffi/src asserts too.
-_Static_assert(sizeof(isojit_stats) == 56 && sizeof(isojit_compilable) == 40 &&
+_Static_assert(sizeof(isojit_stats) == 64 && sizeof(isojit_compilable) == 40 &&
                    sizeof(isojit_code) == 24 && sizeof(isojit_result_data) == 64 &&
                    sizeof(isojit_failure) == 48 && sizeof(isojit_event) == 88 &&
                    sizeof(isojit_listener) == 40 && sizeof(isojit_compilation_info) == 88 &&
@@ -370,11 +370,11 @@ static void shorter_and_longer_structs(void) {
     run(client, "");
     GIVES(heard, " success//a success//a");
     isojit_stats blank = {0}, *few = sized(&blank, sizeof blank, 8),
-                 *many = sized(&blank, sizeof blank, 64);
-    ((char *)many)[60] = 9;
+                 *many = sized(&blank, sizeof blank, 72);
+    ((char *)many)[68] = 9;
     CHECK(!isojit_client_stats(client, few) && few->isolates == 1);
     CHECK(!isojit_client_stats(client, many) && many->struct_size == sizeof blank &&
-          ((char *)many)[60] == 9);
+          ((char *)many)[68] == 9);
     INVALID(isojit_client_stats(client, &blank));
     free(shorter), free(longer), free(few), free(many);
     isojit_client_free(client);

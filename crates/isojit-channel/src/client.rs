@@ -123,6 +123,14 @@ impl Control {
         self.region.isolate.sleep.is_set() && (working || self.has_unread())
     }
 
+    /// Whether the isolate says that `compile` has returned for this offer. `None` if it says nothing
+    /// of that offer, as a 0.1 isolate never does.
+    pub fn has_returned(&self, serial: u64) -> Option<bool> {
+        // Relaxed: a sample, which orders nothing.
+        let job = self.region.isolate.job.load(Ordering::Relaxed);
+        (job >> 1 == serial).then_some(job & 1 == 1)
+    }
+
     /// When the isolate made the call that it waits in.
     pub fn called_at(&self) -> u64 {
         // Relaxed: see `IsolateEnd::call`. If the isolate has yet to read the clock, it is still now.

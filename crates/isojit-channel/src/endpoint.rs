@@ -1,5 +1,6 @@
 //! One side's end of the channel: whole messages, and waiting for them.
 
+use crate::can_allocate;
 use crate::linux::os::current_cpu;
 use crate::region::{Layout, SideMemory};
 use crate::ring::{LINE_BYTES, Reader, Source, Writer};
@@ -8,6 +9,9 @@ use crate::sleep::Sleep;
 use crate::spin::Spinner;
 use std::fmt;
 use std::sync::atomic::Ordering;
+
+/// A large message leaves this much to the process's other allocations, which cannot fail.
+const SPARE_BYTES: usize = 32 << 20;
 
 /// Why a message could not be sent or received.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,6 +22,8 @@ pub enum ChannelError {
     Corrupt,
     /// The message is longer than the limit.
     TooLarge,
+    /// This process has no memory for the message.
+    NoMemory,
 }
 
 impl fmt::Display for ChannelError {
@@ -26,6 +32,7 @@ impl fmt::Display for ChannelError {
             Self::Closed => f.write_str("the other side is gone"),
             Self::Corrupt => f.write_str("the shared memory is corrupt"),
             Self::TooLarge => f.write_str("a message is over the limit"),
+            Self::NoMemory => f.write_str("there is no memory for a message"),
         }
     }
 }
@@ -208,6 +215,7 @@ impl<S: Side> Endpoint<S> {
                 }
                 return Ok(None);
             };
+            let frame_limit = ring.frame_limit();
             if self.reader.release(ring) {
                 self.wake(Sleep::Stalled);
             }
@@ -217,6 +225,7 @@ impl<S: Side> Endpoint<S> {
             if !frame.more {
                 return Ok(Some(frame.tag));
             }
+            make_room(out, frame_limit + LINE_BYTES)?;
         }
     }
 
@@ -284,4 +293,18 @@ impl<S: Side> Endpoint<S> {
                 || side.own_and_peer().1.ring().ready_at(position)
         }
     }
+}
+
+/// Room for the next frame. The peer chooses a message's length, so this must be able to fail. Growing
+/// by an eighth, rather than doubling, asks for little more address space than the message needs.
+#[cold]
+fn make_room(message: &mut Vec<u8>, frame: usize) -> Result<(), ChannelError> {
+    if message.capacity() - message.len() >= frame {
+        return Ok(());
+    }
+    let more = (4 * frame).max(message.len() / 8);
+    let may_grow = message.len() < SPARE_BYTES / 8 || can_allocate(more + SPARE_BYTES);
+    (may_grow && message.try_reserve_exact(more).is_ok())
+        .then_some(())
+        .ok_or(ChannelError::NoMemory)
 }

@@ -81,6 +81,17 @@ impl IsolateEnd {
         Ok(())
     }
 
+    /// Tells the client that `compile` is about to run for an offer, or that it has returned.
+    #[inline]
+    pub fn set_job(&self, serial: u64, has_returned: bool) {
+        // Relaxed: only sampled.
+        self.side
+            .region
+            .isolate
+            .job
+            .store(serial << 1 | u64::from(has_returned), Ordering::Relaxed);
+    }
+
     /// The number of offers that wait.
     pub fn open_offers(&self) -> usize {
         self.side.region.offers.open_count()

@@ -40,7 +40,7 @@ pub use {
     endpoint::{ChannelError, Endpoint, Options, Side, Wake},
     isolate::IsolateEnd,
     linux::poller::{Notifier, Poller, PollerGroup, wait_readable},
-    linux::socket::Socket,
+    linux::socket::{Packet, Socket},
     offers::{SLOT_BYTES, SLOTS},
     sleep::Sleep,
 };
@@ -48,4 +48,13 @@ pub use {
 /// Locks a mutex whose data stays valid through a panic, as all of isojit's do.
 pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// Whether so many bytes can be had just now. It is for work whose own allocations could only abort.
+pub fn can_allocate(bytes: usize) -> bool {
+    let mut trial = Vec::<u8>::new();
+    let has_room = trial.try_reserve_exact(bytes).is_ok();
+    // Or the optimiser would leave the allocation out, and take it to succeed.
+    std::hint::black_box(&mut trial);
+    has_room
 }

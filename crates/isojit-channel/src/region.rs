@@ -24,6 +24,8 @@ pub struct SideMemory {
     pub(crate) sleep: SleepFlag,
     /// The CPU on which it last waited, plus one.
     pub(crate) cpu: AtomicU32,
+    /// The isolate's only: twice the serial of its latest job, plus one once `compile` has returned.
+    pub(crate) job: AtomicU64,
     released: CacheAligned<AtomicU64>,
     lines: [Line; RING_LINES],
 }

@@ -62,7 +62,13 @@ pub struct Options {
     /// How long one compilation may take, such as 2s, or `off`. The default is 60s.
     #[arg(long, value_name = "TIME", value_parser = deadline)]
     pub deadline: Option<Deadline>,
-    /// The resident memory that a compiler may use, such as 256MiB.
+    /// How much CPU time one compilation may use, such as 500ms, or `off`, which is the default.
+    #[arg(long, value_name = "TIME", value_parser = deadline)]
+    pub cpu_limit: Option<Deadline>,
+    /// Keep the compiler from files, sockets and other processes: off, best-effort or required.
+    #[arg(long, value_name = "MODE", value_parser = sandbox, default_value = "off")]
+    pub sandbox: isojit::Sandbox,
+    /// The memory that a compiler may use, such as 256MiB.
     #[arg(long, value_name = "SIZE")]
     pub memory_limit: Option<bytesize::ByteSize>,
     /// Make the compiler misbehave on a function, or on all with `*`. KIND is bailout,
@@ -207,6 +213,11 @@ pub struct Deadline(pub Option<std::time::Duration>);
 
 fn deadline(text: &str) -> Result<Deadline, humantime::DurationError> {
     (text != "off").then(|| humantime::parse_duration(text)).transpose().map(Deadline)
+}
+
+fn sandbox(text: &str) -> Result<isojit::Sandbox, &'static str> {
+    let named = isojit::Sandbox::ALL.iter().find(|mode| mode.name() == text);
+    named.copied().ok_or("it is not off, best-effort or required")
 }
 
 /// It is read from the end, since a name such as `u0:3` has a colon of its own.

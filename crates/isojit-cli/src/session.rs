@@ -44,8 +44,10 @@ impl<'a> Session<'a> {
             .isolates(options.isolates)
             // The files are in memory anyway, so a bound would protect nothing.
             .queue_capacity(usize::MAX)
-            .log(move |_, message| sink.take(message));
+            .log(move |_, message| sink.take(&with_flag(message)));
         builder = builder.memory_limit(options.memory_limit.map(|size| size.as_u64()));
+        builder =
+            builder.cpu_limit(options.cpu_limit.and_then(|limit| limit.0)).sandbox(options.sandbox);
         if let Some(deadline) = options.deadline {
             builder = builder.deadline(deadline.0);
         }
@@ -185,4 +187,14 @@ impl Listener for Progress {
             _ => PROGRESS.inc(1),
         }
     }
+}
+
+/// The library's advice, with the flag that follows it.
+fn with_flag(message: &str) -> String {
+    let flag = if message.ends_with("set the failure action to diagnose") {
+        " (--diagnostics DIR)"
+    } else {
+        ""
+    };
+    format!("{message}{flag}")
 }

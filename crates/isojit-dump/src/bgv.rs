@@ -18,6 +18,8 @@ const SIGNATURE: u8 = 8;
 const COUNT_LIMIT: usize = 32_768;
 /// Longer strings are rarely repeated, and remembering them would take memory without bound.
 const LONGEST_POOLED: usize = 256;
+/// The same for classes, whose identities hold all their edges.
+const LONGEST_IDENTITY: usize = 1024;
 /// For what is defined anew each time. Readers take a definition as they meet it, so one id will do.
 const SCRATCH_ID: u16 = 0;
 
@@ -214,7 +216,7 @@ impl Bgv {
     /// Refers to the entry that `identity` names, or has `define` write it.
     fn pooled(&mut self, kind: u8, identity: Option<&[u8]>, define: impl FnOnce(&mut Self)) {
         let mut id = SCRATCH_ID;
-        if let Some(identity) = identity {
+        if let Some(identity) = identity.filter(|identity| identity.len() <= LONGEST_IDENTITY) {
             self.key.clear();
             self.key.push(kind);
             self.key.extend(identity);

@@ -73,7 +73,7 @@ pub struct ExpansionTree(Vec<Expansion>);
 pub fn grow(tree: &mut ExpansionTree, encoded: &[u8]) -> bool {
     let Ok(mut expansion) = postcard::from_bytes::<Expansion>(encoded) else { return false };
     expansion.parent = expansion.parent.filter(|&parent| (parent as usize) < tree.0.len());
-    if tree.0.len() < MOST {
+    if tree.0.len() < MOST && tree.0.try_reserve(1).is_ok() {
         tree.0.push(expansion);
     }
     true

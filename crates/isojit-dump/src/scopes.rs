@@ -1,10 +1,16 @@
 //! What an isolate sends, and where each graph belongs.
 
 use crate::DumpGraph;
+use isojit_channel::can_allocate;
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 
 const DEEPEST: usize = 1024;
+/// The names and methods of all open scopes. A scope that would pass it is kept under a short name.
+const OPEN_BYTES: usize = 16 << 20;
+const SHORT_NAME: usize = 256;
+/// An item's bytes, once it is decoded and encoded for a viewer, over those that came.
+const GROWTH: usize = 32;
 const TOP_SCOPE: &str = "Top Scope";
 
 /// The method that a scope is about.
@@ -63,6 +69,7 @@ pub(crate) struct Scope {
     pub method: Option<ScopeMethod>,
     /// The compiler did not open it.
     implied: bool,
+    bytes: usize,
     items: u64,
     graphs: u32,
 }
@@ -96,13 +103,24 @@ impl Scopes {
 
     /// Follows an encoded [`Item`]. It gives a graph, or why one is lost.
     pub fn follow(&mut self, encoded: &[u8]) -> Result<Option<Placed<'_>>, String> {
+        if encoded.len() > 64 << 10 && !can_allocate(encoded.len() * GROWTH) {
+            return Err("the host has no memory for it".into());
+        }
         match postcard::from_bytes(encoded)
             .map_err(|_| "it is damaged, or its properties nest too deeply")?
         {
             Item::Open(name, method) => {
                 self.depth += 1;
-                if self.depth <= DEEPEST {
-                    self.push(name.into_owned(), method.map(Cow::into_owned), false);
+                let fits = self.stack.iter().map(|it| it.bytes).sum::<usize>() + encoded.len()
+                    <= OPEN_BYTES;
+                match (self.depth <= DEEPEST, fits) {
+                    (true, true) => {
+                        self.push(name.into_owned(), method.map(Cow::into_owned), false)
+                    }
+                    (true, false) => {
+                        self.push(name[..name.floor_char_boundary(SHORT_NAME)].into(), None, false)
+                    }
+                    (false, _) => {}
                 }
             }
             Item::Close => {
@@ -138,7 +156,14 @@ impl Scopes {
             outer.items += 1;
             outer.items - 1
         });
-        self.stack.push(Scope { index, name, method, implied, items: 0, graphs: 0 });
+        let of_method = |it: &ScopeMethod| {
+            it.class.len()
+                + it.name.len()
+                + it.modifiers.len()
+                + it.code.as_ref().map_or(0, Vec::len)
+        };
+        let bytes = name.len() + method.as_ref().map_or(0, of_method);
+        self.stack.push(Scope { index, name, method, implied, bytes, items: 0, graphs: 0 });
     }
 }
 

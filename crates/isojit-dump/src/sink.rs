@@ -4,6 +4,7 @@ use crate::bgv::{self, Bgv};
 use crate::salver::Salver;
 use crate::scopes::Placed;
 use crate::text::file_name_from;
+use isojit_channel::linux::descriptor::above_standard_streams;
 use std::fs::File;
 use std::io::{self, Write};
 use std::net::{TcpStream, ToSocketAddrs};
@@ -89,14 +90,22 @@ impl Sink {
     }
 
     /// Writes a graph whole, out of `budget` bytes, or loses it for the reason given.
-    pub fn write(&mut self, placed: &Placed<'_>, budget: &mut u64) -> io::Result<()> {
+    pub fn write(
+        &mut self,
+        placed: &Placed<'_>,
+        budget: &mut u64,
+        is_too_late: &dyn Fn() -> bool,
+    ) -> io::Result<()> {
         if self.has_given_up() {
             return Err(io::Error::other("the sink has given up"));
+        }
+        if matches!(self.destination, Destination::Listener(_)) && is_too_late() {
+            return Err(too_late());
         }
         if self.format == DumpFormat::Bgv {
             bgv::check(&placed.graph).map_err(io::Error::other)?;
         }
-        self.encode_and_write(placed, budget).map_err(|error| {
+        self.encode_and_write(placed, budget, is_too_late).map_err(|error| {
             (self.stream, self.failures) = (None, self.failures + 1);
             let place = match &self.destination {
                 Destination::Directory(path) => path.as_os_str(),
@@ -106,7 +115,12 @@ impl Sink {
         })
     }
 
-    fn encode_and_write(&mut self, placed: &Placed<'_>, budget: &mut u64) -> io::Result<()> {
+    fn encode_and_write(
+        &mut self,
+        placed: &Placed<'_>,
+        budget: &mut u64,
+        is_too_late: &dyn Fn() -> bool,
+    ) -> io::Result<()> {
         let (mut bytes, (mut encoder, output)) = (
             Vec::new(),
             self.stream
@@ -126,7 +140,7 @@ impl Sink {
         };
         *budget = left;
         let mut output = output.map_or_else(|| self.open(), Ok)?;
-        output.write(&bytes)?;
+        output.write(&bytes, is_too_late)?;
         self.stream = encoder.map(|encoder| (encoder, output));
         Ok(())
     }
@@ -148,15 +162,16 @@ impl Sink {
 
     fn open(&self) -> io::Result<Output> {
         match &self.destination {
-            Destination::Directory(directory) => {
-                self.create_in(directory).map(|file| Output::File(file, 0))
-            }
+            Destination::Directory(directory) => self
+                .create_in(directory)
+                .and_then(above_standard_streams)
+                .map(|file| Output::File(file, 0)),
             Destination::Listener(address) => {
                 let mut socket = Err(io::ErrorKind::AddrNotAvailable.into());
                 for address in address.to_socket_addrs()? {
                     socket = socket.or_else(|_| TcpStream::connect_timeout(&address, STALL));
                 }
-                socket.and_then(|socket| {
+                socket.and_then(above_standard_streams).and_then(|socket| {
                     socket.set_write_timeout(Some(STALL)).map(|()| Output::Socket(socket))
                 })
             }
@@ -192,16 +207,22 @@ impl Sink {
                 bytes = std::mem::take(&mut bgv.out);
             }
         }
-        output.write(&bytes).inspect_err(|_| self.failures += 1)?;
+        output.write(&bytes, &|| false).inspect_err(|_| self.failures += 1)?;
         self.stream = (!last).then_some((encoder, output));
         Ok(())
     }
 }
 
+fn too_late() -> io::Error {
+    io::Error::other("the task was cancelled, and its grace is over")
+}
+
 impl Output {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+    fn write(&mut self, bytes: &[u8], is_too_late: &dyn Fn() -> bool) -> io::Result<()> {
         match self {
-            Self::Socket(socket) => socket.write_all(bytes),
+            Self::Socket(socket) => bytes.chunks(32 << 10).try_for_each(|piece| {
+                if is_too_late() { Err(too_late()) } else { socket.write_all(piece) }
+            }),
             Self::File(file, whole) => {
                 // What is left must still open.
                 file.write_all(bytes).inspect_err(|_| _ = file.set_len(*whole))?;

@@ -8,6 +8,10 @@ const MAGIC: [u8; 8] = *b"isojit\0\0";
 const VERSIONS: (u32, u32) = (1, 1);
 /// The client's third descriptor is a profile store, and the isolate can read one.
 pub const FEATURE_PROFILES: u64 = 1;
+/// The isolate is confined: all that the sandbox forbids is refused.
+pub const FEATURE_CONFINED: u64 = 2;
+/// A confined isolate can read the paths that the client has listed.
+pub const FEATURE_LISTED_PATHS: u64 = 4;
 /// The longest identity, in bytes.
 pub const IDENTITY_LIMIT: usize = 1024;
 /// The longest packet. A longer refusal is cut.
@@ -22,7 +26,7 @@ struct Header {
     /// Optional abilities. One is in use if both sides name it; unknown bits are ignored.
     features: u64,
     pid: u32,
-    /// Not 0 if the isolate will not serve. The reason follows the identity.
+    /// Not 0 if the isolate will not serve. The reason follows the identity, as a remark does.
     refuses: u32,
     identity_length: u64,
 }
@@ -38,13 +42,22 @@ pub struct Hello {
     pub identity: String,
     /// Why the isolate will not serve.
     pub refusal: Option<String>,
+    /// Why an isolate that does serve lacks a feature that the client asked for.
+    pub remark: String,
 }
 
 impl Hello {
     /// What this process says.
     pub fn ours(identity: &str, refusal: Option<String>) -> Self {
         let identity = identity[..identity.floor_char_boundary(IDENTITY_LIMIT)].to_owned();
-        Self { versions: VERSIONS, features: 0, pid: std::process::id(), identity, refusal }
+        Self {
+            versions: VERSIONS,
+            features: 0,
+            pid: std::process::id(),
+            identity,
+            refusal,
+            remark: String::new(),
+        }
     }
 
     /// Its packet.
@@ -58,7 +71,7 @@ impl Hello {
             refuses: self.refusal.is_some().into(),
             identity_length: self.identity.len() as u64,
         };
-        let refusal = self.refusal.as_deref().unwrap_or_default();
+        let refusal = self.refusal.as_ref().unwrap_or(&self.remark);
         let mut packet =
             [bytemuck::bytes_of(&header), self.identity.as_bytes(), refusal.as_bytes()].concat();
         packet.truncate(PACKET_LIMIT);
@@ -74,12 +87,14 @@ impl Hello {
             .ok_or_else(foreign)?;
         let (identity, refusal) =
             text.split_at_checked(header.identity_length as usize).ok_or_else(foreign)?;
+        let text = String::from_utf8_lossy(refusal).into_owned();
         Ok(Self {
             versions: (header.oldest, header.newest),
             features: header.features,
             pid: header.pid,
             identity: String::from_utf8_lossy(identity).into_owned(),
-            refusal: (header.refuses != 0).then(|| String::from_utf8_lossy(refusal).into_owned()),
+            refusal: (header.refuses != 0).then(|| text.clone()),
+            remark: text,
         })
     }
 }

@@ -12,14 +12,17 @@ mod tags;
 mod violation;
 
 pub use records::*;
-pub use strings::{decode_strings, push_string};
+pub use strings::{TEXT_LIMIT, decode_strings, push_string, short_text};
 pub use tags::{down, service, up, wants};
 pub use violation::{Violation, split};
+
+/// A buffer up to this size is kept for the next message.
+pub const KEPT_BYTES: usize = 1 << 20;
 
 /// Frees a buffer that one large message has blown up.
 #[inline]
 pub fn trim(buffer: &mut Vec<u8>) {
-    if buffer.capacity() > 1 << 20 {
+    if buffer.capacity() > KEPT_BYTES {
         *buffer = Vec::new();
     }
 }

@@ -19,15 +19,19 @@ macro_rules! records {
 
 records! {
     /// Precedes the setup bytes in the shared memory.
-    Settings[40] {
-        /// Its own size. It is written before the versions are agreed, so later ones may only append.
+    Settings[56] {
+        /// Its own size, with the paths. It is written before the versions are agreed, so later ones may only append.
         size: u64,
         message_limit: u64,
         spin_ns: u64,
         /// Leave after this many tasks, unless it is 0.
         recycle_tasks: u64,
-        /// Leave once more than this is resident between tasks, unless it is 0.
+        /// Leave once more than this is held between tasks, unless it is 0.
         recycle_bytes: u64,
+        /// Not 0 if the isolate is to confine itself. A 0.1 client's settings end before this.
+        sandbox: u64,
+        /// So many bytes at the end of `size` are the paths that it may then read, each ended by a zero.
+        path_bytes: u64,
     }
 
     /// Fills a slot, followed by the name and the request if they fit.
@@ -132,11 +136,15 @@ impl Offer {
 }
 
 impl Settings {
-    /// Splits a greeting into the settings that this version knows, and the setup bytes.
-    pub fn split(greeting: &[u8]) -> Result<(Self, &[u8]), Violation> {
-        let (settings, _) = split::<Self>(greeting)?;
-        let setup = greeting.get(settings.size as usize..);
-        Ok((settings, setup.ok_or_else(|| Violation::new("the settings are cut short"))?))
+    /// Splits a greeting into the settings that this version knows, the paths, and the setup bytes.
+    pub fn split(greeting: &[u8]) -> Result<(Self, &[u8], &[u8]), Violation> {
+        let cut_short = || Violation::new("the settings are cut short");
+        let size = split::<u64>(greeting)?.0 as usize;
+        let (given, setup) = greeting.split_at_checked(size).ok_or_else(cut_short)?;
+        let (mut settings, known) = (Self::default(), size.min(size_of::<Self>()));
+        bytemuck::bytes_of_mut(&mut settings)[..known].copy_from_slice(&given[..known]);
+        let paths = size.checked_sub(settings.path_bytes as usize).ok_or_else(cut_short)?;
+        Ok((settings, &given[paths..], setup))
     }
 
     /// What both ends of the channel are set up with.

@@ -1,6 +1,10 @@
 //! A list of strings: each is a 64-bit length and then that many bytes.
 
 use crate::violation::{Violation, split};
+use std::borrow::Cow;
+
+/// The longest reason or phase.
+pub const TEXT_LIMIT: usize = 64 << 10;
 
 /// Appends one.
 pub fn push_string(out: &mut Vec<u8>, text: &str) {
@@ -8,16 +12,37 @@ pub fn push_string(out: &mut Vec<u8>, text: &str) {
     out.extend_from_slice(text.as_bytes());
 }
 
-/// Reads them all.
-pub fn decode_strings(mut bytes: &[u8]) -> Result<Vec<String>, Violation> {
+/// Reads them all, or gives `None` if there is no memory for that.
+pub fn decode_strings(mut bytes: &[u8]) -> Result<Option<Vec<String>>, Violation> {
     let mut strings = Vec::new();
     while !bytes.is_empty() {
         let (length, rest) = split::<u64>(bytes)?;
         let (text, rest) = rest
             .split_at_checked(length as usize)
             .ok_or_else(|| Violation::new("a string is cut short"))?;
-        strings.push(String::from_utf8_lossy(text).into_owned());
+        let (Ok(()), Some(text)) = (strings.try_reserve(1), try_copy(text)) else {
+            return Ok(None);
+        };
+        strings.push(text);
         bytes = rest;
     }
-    Ok(strings)
+    Ok(Some(strings))
+}
+
+/// `String::from_utf8_lossy`, but with an allocation that can fail.
+fn try_copy(bytes: &[u8]) -> Option<String> {
+    let pieces = || {
+        let replacement = |bad: &[u8]| if bad.is_empty() { "" } else { "\u{fffd}" };
+        bytes.utf8_chunks().flat_map(move |chunk| [chunk.valid(), replacement(chunk.invalid())])
+    };
+    let mut text = String::new();
+    text.try_reserve_exact(pieces().map(str::len).sum()).ok()?;
+    text.extend(pieces());
+    Some(text)
+}
+
+/// A reason or a phase, of which only the first [`TEXT_LIMIT`] bytes count.
+#[inline]
+pub fn short_text(bytes: &[u8]) -> Cow<'_, str> {
+    String::from_utf8_lossy(&bytes[..bytes.len().min(TEXT_LIMIT)])
 }

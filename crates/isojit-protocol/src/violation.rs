@@ -4,14 +4,16 @@ use bytemuck::Pod;
 use isojit_channel::ChannelError;
 use std::fmt;
 
-/// The peer broke the protocol, in this way.
+/// Why the conversation cannot go on. Unless it is a shortage, the peer broke the protocol.
 #[derive(Debug)]
-#[expect(clippy::box_collection, reason = "one word keeps every message's result in registers")]
-pub struct Violation(Box<String>);
+pub struct Violation(
+    /// Boxed, since one word keeps every message's result in registers.
+    Box<(String, bool)>,
+);
 
 impl fmt::Display for Violation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        self.0.0.fmt(f)
     }
 }
 
@@ -19,7 +21,12 @@ impl Violation {
     /// Says what the peer did.
     #[cold]
     pub fn new(what: impl Into<String>) -> Self {
-        Self(Box::new(what.into()))
+        Self(Box::new((what.into(), false)))
+    }
+
+    /// Whether this side ran out of memory, for which the peer is not to blame.
+    pub fn is_shortage(&self) -> bool {
+        self.0.1
     }
 
     /// It sent a message that was not due.
@@ -32,7 +39,7 @@ impl Violation {
 impl From<ChannelError> for Violation {
     #[cold]
     fn from(error: ChannelError) -> Self {
-        Self::new(error.to_string())
+        Self(Box::new((error.to_string(), error == ChannelError::NoMemory)))
     }
 }
 

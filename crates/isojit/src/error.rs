@@ -13,7 +13,7 @@ named_enum! {
         Cancelled = 2, "cancelled";
         /// The task has not ended yet.
         Pending = 3, "pending";
-        /// No isolate could be started.
+        /// No isolate could be started, or the client has ended with a defect of its own.
         Unavailable = 4, "unavailable";
         /// The queue is full.
         QueueFull = 5, "queue_full";
@@ -111,6 +111,15 @@ impl Failure {
 
     pub(crate) fn cancelled() -> Self {
         Self::new(FailureKind::Cancelled, "the task was cancelled")
+    }
+
+    pub(crate) fn killed_for_cancel() -> Self {
+        Self::new(FailureKind::Cancelled, "the task was cancelled, and the isolate had to be ended")
+    }
+
+    /// The host is short of memory, for which the compiler is not to blame.
+    pub(crate) fn no_memory_for(what: &str) -> Self {
+        Self::new(FailureKind::OutOfMemory, format!("the host has no memory for {what}"))
     }
 
     /// Its kind.

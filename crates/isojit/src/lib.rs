@@ -57,7 +57,10 @@ pub use isojit_profile::{
 };
 pub use listeners::{EventLog, StatisticsListener, TraceListener};
 pub use profiles::ProfileStore;
-pub use terms::{FailureKind, Fault, NameForm, Stage};
+pub use terms::{FailureKind, Fault, NameForm, Sandbox, Stage};
+
+#[doc(hidden)]
+pub use ctor::declarative::ctor as __ctor;
 
 use isojit_channel::lock;
 

@@ -65,9 +65,9 @@ named_enum! {
         Error = 3, "error";
         /// The isolate died.
         Crashed = 4, "crashed";
-        /// The isolate was killed at the task's deadline.
+        /// The isolate was killed at the task's deadline or limit on CPU time.
         TimedOut = 5, "timed_out";
-        /// The isolate was killed at the task's memory limit.
+        /// The isolate was killed at a limit on memory, or the host had no memory for what it sent.
         OutOfMemory = 6, "out_of_memory";
         /// The isolate was killed for sending nonsense.
         Protocol = 7, "protocol";
@@ -100,5 +100,17 @@ named_enum! {
         Hang = 7, "hang";
         /// Allocation until the memory limit.
         Oom = 8, "oom";
+    }
+}
+
+named_enum! {
+    /// Whether isolates confine themselves: see [`ClientBuilder::sandbox`](crate::ClientBuilder::sandbox).
+    Sandbox {
+        /// An isolate has its host's rights and environment.
+        Off = 1, "off";
+        /// An isolate is confined as far as it can be, and a warning tells what is lacking.
+        BestEffort = 2, "best-effort";
+        /// An isolate that cannot be wholly confined does not start.
+        Required = 3, "required";
     }
 }

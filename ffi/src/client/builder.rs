@@ -27,11 +27,11 @@ pub const ISOJIT_OPTION_SPIN: isojit_option = 4;
 /// How long a compilation may run, or `ISOJIT_UNLIMITED`. The default is 60 s. Time in the queue, and
 /// time spent waiting for the runtime, do not count.
 pub const ISOJIT_OPTION_DEADLINE: isojit_option = 5;
-/// The resident bytes at which a compiling isolate is killed. The default is `ISOJIT_UNLIMITED`.
+/// The bytes at which a compiling isolate is killed, its libraries' code aside. The default is `ISOJIT_UNLIMITED`.
 pub const ISOJIT_OPTION_MEMORY_LIMIT: isojit_option = 6;
 /// Replace an isolate after this many tasks.
 pub const ISOJIT_OPTION_RECYCLE_AFTER_TASKS: isojit_option = 7;
-/// Replace an isolate that has more resident bytes between tasks. The default is three quarters of
+/// Replace an isolate that holds more bytes between tasks. The default is three quarters of
 /// the memory limit.
 pub const ISOJIT_OPTION_RECYCLE_ABOVE_MEMORY: isojit_option = 8;
 /// How long an isolate gets to heed a cancel, or to exit, before it is killed. The default is 1 s.
@@ -51,6 +51,13 @@ pub const ISOJIT_OPTION_MANUAL_DISPATCH: isojit_option = 14;
 pub const ISOJIT_OPTION_PROBLEM_LIMIT: isojit_option = 15;
 /// The most bytes in one bundle. The default is 256 MiB.
 pub const ISOJIT_OPTION_BUNDLE_LIMIT: isojit_option = 16;
+/// How much CPU time a compilation may use, over all of the isolate's threads. The default is
+/// `ISOJIT_UNLIMITED`.
+pub const ISOJIT_OPTION_CPU_LIMIT: isojit_option = 17;
+/// How long an isolate gets to heed a cancel. The default is `ISOJIT_OPTION_GRACE`, and 0 kills at once.
+pub const ISOJIT_OPTION_CANCEL_GRACE: isojit_option = 18;
+/// The most bytes in a code file, or in any other file that an isolate writes. The default is 16 GiB.
+pub const ISOJIT_OPTION_CODE_FILE_LIMIT: isojit_option = 19;
 
 /// An `ISOJIT_LOG_` number.
 pub type isojit_log_level = u32;
@@ -143,6 +150,9 @@ pub unsafe extern "C" fn isojit_builder_set(
             ISOJIT_OPTION_MANUAL_DISPATCH => Some(|b, n| b.manual_dispatch(n != 0)),
             ISOJIT_OPTION_PROBLEM_LIMIT => Some(|b, n| b.problem_limit(n)),
             ISOJIT_OPTION_BUNDLE_LIMIT => Some(|b, n| b.bundle_limit(n)),
+            ISOJIT_OPTION_CPU_LIMIT => Some(|b, n| b.cpu_limit(limit(n).map(Duration::from_nanos))),
+            ISOJIT_OPTION_CANCEL_GRACE => Some(|b, n| b.cancel_grace(Duration::from_nanos(n))),
+            ISOJIT_OPTION_CODE_FILE_LIMIT => Some(|b, n| b.code_file_limit(n)),
             _ => None,
         };
         let set = known(set, "option", option)?;

@@ -34,8 +34,10 @@ pub struct isojit_stats {
     pub output_dropped: u64,
     /// Graphs that a dump sink did not get, once for each sink.
     pub dumps_lost: u64,
+    /// Isolates that have ever come up in the sandbox.
+    pub isolates_confined: u64,
 }
-growable!(isojit_stats = 56);
+growable!(isojit_stats = 64);
 
 /// Starts a client and, unless they start lazily, waits until its isolates are ready. Whether that
 /// works or not, the builder is spent: it can only be freed.
@@ -122,6 +124,7 @@ pub unsafe extern "C" fn isojit_client_stats(
             live_handles: now.live_handles as u64,
             output_dropped: now.output_dropped,
             dumps_lost: now.dumps_lost,
+            isolates_confined: now.isolates_confined,
             ..Growable::blank()
         };
         // SAFETY: the caller's contract.

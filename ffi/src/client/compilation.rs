@@ -145,15 +145,16 @@ unsafe fn give_list(
     let (strings, count) = unsafe { (out(strings)?.write(std::ptr::null()), out(count)?.write(0)) };
     scope::with(compilation.bits, |Context { event, lists, .. }| {
         let fetched = event.and_then(fetch).ok_or_else(|| bad_handle(handle.bits))??;
-        let index =
-            lists.iter().position(|(source, _)| *source == fetched.as_ptr()).unwrap_or_else(|| {
-                let list = fetched
-                    .iter()
-                    .map(|string| parts(Some(string)))
-                    .map(|(text, length)| isojit_string { text, length });
-                lists.push((fetched.as_ptr(), list.collect()));
-                lists.len() - 1
-            });
+        let known = lists.iter().position(|(source, _)| *source == fetched.as_ptr());
+        let index = known.unwrap_or(lists.len());
+        if known.is_none() {
+            let (mut list, no_memory) = (Vec::new(), "the host has no memory for the value");
+            list.try_reserve_exact(fetched.len())
+                .map_err(|_| isojit::Error::new(isojit::ErrorKind::SupplierFailed, no_memory))?;
+            let strings = fetched.iter().map(|string| parts(Some(string)));
+            list.extend(strings.map(|(text, length)| isojit_string { text, length }));
+            lists.push((fetched.as_ptr(), list));
+        }
         (*strings, *count) = (lists[index].1.as_ptr(), fetched.len());
         Ok(())
     })

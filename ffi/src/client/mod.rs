@@ -28,6 +28,8 @@ mod diagnostics;
 
 mod replay;
 
+mod sandbox;
+
 mod profile;
 
 mod expansion;

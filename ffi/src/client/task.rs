@@ -89,6 +89,18 @@ pub unsafe extern "C" fn isojit_task_deadline(
     })
 }
 
+/// Replaces `ISOJIT_OPTION_CPU_LIMIT` for this task.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_task_cpu_limit(
+    task: *mut isojit_task,
+    limit_ns: u64,
+) -> isojit_status {
+    // SAFETY: the caller's contract.
+    guard(|| unsafe {
+        change(task, |task| task.cpu_limit(limit(limit_ns).map(Duration::from_nanos)))
+    })
+}
+
 /// Replaces `ISOJIT_OPTION_MEMORY_LIMIT` for this task.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn isojit_task_memory_limit(

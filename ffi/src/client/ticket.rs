@@ -101,6 +101,20 @@ pub unsafe extern "C" fn isojit_ticket_cancel(
     })
 }
 
+/// Like `isojit_ticket_cancel`, but a running compiler is killed at once, also after an earlier cancel. A
+/// thread isolate can only be asked.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_ticket_cancel_now(
+    ticket: *const isojit_ticket,
+    done: *mut u32,
+) -> isojit_status {
+    // SAFETY: the caller's contract.
+    guard(|| unsafe {
+        object(ticket, "ticket")
+            .map(|ticket| put_optional(done, ticket.0.clone().ticket.cancel_now().into()))
+    })
+}
+
 /// Changes the priority. `done`, which may be null, gets 0 if the task no longer waits.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn isojit_ticket_set_priority(

@@ -113,9 +113,14 @@ impl isojit_job {
         })
     }
 
-    /// For what cannot fail the job.
+    /// For what cannot fail the job, and only reports a cancel.
     pub(crate) fn tell<T>(self, call: impl FnOnce(&mut Job<'_>) -> T) -> Checked<T> {
-        self.call(|running| Ok(call(running.job)))
+        self.call(|running| {
+            if running.job.is_cancelled() && running.finished.is_none() {
+                running.job.check_cancelled()?;
+            }
+            Ok(call(running.job))
+        })
     }
 
     /// Ends the job through `succeed`, with the caller's graph and result.
@@ -321,5 +326,9 @@ pub unsafe extern "C" fn isojit_job_fatal(
 /// Asks for a fresh isolate after this job, because this one's state can no longer be trusted.
 #[unsafe(no_mangle)]
 pub extern "C" fn isojit_job_replace_isolate(job: isojit_job) -> isojit_status {
-    guard(|| job.tell(|job| job.replace_isolate()))
+    let replace = |running: &mut Running<'_, '_>| {
+        running.job.replace_isolate();
+        Ok(())
+    };
+    guard(|| job.call(replace))
 }

@@ -1,5 +1,6 @@
 //! Files in memory, and mappings of them.
 
+use super::descriptor::{made_by, named};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, munmap};
 use rustix::process::{Resource, getrlimit};
@@ -14,15 +15,16 @@ pub fn memory_file(name: &str, bytes: usize) -> io::Result<File> {
     if getrlimit(Resource::Fsize).current.is_some_and(|limit| bytes as u64 > limit) {
         return Err(io::Error::other("it is over this process's limit on file sizes"));
     }
-    let file = File::from(memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
-    file.set_len(bytes as u64).map(|()| file)
+    let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+    let file = File::from(made_by("memfd_create", memfd_create(name, flags))?);
+    named("ftruncate", file.set_len(bytes as u64)).map(|()| file)
 }
 
 /// Keeps anyone from changing the file's size, and from what `more` adds. A peer that could shrink
 /// the file could make our next access a SIGBUS.
 pub fn seal_size(file: &File, more: SealFlags) -> io::Result<()> {
     let seals = SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL | more;
-    Ok(rustix::fs::fcntl_add_seals(file, seals)?)
+    named("fcntl", rustix::fs::fcntl_add_seals(file, seals))
 }
 
 #[derive(Clone, Copy)]
@@ -52,9 +54,12 @@ impl Mapping {
             Access::ReadSealed => (ProtFlags::READ, MapFlags::PRIVATE),
         };
         // SAFETY: a new mapping at an address of the kernel's choice replaces nothing.
-        let start =
-            unsafe { mmap(std::ptr::null_mut(), bytes.max(1), protection, flags, file, 0)? };
-        Ok(Self { start: start.cast(), bytes })
+        let start = unsafe { mmap(std::ptr::null_mut(), bytes.max(1), protection, flags, file, 0) };
+        let mapping = Self { start: named("mmap", start)?.cast(), bytes };
+        // SAFETY: the range is ours, and the advice changes no byte. A core dump would fill every
+        // hole of the file, for all who share it.
+        let advised = unsafe { madvise(mapping.start.cast(), bytes.max(1), Advice::LinuxDontDump) };
+        named("madvise", advised).map(|()| mapping)
     }
 
     #[inline]
@@ -71,7 +76,9 @@ impl Mapping {
     /// A forked child must neither touch nor drop it.
     pub unsafe fn keep_from_forks(&self) -> io::Result<()> {
         // SAFETY: the range is ours, and the caller's promise covers the rest.
-        Ok(unsafe { madvise(self.start.cast(), self.bytes.max(1), Advice::LinuxDontFork) }?)
+        named("madvise", unsafe {
+            madvise(self.start.cast(), self.bytes.max(1), Advice::LinuxDontFork)
+        })
     }
 }
 

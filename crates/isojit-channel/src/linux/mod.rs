@@ -1,11 +1,14 @@
 //! Every system call that isojit makes, beyond what `std` wraps.
 
+pub mod descriptor;
 pub mod fork;
 pub(crate) mod futex;
+pub mod gauge;
 pub(crate) mod mapping;
 pub mod os;
 pub(crate) mod poller;
 pub mod process;
+pub mod sandbox;
 pub mod sealed;
 pub mod shared_words;
 pub mod signals;

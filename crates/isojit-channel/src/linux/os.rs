@@ -1,8 +1,7 @@
 //! Small questions to the operating system.
 
-use std::fs::File;
+use super::descriptor::named;
 use std::io;
-use std::os::unix::fs::FileExt;
 
 /// Nanoseconds on the monotonic clock, which all processes share.
 #[inline]
@@ -20,30 +19,12 @@ pub(crate) fn current_cpu() -> u32 {
 /// Random bytes from the kernel.
 pub fn random<const N: usize>() -> io::Result<[u8; N]> {
     let mut bytes = [0; N];
-    rustix::io::retry_on_intr(|| {
-        rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())
-    })?;
+    let fill = || rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty());
+    named("getrandom", rustix::io::retry_on_intr(fill))?;
     Ok(bytes)
 }
 
-/// Reads one process's resident memory. It stays tied to that process if its id is reused.
-pub struct MemoryGauge(File);
-
-impl MemoryGauge {
-    /// A gauge of this process.
-    pub fn own() -> io::Result<Self> {
-        File::open("/proc/self/statm").map(Self)
-    }
-
-    pub(crate) fn of(pid: u32) -> io::Result<Self> {
-        File::open(format!("/proc/{pid}/statm")).map(Self)
-    }
-
-    /// Resident bytes, or `None` once the process is gone.
-    pub fn resident(&self) -> Option<u64> {
-        let mut text = [0; 128];
-        let length = self.0.read_at(&mut text, 0).ok()?;
-        let pages: u64 = str::from_utf8(&text[..length]).ok()?.split(' ').nth(1)?.parse().ok()?;
-        Some(pages * rustix::param::page_size() as u64)
-    }
+/// Whether the calling thread is the one that began the process.
+pub fn is_main_thread() -> bool {
+    rustix::thread::gettid() == rustix::process::getpid()
 }

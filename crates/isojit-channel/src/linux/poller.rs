@@ -1,13 +1,18 @@
 //! Descriptors that the client's threads, or the host's event loop, sleep on.
 
+use super::descriptor::{made_by, named};
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
-use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
+use rustix::event::{
+    EventfdFlags, FdSetElement, FdSetIter, Timespec, eventfd, fd_set_insert, fd_set_num_elements,
+    select,
+};
+use rustix::io::Errno;
 use rustix::time::{
     Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime,
 };
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
 /// A descriptor that one thread makes readable for another.
@@ -16,7 +21,7 @@ pub struct Notifier(pub(crate) OwnedFd);
 impl Notifier {
     /// One that is not readable.
     pub fn new() -> io::Result<Self> {
-        Ok(Self(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?))
+        made_by("eventfd", eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)).map(Self)
     }
 
     /// Makes it readable.
@@ -49,9 +54,12 @@ impl Poller {
     /// A poller that watches no isolate yet.
     pub fn new() -> io::Result<Self> {
         let poller = Self {
-            epoll: epoll::create(CreateFlags::CLOEXEC)?,
+            epoll: made_by("epoll_create1", epoll::create(CreateFlags::CLOEXEC))?,
             notifier: Notifier::new()?,
-            timer: timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?,
+            timer: made_by(
+                "timerfd_create",
+                timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC),
+            )?,
         };
         poller.watch(poller.notifier.as_fd())?;
         poller.watch(poller.timer.as_fd())?;
@@ -59,7 +67,8 @@ impl Poller {
     }
 
     pub(crate) fn watch(&self, fd: BorrowedFd<'_>) -> io::Result<()> {
-        Ok(epoll::add(&self.epoll, fd, EventData::new_u64(0), EventFlags::IN | EventFlags::ET)?)
+        let flags = EventFlags::IN | EventFlags::ET;
+        named("epoll_ctl", epoll::add(&self.epoll, fd, EventData::new_u64(0), flags))
     }
 
     pub(crate) fn unwatch(&self, fd: BorrowedFd<'_>) {
@@ -88,7 +97,10 @@ impl Poller {
     }
 
     fn collect(&self, timeout: Option<&Timespec>) {
-        let _ = epoll::wait(&self.epoll, &mut [MaybeUninit::uninit(); 4], timeout);
+        let mut events = [MaybeUninit::uninit(); 4];
+        if let (Err(error), None) = (epoll::wait(&self.epoll, &mut events, timeout), timeout) {
+            pause_after(error);
+        }
     }
 }
 
@@ -98,9 +110,12 @@ pub struct PollerGroup(OwnedFd);
 impl PollerGroup {
     /// Groups `pollers`.
     pub fn new<'a>(pollers: impl IntoIterator<Item = &'a Poller>) -> io::Result<Self> {
-        let group = epoll::create(CreateFlags::CLOEXEC)?;
+        let group = made_by("epoll_create1", epoll::create(CreateFlags::CLOEXEC))?;
         for poller in pollers {
-            epoll::add(&group, &poller.epoll, EventData::new_u64(0), EventFlags::IN)?;
+            named(
+                "epoll_ctl",
+                epoll::add(&group, &poller.epoll, EventData::new_u64(0), EventFlags::IN),
+            )?;
         }
         Ok(Self(group))
     }
@@ -115,9 +130,28 @@ impl AsFd for PollerGroup {
 /// Sleeps until a descriptor is readable or hung up, the time is over, or a signal comes. Says
 /// for each descriptor whether it is ready.
 pub fn wait_readable(fds: &[BorrowedFd<'_>], timeout: Option<Duration>) -> Vec<bool> {
-    let mut polled: Vec<_> = fds.iter().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
-    let _ = poll(&mut polled, timeout.map(timespec).as_ref());
-    polled.iter().map(|fd| !fd.revents().is_empty()).collect()
+    // Not `poll`, which fails once the host has lowered its limit on descriptors below their number.
+    let bound = fds.iter().map(|fd| fd.as_raw_fd() + 1).max().unwrap_or(0);
+    let mut set = vec![FdSetElement::default(); fd_set_num_elements(fds.len(), bound)];
+    fds.iter().for_each(|fd| fd_set_insert(&mut set, fd.as_raw_fd()));
+    // SAFETY: the set has room for `bound` descriptors, and those in it are borrowed.
+    let waited =
+        unsafe { select(bound, Some(&mut set), None, None, timeout.map(timespec).as_ref()) };
+    let ready: Vec<_> = match waited {
+        Ok(_) => FdSetIter::new(&set).collect(),
+        Err(error) => {
+            pause_after(error);
+            Vec::new()
+        }
+    };
+    fds.iter().map(|fd| ready.contains(&fd.as_raw_fd())).collect()
+}
+
+/// Callers wait in a loop, which must not spin while the kernel is short of memory.
+fn pause_after(error: Errno) {
+    if error != Errno::INTR {
+        std::thread::sleep(Duration::from_millis(10));
+    }
 }
 
 fn timespec(duration: Duration) -> Timespec {

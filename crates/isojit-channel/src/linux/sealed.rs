@@ -8,8 +8,6 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 
 const FROZEN: SealFlags = SealFlags::WRITE.union(SealFlags::SHRINK).union(SealFlags::GROW);
-/// It bounds the address space that one result takes in the client.
-const LARGEST: u64 = 16 << 30;
 
 /// An empty file in memory, which can be sealed.
 pub fn create() -> io::Result<File> {
@@ -30,14 +28,14 @@ pub struct Sealed {
 impl Sealed {
     /// Checks the seals, and only then believes the size. A hole costs the file's maker nothing and
     /// costs memory to whoever reads it, so all holes together may have `hole_limit` bytes.
-    pub fn open(fd: OwnedFd, hole_limit: usize) -> io::Result<Self> {
+    pub fn open(fd: OwnedFd, limit: u64, hole_limit: usize) -> io::Result<Self> {
         if !fcntl_get_seals(&fd).is_ok_and(|seals| seals.contains(FROZEN)) {
             return Err(io::Error::other("it is not a sealed memfd"));
         }
         let file = File::from(fd);
         let metadata = file.metadata()?;
-        if metadata.len() > LARGEST {
-            return Err(io::Error::other("it is over the limit of 16 GiB"));
+        if metadata.len() > limit {
+            return Err(io::Error::other(format!("it is over the limit of {limit} bytes")));
         }
         let length = metadata.len() as usize;
         if length.saturating_sub(metadata.blocks() as usize * 512) > hole_limit {

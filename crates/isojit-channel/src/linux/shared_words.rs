@@ -6,7 +6,7 @@
 
 use super::mapping::{Access, Mapping, SealFlags, memory_file, seal_size};
 use crate::lock;
-use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous};
+use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, mmap_anonymous};
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -187,6 +187,8 @@ extern "C" fn in_child() {
                     }
                 }
             }
+            // As in `Mapping::new`. A fork handler has nobody to tell of a failure.
+            let _ = madvise(start, bytes, Advice::LinuxDontDump);
         }
     }
 }

@@ -1,9 +1,11 @@
 //! The socket that carries the handshake, and descriptors, which memory cannot.
 
+use super::descriptor::{above_standard_streams, named, pair_made_by};
 use rustix::io::retry_on_intr;
 use rustix::net::{
-    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags, SocketFlags, SocketType, recvmsg, sendmsg, socketpair,
+    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags,
+    SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags, SocketType, recvmsg,
+    sendmsg, socketpair,
 };
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
@@ -17,9 +19,14 @@ pub struct Socket(pub(crate) OwnedFd);
 impl Socket {
     /// Two connected ends.
     pub fn pair() -> io::Result<(Self, Self)> {
-        let (a, b) =
-            socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
-        Ok((Self(a), Self(b)))
+        let pair =
+            socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None);
+        pair_made_by("socketpair", pair).map(|(a, b)| (Self(a), Self(b)))
+    }
+
+    /// From now on, packets name their sender. This end must send no more, or it would get a name.
+    pub fn ask_for_senders(&self) -> io::Result<()> {
+        named("setsockopt", rustix::net::sockopt::set_socket_passcred(&self.0, true))
     }
 
     /// Sends a packet, which must not be empty, with up to eight descriptors.
@@ -30,28 +37,51 @@ impl Socket {
             rights.push(SendAncillaryMessage::ScmRights(fds));
         }
         let flags = SendFlags::NOSIGNAL | SendFlags::DONTWAIT;
-        retry_on_intr(|| sendmsg(&self.0, &[IoSlice::new(bytes)], &mut rights, flags))?;
-        Ok(())
+        let send = || sendmsg(&self.0, &[IoSlice::new(bytes)], &mut rights, flags);
+        named("sendmsg", retry_on_intr(send)).map(drop)
     }
 
-    /// Receives a packet's first `limit` bytes, and its descriptors. It is empty if the peer has gone.
-    pub fn receive(&self, limit: usize) -> io::Result<(Vec<u8>, Vec<OwnedFd>)> {
+    /// Receives a packet's first `limit` bytes.
+    pub fn receive(&self, limit: usize) -> io::Result<Packet> {
         let mut bytes = vec![0; limit];
-        let mut space = [MaybeUninit::new(0); rustix::cmsg_space!(ScmRights(MOST_FDS))];
-        let mut rights = RecvAncillaryBuffer::new(&mut space);
+        let mut space =
+            [MaybeUninit::new(0); rustix::cmsg_space!(ScmCredentials(1), ScmRights(MOST_FDS))];
+        let mut extras = RecvAncillaryBuffer::new(&mut space);
         let flags = RecvFlags::CMSG_CLOEXEC | RecvFlags::DONTWAIT;
-        let received = retry_on_intr(|| {
-            recvmsg(&self.0, &mut [IoSliceMut::new(&mut bytes)], &mut rights, flags)
-        })?;
+        let receive = || recvmsg(&self.0, &mut [IoSliceMut::new(&mut bytes)], &mut extras, flags);
+        let received = named("recvmsg", retry_on_intr(receive))?;
         bytes.truncate(received.bytes);
-        let mut fds = Vec::new();
-        for message in rights.drain() {
-            if let RecvAncillaryMessage::ScmRights(sent) = message {
-                fds.extend(sent);
+        let lacks_fds = received.flags.contains(ReturnFlags::CTRUNC);
+        let mut packet = Packet { bytes, lacks_fds, ..Packet::default() };
+        for message in extras.drain() {
+            match message {
+                RecvAncillaryMessage::ScmRights(sent) => {
+                    for fd in sent.map(above_standard_streams) {
+                        packet.lacks_fds |= fd.is_err();
+                        packet.fds.extend(fd);
+                    }
+                }
+                RecvAncillaryMessage::ScmCredentials(sender) => {
+                    packet.sender = Some(sender.pid.as_raw_pid() as u32)
+                }
+                _ => {}
             }
         }
-        Ok((bytes, fds))
+        Ok(packet)
     }
+}
+
+/// What came through a [`Socket`].
+#[derive(Default)]
+pub struct Packet {
+    /// Empty if the peer has gone.
+    pub bytes: Vec<u8>,
+    /// The descriptors that came with it.
+    pub fds: Vec<OwnedFd>,
+    /// This process had no room for some of them.
+    pub lacks_fds: bool,
+    /// The kernel's word for who sent it, as this process numbers processes.
+    pub sender: Option<u32>,
 }
 
 impl AsFd for Socket {

@@ -4,7 +4,7 @@ use super::CompileError;
 use crate::Failure;
 use bytemuck::bytes_of;
 use isojit_channel::{ChannelError, IsolateEnd, Wake, linux::os};
-use isojit_protocol::{Query, Refused, Stamp, Violation, down, service, split, up};
+use isojit_protocol::{Query, Refused, Stamp, TEXT_LIMIT, Violation, down, service, split, up};
 
 pub(super) struct ClientConnection {
     pub end: IsolateEnd,
@@ -69,7 +69,8 @@ impl ClientConnection {
         reason: &str,
         wake: Wake,
     ) -> Result<(), CompileError> {
-        self.send(tag, record, &reason.as_bytes()[..reason.floor_char_boundary(self.limit)], wake)
+        let limit = self.limit.min(TEXT_LIMIT);
+        self.send(tag, record, &reason.as_bytes()[..reason.floor_char_boundary(limit)], wake)
     }
 
     #[inline(always)]

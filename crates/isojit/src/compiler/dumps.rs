@@ -15,10 +15,10 @@ impl Job<'_> {
         self.wants(wants::DIAGNOSTICS)
     }
 
-    /// Whether graphs are being dumped.
+    /// Whether graphs are being dumped. Once the task is cancelled they are not.
     #[inline]
     pub fn wants_dumps(&self) -> bool {
-        self.wants(wants::DUMPS)
+        self.wants(wants::DUMPS) && !self.is_cancelled()
     }
 
     /// Opens a scope for the graphs that follow, such as a method or an inlined callee.
@@ -74,6 +74,8 @@ impl Job<'_> {
     }
 
     pub(super) fn post(&mut self, tag: u8, bytes: &[u8]) -> bool {
-        !self.finished && self.client.send(tag, &[], bytes, Wake::Never).is_ok()
+        !self.finished
+            && !self.is_cancelled()
+            && self.client.send(tag, &[], bytes, Wake::Never).is_ok()
     }
 }

@@ -72,6 +72,12 @@ impl<'a> Job<'a> {
         self.request
     }
 
+    /// Whether the task has been cancelled, also after the job has ended.
+    #[inline]
+    pub fn is_cancelled(&self) -> bool {
+        self.client.end.is_cancelled(self.client.serial)
+    }
+
     /// Returns the cancellation, if there is one. It costs one load: call it in long loops.
     #[inline]
     pub fn check_cancelled(&self) -> Result<(), CompileError> {

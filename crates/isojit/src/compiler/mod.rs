@@ -1,5 +1,6 @@
 //! The compiler's side of the boundary.
 
+mod confine;
 mod connection;
 mod dumps;
 mod error;
@@ -9,12 +10,14 @@ mod lending;
 mod panic;
 mod profiles;
 mod serve;
+mod start;
 
 pub use error::CompileError;
 pub use job::{Finished, Job, code_file};
 pub use lending::Supply;
-pub use serve::serve_if_isolate;
-pub(crate) use serve::{has_serve_hook, serve_thread};
+pub(crate) use serve::serve_thread;
+pub use start::serve_if_isolate;
+pub(crate) use start::{has_serve_hook, refuse_unless_serving};
 
 use crate::{NameForm, ResultData};
 

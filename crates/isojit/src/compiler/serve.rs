@@ -1,38 +1,17 @@
 //! An isolate's life: the handshake, then one job after another.
 
+use super::confine::{confine, decode_paths};
 use super::connection::ClientConnection;
 use super::{CompileError, Compiler, Job, panic};
 use bytemuck::bytes_of;
-use isojit_channel::linux::os::MemoryGauge;
-use isojit_channel::{IsolateEnd, Socket, Wake, linux::process};
+use isojit_channel::linux::gauge::{MemoryGauge, own_page_faults};
+use isojit_channel::{IsolateEnd, Packet, Socket, Wake, linux::process};
 use isojit_profile::StoreReader;
 use isojit_protocol::handshake::{FEATURE_PROFILES, Hello, PACKET_LIMIT, agree};
 use isojit_protocol::{Offer, Settings, Violation, down, split, trim, up};
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-
-static HAS_HOOK: AtomicBool = AtomicBool::new(false);
-
-/// If a client started this process as an isolate, serves it and exits. Otherwise returns at once.
-///
-/// Call it first in `main`. `make` gets the client's [setup](crate::ClientBuilder::setup) bytes;
-/// its error fails the isolate's start, and the client reports the reason.
-pub fn serve_if_isolate<C: Compiler>(make: impl FnOnce(&[u8]) -> Result<C, CompileError>) {
-    // Relaxed: it guards no data.
-    HAS_HOOK.store(true, Ordering::Relaxed);
-    if let Some(socket) = process::inherited_socket() {
-        process::prefer_for_oom_kill();
-        panic::install_hook();
-        let served = serve(&socket.into(), true, make);
-        std::process::exit(if served { 0 } else { 1 });
-    }
-}
-
-pub(crate) fn has_serve_hook() -> bool {
-    // Relaxed: it guards no data.
-    HAS_HOOK.load(Ordering::Relaxed)
-}
 
 pub(crate) fn serve_thread<C: Compiler>(
     socket: Socket,
@@ -41,40 +20,73 @@ pub(crate) fn serve_thread<C: Compiler>(
     serve(&socket.into(), false, make);
 }
 
-fn serve<C: Compiler>(
+/// What the client has sent ahead.
+struct Greeting {
+    settings: Settings,
+    paths: Vec<PathBuf>,
+    setup: Vec<u8>,
+}
+
+/// Tells when the isolate holds so much that it should leave.
+struct MemoryWatch {
+    gauge: MemoryGauge,
+    threshold: u64,
+    page_faults: Option<i64>,
+}
+
+impl MemoryWatch {
+    fn is_over(&mut self) -> bool {
+        // Far cheaper than the gauge.
+        let before = std::mem::replace(&mut self.page_faults, own_page_faults());
+        (before.is_none() || before != self.page_faults) && self.gauge.held() > Some(self.threshold)
+    }
+}
+
+/// False if the isolate did not start.
+pub(super) fn serve<C: Compiler>(
     socket: &Arc<Socket>,
     is_process: bool,
     make: impl FnOnce(&[u8]) -> Result<C, CompileError>,
 ) -> bool {
-    let started = connect(socket, is_process).and_then(|(client, settings, setup)| {
-        let made = panic::catch(|| make(&setup)).flatten();
+    let started = connect(socket, is_process).and_then(|(client, greeting)| {
+        let threshold = greeting.settings.recycle_bytes;
+        let gauge = (threshold != 0).then(MemoryGauge::own).transpose();
+        let gauge = gauge.map_err(|error| format!("it cannot measure its memory: {error}"))?;
+        let memory = gauge.map(|gauge| MemoryWatch { gauge, threshold, page_faults: None });
+        let made = panic::catch(|| make(&greeting.setup)).flatten();
         let compiler = made.map_err(|error| error.failure().reason().to_owned())?;
-        Ok((client, settings, compiler))
+        Ok((client, greeting, memory, compiler))
     });
     let mut hello = match &started {
-        Ok((_, _, compiler)) => Hello::ours(compiler.identity(), None),
+        Ok((.., compiler)) => Hello::ours(compiler.identity(), None),
         Err(reason) => Hello::ours("", Some(reason.clone())),
     };
     hello.features = FEATURE_PROFILES;
-    let (Ok(()), Ok((mut client, settings, mut compiler))) =
+    if let Ok((_, greeting, ..)) = &started
+        && greeting.settings.sandbox != 0
+        && is_process
+    {
+        confine(&greeting.paths, &mut hello);
+    }
+    let (Ok(()), Ok((mut client, Greeting { settings, .. }, mut memory, mut compiler))) =
         (socket.send(&hello.encode(), &[]), started)
     else {
         return false;
     };
-    let gauge = (settings.recycle_bytes != 0).then(MemoryGauge::own).and_then(Result::ok);
     let (mut offered, mut jobs) = (Vec::new(), 0);
     while let Ok(serial) = client.end.claim(&mut offered) {
         client.serial = serial;
+        client.end.set_job(serial, false);
         let is_untrusted =
             run_job(&mut client, &mut compiler, &mut offered).is_err() || client.leaving;
         if is_untrusted && is_process {
             leave_now(&mut client);
         }
+        client.end.set_job(serial, true);
         trim(&mut offered);
         jobs += 1;
-        let resident = gauge.as_ref().and_then(MemoryGauge::resident);
-        let is_due_for_recycling = jobs == settings.recycle_tasks
-            || resident.is_some_and(|bytes| bytes > settings.recycle_bytes);
+        let is_due_for_recycling =
+            jobs == settings.recycle_tasks || memory.as_mut().is_some_and(MemoryWatch::is_over);
         if is_untrusted || is_due_for_recycling {
             let _ = client.send(up::LEAVING, &[], &[], Wake::Now);
             break;
@@ -95,28 +107,28 @@ pub(super) fn leave_now(client: &mut ClientConnection) -> ! {
     }
 }
 
-fn connect(
-    socket: &Arc<Socket>,
-    is_process: bool,
-) -> Result<(ClientConnection, Settings, Vec<u8>), String> {
-    let (packet, fds) =
+fn connect(socket: &Arc<Socket>, is_process: bool) -> Result<(ClientConnection, Greeting), String> {
+    let Packet { bytes, fds, .. } =
         socket.receive(PACKET_LIMIT).map_err(|error| format!("no handshake: {error}"))?;
-    let hello = Hello::decode(&packet).map_err(|violation| violation.to_string())?;
+    let hello = Hello::decode(&bytes).map_err(|violation| violation.to_string())?;
     agree(&hello, &Hello::ours("", None))?;
     let mut fds = fds.into_iter();
-    let (memory, bell) =
+    let (memory, notifier) =
         fds.next().zip(fds.next()).ok_or("the isolate has no descriptors to spare")?;
-    let (end, (settings, setup)) = IsolateEnd::open(memory, bell, |greeting| {
-        let (settings, setup) = Settings::split(greeting)
+    let (end, greeting) = IsolateEnd::open(memory, notifier, |greeting| {
+        let (settings, paths, setup) = Settings::split(greeting)
             .map_err(|violation| io::Error::other(violation.to_string()))?;
-        Ok((settings.channel_options(), (settings, setup.to_vec())))
+        Ok((
+            settings.channel_options(),
+            Greeting { settings, paths: decode_paths(paths), setup: setup.to_vec() },
+        ))
     })
     .map_err(|error| format!("cannot map the shared memory: {error}"))?;
     let store = (hello.features & FEATURE_PROFILES != 0)
         .then(|| fds.next().ok_or(io::ErrorKind::NotFound.into()).and_then(StoreReader::open));
     let profiles =
         store.transpose().map_err(|error| format!("cannot map the profile store: {error}"))?;
-    let limit = settings.message_limit as usize;
+    let limit = greeting.settings.message_limit as usize;
     let client = ClientConnection {
         end,
         socket: socket.clone(),
@@ -128,7 +140,7 @@ fn connect(
         context: 0,
         inbox: Vec::new(),
     };
-    Ok((client, settings, setup))
+    Ok((client, greeting))
 }
 
 fn run_job(

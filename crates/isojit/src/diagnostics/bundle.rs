@@ -1,5 +1,6 @@
 //! The folder that one failure leaves.
 
+use isojit_channel::linux::descriptor::above_standard_streams;
 use isojit_channel::linux::signals::without_write_signals;
 use isojit_dump::{Destination, DumpFormat, Placed, Sink, file_name_from};
 use std::fs::{DirBuilder, File};
@@ -18,7 +19,7 @@ pub(crate) struct Bundle {
     reserve: u64,
     attachments: u32,
     /// Why it is incomplete, if it is.
-    pub flaw: Option<io::Error>,
+    flaw: Option<io::Error>,
 }
 
 impl Bundle {
@@ -56,7 +57,8 @@ impl Bundle {
 
     fn append(&mut self, file: &str, bytes: &[u8]) {
         self.attempt(|bundle| {
-            File::options().append(true).create(true).open(bundle.path.join(file))?.write_all(bytes)
+            let file = File::options().append(true).create(true).open(bundle.path.join(file))?;
+            above_standard_streams(file)?.write_all(bytes)
         });
     }
 
@@ -67,12 +69,13 @@ impl Bundle {
                 self.budget = left;
                 self.append(file, bytes);
             }
-            None => {
-                _ = self.flaw.get_or_insert_with(|| {
-                    io::Error::other(format!("{file} would pass the size limit"))
-                })
-            }
+            None => self.note_flaw(&format!("{file} would pass the size limit")),
         }
+    }
+
+    /// Says why it is incomplete. The first reason stands.
+    pub fn note_flaw(&mut self, why: &str) {
+        self.flaw.get_or_insert_with(|| io::Error::other(why));
     }
 
     /// Adds the library's own text to `retry.log`. No one text takes all that is left.
@@ -90,11 +93,7 @@ impl Bundle {
         match self.attachments <= MOST_ATTACHMENTS {
             true => self
                 .write(&format!("attachment-{}-{}", self.attachments, file_name_from(name)), bytes),
-            false => {
-                _ = self
-                    .flaw
-                    .get_or_insert_with(|| io::Error::other("there are too many attachments"))
-            }
+            false => self.note_flaw("there are too many attachments"),
         }
     }
 
@@ -106,7 +105,7 @@ impl Bundle {
             self.sinks = [DumpFormat::Salver, DumpFormat::Bgv].map(sink).into();
         }
         for index in 0..self.sinks.len() {
-            self.attempt(|bundle| bundle.sinks[index].write(placed, &mut bundle.budget));
+            self.attempt(|bundle| bundle.sinks[index].write(placed, &mut bundle.budget, &|| false));
         }
     }
 

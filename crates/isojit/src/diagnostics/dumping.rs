@@ -31,12 +31,16 @@ impl Dumper {
     }
 
     /// Gives the number of sinks that did not get it, and a warning for each that gives up now.
-    pub fn write(&mut self, graph: Result<&Placed<'_>, &str>) -> (u64, Vec<String>) {
+    pub fn write(
+        &mut self,
+        graph: Result<&Placed<'_>, &str>,
+        is_too_late: &dyn Fn() -> bool,
+    ) -> (u64, Vec<String>) {
         let (mut lost, mut warnings) = (0, Vec::new());
         for sink in &mut self.sinks {
             let tried = !sink.has_given_up();
             let write = |placed| {
-                without_write_signals(|| sink.write(placed, &mut { u64::MAX }))
+                without_write_signals(|| sink.write(placed, &mut { u64::MAX }, is_too_late))
                     .map_err(|error| error.to_string())
             };
             if let Err(cause) = graph.map_err(str::to_owned).and_then(write) {

@@ -105,18 +105,27 @@ impl FailurePolicy {
         response.messages.push(match action {
             FailureAction::Silent => return response,
             FailureAction::Print if self.action == FailureAction::Print => {
-                format!("{what}; to capture dumps, set the failure action to diagnose (--diagnostics DIR)")
+                format!("{what}; to capture dumps, set the failure action to diagnose")
             }
             FailureAction::Print => what,
-            FailureAction::Diagnose if user_dumps => format!("{what}; it is not retried, as dumps are already on"),
-            FailureAction::Diagnose => match Bundle::create(&self.directory, id, name, self.bundle_limit) {
-                Err(error) => format!("{what}; no bundle can be made in {:?}: {error}", self.directory),
-                Ok(bundle) => {
-                    // A retry would hit the same limit.
-                    response.retry = !matches!(failure.kind, FailureKind::TimedOut | FailureKind::OutOfMemory);
-                    format!("{what}; see {:?}", response.bundle.insert(bundle).path)
+            FailureAction::Diagnose if user_dumps => {
+                format!("{what}; it is not retried, as dumps are already on")
+            }
+            FailureAction::Diagnose => {
+                match Bundle::create(&self.directory, id, name, self.bundle_limit) {
+                    Err(error) => {
+                        format!("{what}; no bundle can be made in {:?}: {error}", self.directory)
+                    }
+                    Ok(bundle) => {
+                        // A retry would hit the same limit.
+                        response.retry = !matches!(
+                            failure.kind,
+                            FailureKind::TimedOut | FailureKind::OutOfMemory
+                        );
+                        format!("{what}; see {:?}", response.bundle.insert(bundle).path)
+                    }
                 }
-            },
+            }
         });
         response
     }

@@ -23,30 +23,50 @@ pub(crate) struct Transcript {
     bytes: u64,
 }
 
+/// What a query counts for, beyond its bytes.
+const OVERHEAD: usize = 64;
+
+fn try_copy(bytes: &[u8]) -> Option<Vec<u8>> {
+    let mut copy = Vec::new();
+    copy.try_reserve_exact(bytes.len()).ok()?;
+    copy.extend_from_slice(bytes);
+    Some(copy)
+}
+
 impl Transcript {
     /// Past `limit` nothing is kept, as the bundle could not hold it.
-    fn has_room(&mut self, bytes: usize, limit: u64) -> bool {
-        self.bytes += bytes as u64 + 64;
-        self.bytes <= limit
-    }
-
     pub fn add_query(
         &mut self,
         service: u32,
         kind: u32,
         question: &[u8],
-        answer: &Result<Vec<u8>, Refusal>,
+        answer: Result<&[u8], &Refusal>,
         limit: u64,
     ) {
-        if self.has_room(
-            question.len() + answer.as_ref().map_or_else(|refusal| refusal.reason.len(), Vec::len),
-            limit,
-        ) {
-            self.queries.push((
-                (service, kind, question.to_vec()),
-                answer.clone().map_err(|refusal| (refusal.reason, refusal.permanent)),
-            ));
+        let answered = answer.map_or_else(|refusal| refusal.reason.len(), <[u8]>::len);
+        self.bytes += (question.len() + answered + OVERHEAD) as u64;
+        if self.bytes > limit {
+            return;
         }
+        let answer = match answer {
+            Ok(bytes) => try_copy(bytes).map(Ok),
+            Err(refusal) => Some(Err((refusal.reason.clone(), refusal.permanent))),
+        };
+        if let (Some(question), Some(answer), Ok(())) =
+            (try_copy(question), answer, self.queries.try_reserve(1))
+        {
+            self.queries.push(((service, kind, question), answer));
+        }
+    }
+
+    /// Whether no query was left out.
+    pub fn is_complete(&self) -> bool {
+        let size = |((.., question), answer): &(Question, Answer)| {
+            question.len()
+                + answer.as_ref().map_or_else(|(reason, _)| reason.len(), Vec::len)
+                + OVERHEAD
+        };
+        self.queries.iter().map(size).sum::<usize>() as u64 == self.bytes
     }
 }
 
@@ -72,11 +92,16 @@ pub(crate) struct Recording {
 impl Recording {
     pub const FILE: &str = "recording.bin";
 
-    pub fn encode(&self) -> Vec<u8> {
-        let mut bytes = postcard::to_extend(self, [&MAGIC[..], &VERSION.to_le_bytes()].concat())
-            .expect("plain data always encodes");
-        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+    /// `None` if there is no memory for it.
+    pub fn encode(&self) -> Option<Vec<u8>> {
+        let size = postcard::serialize_with_flavor(self, postcard::ser_flavors::Size::default());
+        let mut bytes = [&MAGIC[..], &VERSION.to_le_bytes()].concat();
         bytes
+            .try_reserve_exact(size.expect("plain data always encodes") + size_of::<u32>())
+            .ok()?;
+        let mut bytes = postcard::to_extend(self, bytes).expect("plain data always encodes");
+        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+        Some(bytes)
     }
 
     pub fn read(bundle: &Path) -> Result<Self, Error> {

@@ -1,11 +1,15 @@
 //! Every event as a line of JSON. `docs/events.md` lists the keys.
 
-use super::Lines;
+use super::lines::Lines;
 use crate::{Compilation, Error, Event, Interest, Listener};
+use isojit_channel::linux::descriptor::above_standard_streams;
 use serde::Serialize;
 use std::io::Write;
 use std::path::Path;
 use std::time::UNIX_EPOCH;
+
+/// The rest of a longer trace is left out.
+const TRACE_BYTES: usize = 1 << 20;
 
 /// Writes every event but `phase` as JSON Lines.
 pub struct EventLog(Lines);
@@ -20,11 +24,13 @@ impl EventLog {
     pub fn create(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         std::fs::File::create(path)
+            .and_then(above_standard_streams)
             .map(Self::new)
             .map_err(|error| Error::io(format_args!("create {path:?}"), error))
     }
 
-    /// The error that ended the log, if a write has failed. Compilations go on regardless.
+    /// Whether every line has been written. A failed write ends the log, and compilations go on
+    /// regardless. Lines that would block are kept, and tried again with the next one and here.
     pub fn check(&self) -> Result<(), Error> {
         self.0.check()
     }
@@ -91,7 +97,11 @@ impl Listener for EventLog {
                 line.put("bailout", failure.kind().is_bailout());
                 line.put("permanent", failure.is_permanent());
                 line.put("will_retry", will_retry);
-                line.put_some("stack_trace", trace.and_then(|trace| trace.text().ok()));
+                let trace = trace.and_then(|trace| trace.text().ok());
+                line.put_some(
+                    "stack_trace",
+                    trace.map(|it| &it[..it.floor_char_boundary(TRACE_BYTES)]),
+                );
             }
         }
         if let Event::Success { expansion: Some(tree), .. }

@@ -8,6 +8,8 @@ use std::sync::Mutex;
 
 /// Reasons are free text, so past this many different ones the rest share a row.
 const MOST_ROWS: usize = 1000;
+/// Those that begin alike for this many bytes share one too.
+const ROW_BYTES: usize = 1024;
 
 /// Counts outcomes and reasons, and sums up each tier's time, nodes and result data. Keep it in
 /// an `Arc`, give the client a clone, and print it when you like.
@@ -62,6 +64,7 @@ impl StatisticsListener {
 
 impl Histogram {
     fn add(&mut self, key: &str) {
+        let key = &key[..key.floor_char_boundary(ROW_BYTES)];
         if let Some(count) = self.0.get_mut(key) {
             *count += 1;
         } else {

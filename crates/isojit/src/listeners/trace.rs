@@ -1,6 +1,6 @@
 //! One line a finished compilation.
 
-use super::Lines;
+use super::lines::Lines;
 use crate::{Compilation, Event, EventKind, Figure, Interest, Listener, Stage, lock};
 use isojit_dump::Escaped;
 use std::collections::HashMap;

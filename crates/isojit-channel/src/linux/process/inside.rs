@@ -1,36 +1,124 @@
 //! What an isolate's process does to itself.
 
 use super::{KILL_PIPE_FD, MARKER, SOCKET_FD};
+use crate::linux::descriptor::named;
+use crate::linux::os::is_main_thread;
+use crate::linux::poller::wait_readable;
+use crate::linux::signals::spawn_thread;
 use crate::linux::socket::Socket;
+use rustix::process::{Signal, set_parent_process_death_signal};
+use std::ffi::CString;
+use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::{FromRawFd, OwnedFd};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::os::fd::{BorrowedFd, FromRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+use std::thread::ThreadId;
+
+/// Missing from the `libc` crate; the same on x86-64 and AArch64.
+const F_GETSIG: i32 = 11;
+
+/// The thread that has taken the socket, and whether it is the main one.
+static SERVER: OnceLock<(ThreadId, bool)> = OnceLock::new();
+
+/// Whether a process does what it was started for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Serving {
+    /// No client started it.
+    NotAnIsolate,
+    /// It serves, in place of `main` or on the calling thread.
+    Yes,
+    /// Another thread serves while `main` goes on, as in a test harness.
+    Elsewhere,
+    /// It has not taken its socket.
+    No,
+}
+
+/// What this process does.
+pub fn serving() -> Serving {
+    match SERVER.get() {
+        Some(&(id, is_main)) if is_main || id == std::thread::current().id() => Serving::Yes,
+        Some(_) => Serving::Elsewhere,
+        None if has_socket() => Serving::No,
+        None => Serving::NotAnIsolate,
+    }
+}
+
+fn has_socket() -> bool {
+    let inode = std::env::var(MARKER).ok().and_then(|text| text.parse::<u64>().ok());
+    let mut status = MaybeUninit::<libc::stat>::uninit();
+    // SAFETY: `fstat` takes any number, and has filled `status` if it succeeds.
+    inode.is_some_and(|inode| unsafe {
+        libc::fstat(SOCKET_FD, status.as_mut_ptr()) == 0 && {
+            let status = status.assume_init();
+            status.st_mode & libc::S_IFMT == libc::S_IFSOCK && status.st_ino == inode
+        }
+    })
+}
 
 /// The socket to the client, if a client started this process. It is given out once.
 pub fn inherited_socket() -> Option<Socket> {
-    static TAKEN: AtomicBool = AtomicBool::new(false);
-    let inode: u64 = std::env::var(MARKER).ok()?.parse().ok()?;
-    let mut status = MaybeUninit::<libc::stat>::uninit();
-    // SAFETY: `fstat` takes any number, and has filled `status` if it succeeds.
-    let status = unsafe {
-        (libc::fstat(SOCKET_FD, status.as_mut_ptr()) == 0).then(|| status.assume_init())?
-    };
-    let is_ours = status.st_mode & libc::S_IFMT == libc::S_IFSOCK && status.st_ino == inode;
-    // Relaxed: it guards no data.
-    if !is_ours || TAKEN.swap(true, Ordering::Relaxed) {
+    if !has_socket() || SERVER.set((std::thread::current().id(), is_main_thread())).is_err() {
         return None;
     }
     for fd in [SOCKET_FD, KILL_PIPE_FD] {
         // SAFETY: this only keeps the client's descriptors from the compiler's own children.
         unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) };
     }
-    // SAFETY: the inode shows that the client put it there for us, and `TAKEN` makes one owner.
+    // SAFETY: the inode shows that the client put it there for us, and `SERVER` makes one owner.
     Some(Socket(unsafe { OwnedFd::from_raw_fd(SOCKET_FD) }))
 }
 
-/// Asks the kernel to kill this process first when memory runs out.
-pub fn prefer_for_oom_kill() {
+/// Makes a process that has its socket fit to be an isolate.
+pub fn prepare_isolate() -> io::Result<()> {
+    // A wish: a wrapper may have hidden `/proc`.
     let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
+    take_own_name();
+    end_with_the_client()
+}
+
+/// Before Linux 6.14, a program that is executed by its descriptor is named after the number.
+fn take_own_name() {
+    let path = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    let name = path.file_name().and_then(|name| CString::new(name.as_bytes()).ok());
+    let is_number = |name: CString| name.to_bytes().iter().all(u8::is_ascii_digit);
+    if let Some(name) = name.filter(|_| rustix::thread::name().is_ok_and(is_number)) {
+        let _ = rustix::thread::set_name(&name);
+    }
+}
+
+/// The kill pipe's signal misses a process that a wrapper has moved to another group, and the first
+/// process of a namespace ignores it. Such an isolate watches the pipe itself.
+fn end_with_the_client() -> io::Result<()> {
+    // SAFETY: these calls only read numbers. A group outside our namespace is 0 in both.
+    let (pid, group, [owner, signal]) = unsafe {
+        (
+            libc::getpid(),
+            libc::getpgrp(),
+            [libc::F_GETOWN, F_GETSIG].map(|it| libc::fcntl(KILL_PIPE_FD, it)),
+        )
+    };
+    // A wrapper may have closed our copy. The client's own still signals the group.
+    let has_pipe = signal == libc::SIGKILL;
+    if pid == 1 || !has_pipe && group == pid {
+        // This works even while the process is stopped.
+        named("prctl", set_parent_process_death_signal(Some(Signal::KILL)))?;
+    }
+    if !has_pipe || pid != 1 && group == -owner {
+        return Ok(());
+    }
+    // SAFETY: it is open, and nothing in the process owns it, so nothing closes it.
+    let pipe = unsafe { BorrowedFd::borrow_raw(KILL_PIPE_FD) };
+    let watch = move || {
+        while !wait_readable(&[pipe], None)[0] {}
+        if group == pid {
+            // SAFETY: the group is this process and its own children.
+            unsafe { libc::kill(0, libc::SIGKILL) };
+        }
+        exit_now(128 + libc::SIGKILL)
+    };
+    spawn_thread("isojit-kill".into(), watch).map(drop)
 }
 
 /// Exits without running exit handlers, which a broken compiler may not survive.

@@ -1,23 +1,28 @@
 //! Starting, watching and ending an isolate's process.
 
+mod found;
 mod inside;
 mod output;
 mod program;
 mod spawn;
 
-pub use inside::{exit_now, inherited_socket, prefer_for_oom_kill, segfault};
+pub use inside::{Serving, exit_now, inherited_socket, prepare_isolate, segfault, serving};
 pub use output::Output;
-pub use program::Program;
+pub use program::{Description, Program, own_arguments};
 
 use crate::linux::fork::UnforkedFd;
-use crate::linux::os::MemoryGauge;
-use rustix::process::{Pid, WaitId, WaitIdOptions, getpgid, waitid};
+use crate::linux::gauge::{CpuClock, MemoryGauge};
+use crate::linux::poller::wait_readable;
+use rustix::process::{Signal, WaitId, WaitIdOptions, pidfd_send_signal, waitid};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
 use std::{fmt, io};
 
 /// Names the inherited socket by its inode, so that a grandchild does not mistake another for it.
 const MARKER: &str = "ISOJIT_ISOLATE";
-const SOCKET_FD: i32 = 3;
+/// A digest of each command that led to this process, with commas between them.
+const ANCESTRY: &str = "ISOJIT_ISOLATE_OF";
+pub(super) const SOCKET_FD: i32 = 3;
 const KILL_PIPE_FD: i32 = 4;
 
 /// A running isolate, in a process group of its own.
@@ -31,6 +36,18 @@ pub struct Child {
     kill_pipe: UnforkedFd,
     /// Keeps the kill pipe armed if the isolate closes its copy, or leaves children behind.
     _armed: OwnedFd,
+    /// If the child is a wrapper, the pidfd of the isolate that it has started.
+    wrapped: Option<OwnedFd>,
+    /// The wrapper has ended before that isolate.
+    wrapper_has_ended: bool,
+}
+
+/// What measures an isolate.
+pub struct Gauges {
+    /// Its memory.
+    pub memory: MemoryGauge,
+    /// Its CPU time.
+    pub cpu: CpuClock,
 }
 
 impl Child {
@@ -39,23 +56,42 @@ impl Child {
         self.pid
     }
 
-    /// Kills the process and all of its group.
+    /// Kills the isolate and all of the child's group.
     pub fn kill(&self) {
+        // A full pipe has signalled already, and a process that is gone needs no signal.
         let _ = rustix::io::write(&self.kill_pipe, &[0]);
+        // The first process of a namespace ignores the kill pipe's signal, but not this one.
+        if let Some(wrapped) = &self.wrapped {
+            let _ = pidfd_send_signal(wrapped, Signal::KILL);
+        }
     }
 
-    /// Kills the process alone, even if it has disarmed the kill pipe or left its group.
+    /// Kills the child alone, even if it has disarmed the kill pipe or left its group.
     pub fn kill_directly(&self) {
-        let _ = rustix::process::pidfd_send_signal(&self.pidfd, rustix::process::Signal::KILL);
+        let _ = pidfd_send_signal(&self.pidfd, Signal::KILL);
     }
 
-    /// A gauge of `claimed`, if that is in the child's group (as under a wrapper script), or else
-    /// of the child.
-    pub fn gauge(&self, claimed: u32) -> io::Result<MemoryGauge> {
-        let pid = i32::try_from(claimed).ok().and_then(Pid::from_raw);
-        let group = pid.and_then(|pid| getpgid(Some(pid)).ok());
-        let ours = group.is_some_and(|group| group.as_raw_pid() as u32 == self.pid);
-        MemoryGauge::of(if ours { claimed } else { self.pid })
+    /// Takes `pid`, which has answered the handshake, as the isolate: the child itself, or a process
+    /// that it has started. It is an error if that cannot be both measured and killed.
+    pub fn find_isolate(&mut self, pid: u32) -> io::Result<Gauges> {
+        let mut folder = found::folder_in_proc(self.pidfd.as_fd())?;
+        if pid != self.pid {
+            let (pidfd, its_folder) = found::descendant(pid, folder)?;
+            (self.wrapped, folder) = (Some(pidfd), its_folder);
+        }
+        Ok(Gauges { memory: MemoryGauge::of(folder)?, cpu: CpuClock::of(pid)? })
+    }
+
+    /// To be asked when this has become readable. If only a wrapper has ended, its isolate is
+    /// killed, and this becomes readable again.
+    pub fn has_ended(&mut self) -> bool {
+        let is_alive = |fd: &OwnedFd| !wait_readable(&[fd.as_fd()], Some(Duration::ZERO))[0];
+        if self.wrapper_has_ended || !self.wrapped.as_ref().is_some_and(is_alive) {
+            return true;
+        }
+        self.wrapper_has_ended = true;
+        self.kill();
+        false
     }
 
     /// Kills what is left of the group, and collects the process's status.
@@ -75,7 +111,7 @@ impl Child {
 impl AsFd for Child {
     /// Readable once the process has ended.
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.pidfd.as_fd()
+        self.wrapped.as_ref().filter(|_| self.wrapper_has_ended).unwrap_or(&self.pidfd).as_fd()
     }
 }
 
@@ -88,6 +124,13 @@ pub enum Exit {
     Signal(i32),
     /// The host collected the status first, or ignores SIGCHLD.
     Unknown,
+}
+
+impl Exit {
+    /// Whether it wrote a file past its limit. Wrappers pass a signal on as a shell does.
+    pub fn is_for_file_size(self) -> bool {
+        self == Self::Signal(libc::SIGXFSZ) || self == Self::Status(128 + libc::SIGXFSZ)
+    }
 }
 
 impl fmt::Display for Exit {

@@ -1,12 +1,14 @@
 //! Starting a process without copying the host's page tables or running its fork handlers.
 
 use super::{Child, KILL_PIPE_FD, MARKER, Output, Program, SOCKET_FD};
+use crate::linux::descriptor::{above_standard_streams, named, pair_made_by};
 use crate::linux::fork::UnforkedFd;
 use crate::linux::signals::{Blocked, set_of};
 use crate::linux::socket::Socket;
 use libc::{c_char, c_int, c_void};
 use rustix::fs::{Mode, OFlags, RawDir, fcntl_setfl};
 use rustix::pipe::{PipeFlags, pipe_with};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::ffi::{CStr, CString};
 use std::io;
 use std::mem::MaybeUninit;
@@ -26,39 +28,49 @@ struct ChildSetup<'a> {
     path: &'a CStr,
     arguments: &'a [*const c_char],
     environment: &'a [*const c_char],
-    directory: Option<&'a CStr>,
-    error: Option<io::Error>,
+    program: &'a Program,
+    error: Option<Refused>,
 }
+
+/// A system call, and its error.
+type Refused = (&'static str, io::Error);
 
 impl Program {
     /// Starts the program with `socket`, and with no other descriptor of this process.
     pub fn spawn(&mut self, socket: Socket) -> io::Result<(Child, Output)> {
         self.pin()?;
         let (file, path) = self.pinned.as_ref().expect("just pinned");
-        let nothing =
-            rustix::fs::open(c"/dev/null", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?;
-        let (output, printed) = pipe_with(PipeFlags::CLOEXEC)?;
-        fcntl_setfl(&output, OFlags::NONBLOCK)?;
-        let (armed, kill_pipe) =
-            UnforkedFd::open(|| Ok(pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?))?;
+        let nothing: OwnedFd =
+            above_standard_streams(named("/dev/null", std::fs::File::open("/dev/null"))?)?.into();
+        let (output, printed) = pair_made_by("pipe2", pipe_with(PipeFlags::CLOEXEC))?;
+        named("fcntl", fcntl_setfl(&output, OFlags::NONBLOCK))?;
+        let flags = PipeFlags::CLOEXEC | PipeFlags::NONBLOCK;
+        let (armed, kill_pipe) = UnforkedFd::open(|| pair_made_by("pipe2", pipe_with(flags)))?;
         let marker = CString::new(format!("{MARKER}={}", rustix::fs::fstat(&socket)?.st_ino))?;
         let mut setup = ChildSetup {
             fds: [&nothing, &printed, &printed, &socket.0, &armed, file].map(AsRawFd::as_raw_fd),
             path,
             arguments: &pointers(self.arguments.iter()),
             environment: &pointers(self.environment.iter().chain([&marker])),
-            directory: self.directory.as_deref(),
+            program: self,
             error: None,
         };
         let (pid, pidfd) = clone(&mut setup)?;
-        let child = Child { pid, pidfd, kill_pipe, _armed: armed };
-        match setup.error {
-            None => Ok((child, Output::new(output))),
-            Some(error) => {
+        let (wrapped, wrapper_has_ended) = (None, false);
+        let mut child = Child { pid, pidfd, kill_pipe, _armed: armed, wrapped, wrapper_has_ended };
+        let started = setup.error.map_or(Ok(()), |(call, error)| named(call, Err(error)));
+        drop((nothing, printed));
+        // The pidfd may have taken a standard stream's number.
+        match started
+            .and_then(|()| named("fcntl", rustix::io::fcntl_dupfd_cloexec(&child.pidfd, 3)))
+        {
+            Ok(moved) => child.pidfd = moved,
+            Err(error) => {
                 child.reap();
-                Err(error)
+                return Err(error);
             }
         }
+        Ok((child, Output::new(output)))
     }
 }
 
@@ -75,9 +87,10 @@ fn clone(setup: &mut ChildSetup<'_>) -> io::Result<(u32, OwnedFd)> {
     let _blocked = Blocked::new(&set_of(&[], true));
     // SAFETY: CLONE_VFORK suspends this thread until the child has executed or exited, so the
     // stack and the setup outlive its use of them, and nothing else touches them meanwhile.
-    let pid = check(unsafe {
+    let pid = check("clone", unsafe {
         libc::clone(child_main, top.cast(), flags, (&raw mut *setup).cast(), &raw mut pidfd)
-    })?;
+    });
+    let pid = pid.or_else(|(call, error)| named(call, Err(error)))?;
     if pidfd < 0 {
         return Err(io::Error::other("the kernel gave no pidfd: isojit needs Linux 5.4 or later"));
     }
@@ -93,7 +106,11 @@ extern "C" fn child_main(setup: *mut c_void) -> c_int {
 }
 
 /// Runs in the child, with system calls only. It returns only if it fails.
-fn execute(setup: &ChildSetup<'_>) -> io::Result<()> {
+fn execute(setup: &ChildSetup<'_>) -> Result<(), Refused> {
+    let (program, limits) = (setup.program, getrlimit(Resource::Fsize));
+    let current = Some(limits.current.map_or(program.file_limit, |it| it.min(program.file_limit)));
+    setrlimit(Resource::Fsize, Rlimit { current, ..limits })
+        .map_err(|error| ("setrlimit", error.into()))?;
     // SAFETY: these calls change only the child's own signal table, group, descriptors and
     // directory, none of which it shares. The pointers are to the setup's terminated strings and
     // lists.
@@ -101,22 +118,23 @@ fn execute(setup: &ChildSetup<'_>) -> io::Result<()> {
         for signal in 1..=libc::SIGRTMAX() {
             libc::signal(signal, libc::SIG_DFL);
         }
-        check(libc::setpgid(0, 0))?;
+        check("setpgid", libc::setpgid(0, 0))?;
         // A source may lie where another one is to go, so those move out of the way first.
         let mut fds = setup.fds;
         for fd in fds.iter_mut().filter(|fd| **fd <= PROGRAM_FD) {
-            *fd = check(libc::fcntl(*fd, libc::F_DUPFD, PROGRAM_FD + 1))?;
+            *fd = check("fcntl", libc::fcntl(*fd, libc::F_DUPFD, PROGRAM_FD + 1))?;
         }
         for (fd, target) in fds.into_iter().zip([0, 1, 2, SOCKET_FD, KILL_PIPE_FD, PROGRAM_FD]) {
-            check(libc::dup2(fd, target))?;
+            check("dup2", libc::dup2(fd, target))?;
         }
-        check(libc::fcntl(PROGRAM_FD, libc::F_SETFD, libc::FD_CLOEXEC))?;
-        check(libc::fcntl(KILL_PIPE_FD, libc::F_SETOWN, -libc::getpid()))?;
-        check(libc::fcntl(KILL_PIPE_FD, F_SETSIG, libc::SIGKILL))?;
-        check(libc::fcntl(KILL_PIPE_FD, libc::F_SETFL, libc::O_ASYNC | libc::O_NONBLOCK))?;
-        close_from(PROGRAM_FD + 1)?;
-        if let Some(directory) = setup.directory {
-            check(libc::chdir(directory.as_ptr()))?;
+        check("fcntl", libc::fcntl(PROGRAM_FD, libc::F_SETFD, libc::FD_CLOEXEC))?;
+        check("fcntl", libc::fcntl(KILL_PIPE_FD, libc::F_SETOWN, -libc::getpid()))?;
+        check("fcntl", libc::fcntl(KILL_PIPE_FD, F_SETSIG, libc::SIGKILL))?;
+        check("fcntl", libc::fcntl(KILL_PIPE_FD, libc::F_SETFL, libc::O_ASYNC | libc::O_NONBLOCK))?;
+        close_from(PROGRAM_FD + 1).map_err(|error| ("close_range, and /proc/self/fd", error))?;
+        let entered = check("chdir", libc::chdir(program.directory.as_ptr()));
+        if program.needs_directory {
+            entered?;
         }
         libc::sigprocmask(libc::SIG_SETMASK, &set_of(&[], false), null_mut());
         let (arguments, environment) = (setup.arguments.as_ptr(), setup.environment.as_ptr());
@@ -130,10 +148,10 @@ fn execute(setup: &ChildSetup<'_>) -> io::Result<()> {
         );
         // A script's interpreter needs a path to open.
         if io::Error::last_os_error().raw_os_error() == Some(libc::ENOENT) {
-            libc::execve(setup.path.as_ptr(), arguments, environment);
+            check("execve", libc::execve(setup.path.as_ptr(), arguments, environment))?;
         }
     }
-    Err(io::Error::last_os_error())
+    Err(("execveat", io::Error::last_os_error()))
 }
 
 /// # Safety
@@ -158,6 +176,6 @@ unsafe fn close_from(first: c_int) -> io::Result<()> {
     Ok(())
 }
 
-fn check(result: c_int) -> io::Result<c_int> {
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+fn check(call: &'static str, result: c_int) -> Result<c_int, Refused> {
+    if result < 0 { Err((call, io::Error::last_os_error())) } else { Ok(result) }
 }

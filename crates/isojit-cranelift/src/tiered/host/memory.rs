@@ -85,6 +85,7 @@ impl Memory {
             mm::mmap_anonymous(pointer(0), pages * page_size(), ProtFlags::empty(), flags)
         }
         .map_err(|cause| refused(&format!("reserve {bytes} bytes for code"), cause))?;
+        keep_in_core_dumps(start.expose_provenance(), pages, false);
         let pools = [(); 3].map(|()| {
             let mut free = RangeAllocator::new(0..pages);
             free.allocate_range(pages).expect("all of it is free");
@@ -136,6 +137,7 @@ impl Memory {
         pool.total += length;
         pool.free.free_range(taken..taken + length);
         self.uses.resize(taken + length, 0);
+        keep_in_core_dumps(self.start + taken * page_size(), length, true);
         Ok(pool.free.allocate_range(count).expect("the new stretch is long enough").start)
     }
 
@@ -225,4 +227,11 @@ impl Drop for Memory {
         // SAFETY: a JIT whose code may still run never drops its memory.
         unsafe { self.unmap_all() };
     }
+}
+
+/// A core dump should have the pages in use, and not the rest of the reservation.
+fn keep_in_core_dumps(address: usize, pages: usize, keep: bool) {
+    let advice = if keep { mm::Advice::LinuxDoDump } else { mm::Advice::LinuxDontDump };
+    // SAFETY: the advice changes no byte. If it fails, only a dump's size differs.
+    let _ = unsafe { mm::madvise(pointer(address), pages * page_size(), advice) };
 }

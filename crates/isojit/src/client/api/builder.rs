@@ -4,8 +4,9 @@ use super::client::Client;
 use super::isolate::Isolate;
 use crate::client::model::{Config, Injection, Listener, LogLevel};
 use crate::client::supervise::Launch;
-use crate::{Error, FailureAction, Fault};
+use crate::{Error, FailureAction, Fault, Sandbox};
 use isojit_dump::{Destination, DumpFormat};
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -83,7 +84,22 @@ impl ClientBuilder {
         self
     }
 
-    /// The resident memory at which a compiling isolate is killed. By default there is no limit.
+    /// How much CPU time a compilation may use, over all of the isolate's threads. Unlike the
+    /// deadline, it means the same on a busy machine. By default there is no limit.
+    pub fn cpu_limit(mut self, time: impl Into<Option<Duration>>) -> Self {
+        self.config.cpu_limit = time.into();
+        self
+    }
+
+    /// The most bytes in a [code file](crate::code_file), or in any other file that an isolate
+    /// writes. One that writes more is killed. The default is 16 GiB.
+    pub fn code_file_limit(mut self, bytes: u64) -> Self {
+        self.config.code_file_limit = bytes;
+        self
+    }
+
+    /// The memory at which a compiling isolate is killed. It counts the pages that the isolate has
+    /// written, and not its libraries' code. By default there is no limit.
     pub fn memory_limit(mut self, bytes: impl Into<Option<u64>>) -> Self {
         self.config.memory_limit = bytes.into();
         self
@@ -95,7 +111,7 @@ impl ClientBuilder {
         self
     }
 
-    /// Replaces an isolate that has more than this resident between tasks. The default is three
+    /// Replaces an isolate that holds more than this between tasks. The default is three
     /// quarters of the memory limit.
     pub fn recycle_above_memory(mut self, bytes: u64) -> Self {
         self.config.recycle_bytes = Some(bytes);
@@ -105,6 +121,35 @@ impl ClientBuilder {
     /// How long an isolate gets to heed a cancel, or to exit, before it is killed. The default is 1 s.
     pub fn grace(mut self, time: Duration) -> Self {
         self.config.grace = time;
+        self
+    }
+
+    /// Sets the time to heed a cancel apart from the [time to exit](Self::grace). With zero, every
+    /// cancel is [`Ticket::cancel_now`](crate::Ticket::cancel_now).
+    pub fn cancel_grace(mut self, time: Duration) -> Self {
+        self.config.cancel_grace = Some(time);
+        self
+    }
+
+    /// Has each isolate confine itself once its compiler is made. It then cannot open or change
+    /// files, reach a socket, run a program or touch another process, and such a call returns an
+    /// error. It does not get the host's environment. The default is [`Sandbox::Off`].
+    ///
+    /// A subverted compiler can still return bad code.
+    pub fn sandbox(mut self, sandbox: Sandbox) -> Self {
+        self.config.sandbox = sandbox;
+        self
+    }
+
+    /// Lets a confined compiler read this file, or all that is in this folder. It may be repeated.
+    pub fn sandbox_read(mut self, path: impl Into<PathBuf>) -> Self {
+        self.config.sandbox_paths.push(path.into());
+        self
+    }
+
+    /// Passes this variable of the host's on to a confined isolate. It may be repeated.
+    pub fn sandbox_env(mut self, name: impl Into<OsString>) -> Self {
+        self.config.sandbox_variables.push(name.into());
         self
     }
 
@@ -204,6 +249,7 @@ impl ClientBuilder {
         let (launch, mut config) = (self.isolate.0?, self.config);
         config.is_process = matches!(launch, Launch::Process(_));
         config.validate()?;
+        config.pin_paths()?;
         Client::start(launch, config)
     }
 }

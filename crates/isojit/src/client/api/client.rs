@@ -52,6 +52,8 @@ pub struct ClientStats {
     pub isolates: usize,
     /// Isolates that have ever come up.
     pub isolates_started: u64,
+    /// Those of them that were in the [sandbox](ClientBuilder::sandbox).
+    pub isolates_confined: u64,
     /// Handles that either side has lent and not released.
     pub live_handles: usize,
     /// Bytes of output that the [output callback](ClientBuilder::output) was too slow for.
@@ -103,8 +105,9 @@ impl Client {
         let wanted = if config.lazy { 0 } else { config.isolates + usize::from(config.spare) };
         let mut state = shared.lock();
         while state.isolates_started < wanted as u64 && state.wants_isolates {
-            if let Some(outage) = &state.outage {
-                return Err(Error::new(ErrorKind::Unavailable, &outage.message));
+            let outage = state.outage.as_ref().map(|outage| &outage.message);
+            if let Some(message) = state.defect.as_ref().or(outage) {
+                return Err(Error::new(ErrorKind::Unavailable, message));
             }
             state = shared.await_change(state, None);
         }
@@ -126,7 +129,7 @@ impl Client {
                 );
                 return Err(Error::new(ErrorKind::TooLarge, message));
             }
-            config.limits(task.deadline, task.memory_limit)
+            config.limits(task.limits)
         });
         let limits = match checked {
             Ok(limits) => limits,
@@ -153,8 +156,8 @@ impl Client {
             let (status, payload) = (task.status().clone(), TaskPayload { task, retry: None });
             state.scheduler.enqueue(Queued { status: status.clone(), retry_on: None, payload });
             state.unresolved += 1;
-            state.wakeups.supervisor |= !(state.is_ticking && state.wants_isolates);
-            (state.had_work, state.is_ticking, state.wants_isolates) = (true, true, true);
+            state.wakeups.supervisor |= !std::mem::replace(&mut state.wants_isolates, true);
+            state.note_work();
             Ok(status)
         })?;
         Ok(Ticket { driver: self.driver.clone(), status })
@@ -200,6 +203,7 @@ impl Client {
             running: state.scheduler.isolates.iter().filter(|it| it.running.is_some()).count(),
             isolates: state.scheduler.isolates_up(),
             isolates_started: state.isolates_started,
+            isolates_confined: state.isolates_confined,
             // Relaxed: statistics.
             live_handles: handles.map(|count| count.load(Ordering::Relaxed)).sum(),
             dumps_lost: counters
@@ -213,19 +217,20 @@ impl Client {
 
     /// Refuses new tasks, resolves every ticket, and ends the isolates and the library's threads.
     ///
-    /// Besides the time to drain, it takes at most twice the [grace](ClientBuilder::grace), and
-    /// whatever the host's own callbacks take.
+    /// Besides the time to drain, it takes at most the [grace for a cancel](ClientBuilder::cancel_grace),
+    /// the [grace](ClientBuilder::grace) for an exit, and whatever the host's own callbacks take.
     pub fn shutdown(&self, how: Shutdown) -> Result<(), Error> {
         let shared = self.shared();
         shared.check_process()?;
         refuse_in_callback("shutdown")?;
         if let Shutdown::Drain(time) = how {
             shared.change(|state| state.phase = state.phase.max(Phase::Draining));
-            self.driver.wait_until(instant_after(time), |state| state.unresolved == 0);
+            self.driver.wait_until(instant_after(time), State::is_drained);
         }
         self.cancel_all();
         self.driver.await_close();
         for thread in lock(&self.threads).drain(..) {
+            // A panic has been logged where it happened.
             let _ = thread.join();
         }
         Ok(())
@@ -235,6 +240,7 @@ impl Client {
         self.shared().change(|state| {
             state.phase = state.phase.max(Phase::Cancelling);
             state.scheduler.cancel_all();
+            state.note_work();
         });
     }
 }
@@ -248,7 +254,11 @@ fn new_client_info() -> std::io::Result<ClientInfo> {
 
 fn admit(state: &State, waiting: usize, config: &Config) -> Result<(), Error> {
     let backing_off = state.outage.as_ref().filter(|outage| Instant::now() < outage.retry_at);
-    if state.phase != Phase::Open {
+    // A cancelled task holds its request until dispatch has told of it.
+    let waiting = waiting + state.pending.dequeued;
+    if let Some(defect) = &state.defect {
+        Err(Error::new(ErrorKind::Unavailable, defect))
+    } else if state.phase != Phase::Open {
         Err(Error::new(ErrorKind::Shutdown, "the client has shut down"))
     } else if let Some(outage) = backing_off.filter(|_| state.scheduler.isolates_up() == 0) {
         Err(Error::new(ErrorKind::Unavailable, &outage.message))

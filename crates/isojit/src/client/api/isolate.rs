@@ -3,13 +3,15 @@
 use crate::client::supervise::{Command, Launch};
 use crate::compiler::{has_serve_hook, serve_thread};
 use crate::{CompileError, Compiler, Error, ErrorKind};
+use isojit_channel::linux::process::own_arguments;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 /// Where a client's compilers run.
 ///
-/// A process starts with the environment that the host had when the client started, with no
+/// A process starts with the environment and working directory that the host had when the client
+/// started, with no
 /// standard input, and with none of the host's descriptors.
 #[derive(Clone)]
 pub struct Isolate(pub(super) Result<Launch, Error>);
@@ -17,21 +19,27 @@ pub struct Isolate(pub(super) Result<Launch, Error>);
 impl Isolate {
     /// This executable again, without arguments. Its `main` must first call
     /// [`serve_if_isolate`](crate::serve_if_isolate); if it has not, the client does not start.
+    /// Code that owns no `main` uses [`register_compiler!`](crate::register_compiler).
     pub fn current_exe() -> Self {
         if !has_serve_hook() {
             return Self::invalid(
                 "this executable cannot be an isolate: call serve_if_isolate first",
             );
         }
-        let name = std::env::args_os().next().unwrap_or_default();
-        Self(Ok(Launch::Process(Command::new("/proc/self/exe".into(), name))))
+        let command =
+            own_arguments().map(|arguments| Command::new("/proc/self/exe".into(), arguments));
+        Self(
+            command
+                .map(Launch::Process)
+                .map_err(|error| Error::io("run this executable again", error)),
+        )
     }
 
     /// Another program, which calls [`serve_if_isolate`](crate::serve_if_isolate). A name
     /// without a slash is looked up in `PATH`.
     pub fn command(program: impl Into<OsString>) -> Self {
         let program = program.into();
-        Self(Ok(Launch::Process(Command::new(program.clone(), program))))
+        Self(Ok(Launch::Process(Command::new(program.clone(), vec![program]))))
     }
 
     /// A thread of this process, for debuggers and for hosts that may not start processes. It

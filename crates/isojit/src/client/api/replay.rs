@@ -3,7 +3,7 @@
 use super::builder::ClientBuilder;
 use crate::client::model::{Refusal, Task};
 use crate::diagnostics::{Answer, Question, Recording};
-use crate::{Error, Failure, FailureAction, FailureKind, Fault, lock};
+use crate::{Error, ErrorKind, Failure, FailureAction, FailureKind, Fault, lock};
 use isojit_protocol::service;
 use std::collections::{HashMap, VecDeque};
 use std::fmt;
@@ -72,6 +72,8 @@ impl Replay {
 
     /// Runs the recording on the client that `builder` describes, with its listeners and dumps. The
     /// setup, the limits and any injected fault are the recording's; a thread isolate has no limits.
+    ///
+    /// If the compiler gets past the end of a recording that was cut short, that is [`ErrorKind::Damaged`].
     pub fn run(&self, builder: ClientBuilder) -> Result<Replayed, Error> {
         let recording = &self.0;
         let mut builder = builder
@@ -97,6 +99,13 @@ impl Replay {
         let client = builder.start()?;
         let outcome = client.submit(task)?.wait();
         if let Some(what) = answers.unrecorded.get() {
+            if !recording.transcript.is_complete() {
+                let message = format!(
+                    "the bundle is incomplete: its recording was cut short before a query ({what}); \
+                     record it again with a higher bundle limit"
+                );
+                return Err(Error::new(ErrorKind::Damaged, message));
+            }
             return Ok(Replayed::UnrecordedQuery { what: what.clone() });
         }
         let Err(error) = outcome else { return Ok(Replayed::Success {}) };

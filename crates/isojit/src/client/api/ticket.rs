@@ -54,9 +54,25 @@ impl Ticket {
     /// Cancels the task. If that is true, its code will not be installed; it is false if the
     /// outcome was already decided. A running compiler is asked to stop, and killed if it does not.
     pub fn cancel(&self) -> bool {
+        self.cancel_and_kill_if(self.driver.shared.config.cancel_grace().is_zero())
+    }
+
+    /// Like [`cancel`](Self::cancel), but a running compiler is killed at once, also after an earlier
+    /// cancel. Use it for a compiler that cannot be interrupted. A thread isolate can only be asked.
+    pub fn cancel_now(&self) -> bool {
+        self.cancel_and_kill_if(true)
+    }
+
+    fn cancel_and_kill_if(&self, kills: bool) -> bool {
         let shared = &self.driver.shared;
         shared.check_process().is_ok()
-            && shared.change(|state| state.scheduler.cancel(&self.status))
+            && shared.change(|state| {
+                let cancelled = state.scheduler.cancel(&self.status);
+                if kills && shared.config.is_process && self.status.is_cancelled() {
+                    state.kill_for_cancel(self.status.id);
+                }
+                cancelled
+            })
     }
 
     /// Changes the priority. It is false if the task no longer waits.

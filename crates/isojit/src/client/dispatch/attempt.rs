@@ -5,10 +5,10 @@ use super::calls::{LazyCalls, answer_query, reply};
 use super::diagnostics::take_message;
 use super::ending::{self, AttemptRecord, Ending};
 use crate::client::model::{
-    AcceptedTask, AttemptInfo, Code, Details, Event, Lazy, RemoteGraph, RemoteResult, RemoteTrace,
-    Retry,
+    AcceptedTask, AttemptInfo, Code, Details, Event, Lazy, Refusal, RemoteGraph, RemoteResult,
+    RemoteTrace, Retry,
 };
-use crate::client::schedule::{Claim, TaskPayload};
+use crate::client::schedule::{Claim, OfferSlots, TaskPayload};
 use crate::client::state::{IsolateHandle, Shared};
 use crate::handle::HandleKind;
 use crate::{CompilerHandle, Failure, FailureKind, ResultData, Stage, lock};
@@ -17,12 +17,16 @@ use isojit_channel::linux::os::now;
 use isojit_channel::linux::sealed::Sealed;
 use isojit_dump::Scopes;
 use isojit_protocol::{
-    Failed, GraphRecord, Stamp, Success, TierFinished, Violation, down, service, split, up, wants,
+    Failed, GraphRecord, Stamp, Success, TierFinished, Violation, down, service, short_text, split,
+    up, wants,
 };
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
+
+/// What a compiler sends for an expansion tree beyond this is dropped.
+const TREE_BYTES: usize = 16 << 20;
 
 /// What a message says of the next one, so that the dispatcher knows whether to spin for it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,7 +48,7 @@ pub struct Attempt {
     serial: u64,
     /// Set if graphs are dumped.
     scopes: Option<Scopes>,
-    /// What the compiler has sent for the expansion tree, which is bounded like one message.
+    /// What the compiler has sent for the expansion tree.
     expansion_bytes: usize,
     /// Set in a second attempt.
     retry: Option<Box<Retry>>,
@@ -103,7 +107,7 @@ impl Attempt {
         shared: &Shared,
         end: &mut ClientEnd,
         tag: u8,
-        message: &[u8],
+        message: &mut Vec<u8>,
     ) -> Result<Heard, Violation> {
         let (callbacks, transcript) = (self.callbacks(shared, 0), self.record.transcript.as_ref());
         match tag {
@@ -115,9 +119,7 @@ impl Attempt {
             up::FAILURE => return self.on_failure(shared, end, message),
             up::PHASE => {
                 let (stamp, name) = split::<Stamp>(message)?;
-                callbacks
-                    .at(stamp)?
-                    .deliver(&Event::Phase { name: &String::from_utf8_lossy(name) }, None);
+                callbacks.at(stamp)?.deliver(&Event::Phase { name: &short_text(name) }, None);
             }
             up::FETCH => {
                 let request = &self.task.info.request;
@@ -125,7 +127,7 @@ impl Attempt {
             }
             up::EXPANSION => {
                 self.expansion_bytes += message.len();
-                let is_full = self.expansion_bytes > shared.config.message_limit;
+                let is_full = self.expansion_bytes > shared.config.message_limit.min(TREE_BYTES);
                 let tree = self.record.expansion.as_mut();
                 if !tree.is_some_and(|tree| is_full || isojit_dump::grow(tree, message)) {
                     return Err(Violation::unexpected(tag));
@@ -135,18 +137,22 @@ impl Attempt {
                 let parts = transcript.zip(message.split_at_checked(8));
                 let (transcript, (id, copy)) = parts.ok_or_else(|| Violation::unexpected(tag))?;
                 let limit = shared.config.policy.bundle_limit;
-                transcript.borrow_mut().add_query(
-                    service::PROFILE,
-                    0,
-                    id,
-                    &Ok(copy.to_vec()),
-                    limit,
-                );
+                transcript.borrow_mut().add_query(service::PROFILE, 0, id, Ok(copy), limit);
             }
             _ => {
-                let (index, bundle) =
-                    (self.record.isolate.index(), self.retry.as_mut().map(|it| &mut it.bundle));
-                take_message(shared, index, self.scopes.as_mut(), bundle, tag, message)?;
+                let (isolate, status) = (&self.record.isolate, self.task.status());
+                let bundle = self.retry.as_mut().map(|it| &mut it.bundle);
+                // A slow listener must not hold up a cancel or a shutdown beyond the grace.
+                let is_too_late = &|| status.should_stop() && !isolate.takes_work();
+                take_message(
+                    shared,
+                    isolate.index(),
+                    is_too_late,
+                    self.scopes.as_mut(),
+                    bundle,
+                    tag,
+                    message,
+                )?;
             }
         }
         Ok(Heard::Post)
@@ -199,36 +205,51 @@ impl Attempt {
         Ok(if waits || stage == Stage::Backend { Heard::Call } else { Heard::Post })
     }
 
-    /// Takes the file that the isolate sent just before its success.
-    fn receive_code_file(&self, shared: &Shared) -> Result<Code, Violation> {
-        let received = self.record.isolate.socket.receive(1);
-        let file = received
-            .and_then(|(_, mut fds)| fds.pop().ok_or(io::Error::other("no descriptor came")));
-        file.and_then(|file| Sealed::open(file, shared.config.message_limit))
-            .map(Code::mapped)
-            .map_err(|error| Violation::new(format!("the code's file cannot be used: {error}")))
+    /// Takes the file that the isolate sent just before its success. The inner error is the host's own
+    /// shortage.
+    fn receive_code_file(&self, shared: &Shared) -> Result<Result<Code, Failure>, Violation> {
+        let unusable = |error| Violation::new(format!("the code's file cannot be used: {error}"));
+        let mut packet = self.record.isolate.socket.receive(1).map_err(unusable)?;
+        if packet.lacks_fds {
+            let reason = "the host has no descriptor to spare for the code's file";
+            return Ok(Err(Failure::bailout(reason, false)));
+        }
+        let file =
+            packet.fds.pop().ok_or_else(|| unusable(io::Error::other("no descriptor came")))?;
+        match Sealed::open(file, shared.config.code_file_limit, shared.config.message_limit) {
+            Ok(file) => Ok(Ok(Code::mapped(file))),
+            Err(error) if error.kind() == io::ErrorKind::OutOfMemory => {
+                Ok(Err(Failure::no_memory_for("the code's file")))
+            }
+            Err(error) => Err(unusable(error)),
+        }
     }
 
     fn on_success(
         &mut self,
         shared: &Shared,
         end: &mut ClientEnd,
-        message: &[u8],
+        message: &mut Vec<u8>,
     ) -> Result<Heard, Violation> {
-        let (record, code) = split::<Success>(message)?;
+        let (record, _) = split::<Success>(message)?;
         let callbacks = self.callbacks(shared, 0).at(record.stamp)?;
-        let code =
-            if record.in_file != 0 { self.receive_code_file(shared)? } else { Code::copy(code) };
-        let installed = match self.task.status().settle() {
-            true => {
-                callbacks.install(&code).map_err(|it| Failure::bailout(it.reason, it.permanent))
-            }
-            false => Err(Failure::cancelled()),
+        let code = match record.in_file {
+            0 => Ok(Code::from_message(message, size_of::<Success>())),
+            _ => self.receive_code_file(shared)?,
+        };
+        let install = |code: Code| {
+            let refused = |it: Refusal| Failure::bailout(it.reason, it.permanent);
+            callbacks.install(&code).map(|()| code).map_err(refused)
+        };
+        let installed = if self.task.status().settle() {
+            code.and_then(install)
+        } else {
+            Err(Failure::cancelled())
         };
         let (mut calls, expansion) =
             (self.lazy_calls(callbacks, end, record.waits != 0), self.record.expansion.as_ref());
         let ending = match installed {
-            Ok(()) => {
+            Ok(code) => {
                 let (handle, data) = (record.result.handle, &ResultData(record.result.figures));
                 self.with_handles(shared, &mut calls, [record.graph.handle, handle], |lazy| {
                     let result = (handle != 0).then_some(RemoteResult { lazy, handle, data });
@@ -256,7 +277,7 @@ impl Attempt {
         message: &[u8],
     ) -> Result<Heard, Violation> {
         let (record, reason) = split::<Failed>(message)?;
-        let reason = String::from_utf8_lossy(reason);
+        let reason = short_text(reason);
         let failure = match FailureKind::from_number(record.kind) {
             Some(FailureKind::Bailout) => Failure::bailout(reason, record.permanent != 0),
             Some(kind @ (FailureKind::Cancelled | FailureKind::Error)) => {

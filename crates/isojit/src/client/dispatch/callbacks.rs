@@ -10,6 +10,7 @@ use isojit_protocol::{Stamp, Violation};
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 thread_local! {
     static DISPATCHING: Cell<bool> = const { Cell::new(false) };
@@ -96,6 +97,18 @@ impl<'a> Callbacks<'a> {
         Compilation { client: &shared.info, task: &task.info, attempt, isolate, time }
     }
 
+    /// Runs the host's code, which a cancelled compiler's grace does not pay for.
+    #[inline(always)]
+    fn guard<T>(&self, who: &str, call: impl FnOnce() -> T) -> Option<T> {
+        let flag = self.isolate.map(|isolate| &isolate.is_in_callback);
+        // Relaxed, all three: one thread writes it, and the supervisor only samples it.
+        let before = flag.is_some_and(|flag| flag.load(Ordering::Relaxed));
+        flag.inspect(|flag| flag.store(true, Ordering::Relaxed));
+        let result = guard(self.shared, who, call);
+        flag.inspect(|flag| flag.store(before, Ordering::Relaxed));
+        result
+    }
+
     #[inline(always)]
     pub fn deliver(&self, event: &Event<'_>, lazy: Option<&dyn Lazy>) {
         let (kind, compilation) = (event.kind(), self.compilation());
@@ -105,7 +118,7 @@ impl<'a> Callbacks<'a> {
                 if let Some(lazy) = lazy {
                     lazy.allow(interest.details);
                 }
-                guard(self.shared, "a listener", || listener.on_event(&compilation, event));
+                self.guard("a listener", || listener.on_event(&compilation, event));
             }
         }
     }
@@ -114,16 +127,18 @@ impl<'a> Callbacks<'a> {
         let Some(compilable) = &self.task.info.compilable else {
             return Err(Refusal::unanswered(kind));
         };
+        // Or a compiler that asks without end would keep the host busy, and its grace from running.
+        if self.task.status().should_stop() {
+            return Err(Refusal::temporary("the task was cancelled"));
+        }
         let query = || compilable.query(&self.compilation(), kind, question);
-        guard(self.shared, "a compilable's query", query)
+        self.guard("a compilable's query", query)
             .unwrap_or_else(|| Err(Refusal::permanent("the runtime panicked in a query")))
     }
 
     pub fn install(&self, code: &Code) -> Result<(), Refusal> {
         let Some(compilable) = &self.task.info.compilable else { return Ok(()) };
-        guard(self.shared, "a compilable's install", || {
-            compilable.install(&self.compilation(), code)
-        })
-        .unwrap_or_else(|| Err(Refusal::permanent("the runtime panicked in install")))
+        self.guard("a compilable's install", || compilable.install(&self.compilation(), code))
+            .unwrap_or_else(|| Err(Refusal::permanent("the runtime panicked in install")))
     }
 }

@@ -7,8 +7,12 @@ use crate::diagnostics::Transcript;
 use crate::{Error, ErrorKind};
 use bytemuck::bytes_of;
 use isojit_channel::{ChannelError, ClientEnd, Wake};
-use isojit_protocol::{Ask, Query, Refused, Violation, decode_strings, down, split, up};
+use isojit_protocol::{
+    Ask, Query, Refused, Violation, decode_strings, down, short_text, split, up,
+};
 use std::cell::RefCell;
+
+const NO_MEMORY: &str = "the host has no memory for the value";
 
 /// Sends to an isolate that waits. If it has died instead, dispatch soon learns that by itself.
 #[inline(always)]
@@ -37,7 +41,7 @@ pub fn answer_query(
             query.service,
             query.kind,
             question,
-            &answer,
+            answer.as_deref(),
             callbacks.shared.config.policy.bundle_limit,
         );
     }
@@ -80,7 +84,14 @@ impl<'a> LazyCalls<'a> {
             false => Err("the isolate does not answer".into()),
         };
         let strings = supplied.map_err(|reason| Error::new(ErrorKind::SupplierFailed, reason))?;
-        Ok(if matches!(value, Value::Trace) { vec![strings.concat()] } else { strings })
+        if !matches!(value, Value::Trace) || strings.len() == 1 {
+            return Ok(strings);
+        }
+        let mut text = String::new();
+        text.try_reserve_exact(strings.iter().map(String::len).sum())
+            .map_err(|_| Error::new(ErrorKind::SupplierFailed, NO_MEMORY))?;
+        text.extend(strings);
+        Ok(vec![text])
     }
 
     fn ask(&mut self, handle: u64, value: Value) -> Result<Result<Vec<String>, String>, Violation> {
@@ -89,9 +100,11 @@ impl<'a> LazyCalls<'a> {
         let mut message = Vec::new();
         loop {
             match self.end.receive(&mut message) {
-                Ok(up::SUPPLIED) => return decode_strings(&message).map(Ok),
+                Ok(up::SUPPLIED) => {
+                    return Ok(decode_strings(&message)?.ok_or_else(|| NO_MEMORY.into()));
+                }
                 Ok(up::NOT_SUPPLIED) => {
-                    return Ok(Err(String::from_utf8_lossy(&message).into_owned()));
+                    return Ok(Err(short_text(&message).into_owned()));
                 }
                 Ok(up::QUERY) => answer_query(self.callbacks, self.transcript, self.end, &message)?,
                 Ok(tag) => return Err(Violation::unexpected(tag)),

@@ -25,8 +25,8 @@ impl IsolateConnection {
         let (end, watched) = ClientEnd::attach(isolate.info.control.clone(), poller, options);
         let mut connection = Self { end, isolate, attempt: None, is_broken: false };
         if let Err(error) = watched {
-            connection
-                .break_off(shared, Violation::new(format!("cannot watch the isolate: {error}")));
+            let reason = format!("the host cannot watch the isolate: {error}");
+            connection.break_off(shared, Failure::bailout(reason, false));
         }
         connection
     }
@@ -44,13 +44,22 @@ impl IsolateConnection {
         };
         trim(message);
         heard.unwrap_or_else(|violation| {
-            self.break_off(shared, violation);
+            let failure = match violation.is_shortage() {
+                true => Failure::no_memory_for("what the compiler sent"),
+                false => Failure::new(FailureKind::Protocol, violation.to_string()),
+            };
+            self.break_off(shared, failure);
             Heard::Post
         })
     }
 
     #[inline]
-    fn handle(&mut self, shared: &Shared, tag: u8, message: &[u8]) -> Result<Heard, Violation> {
+    fn handle(
+        &mut self,
+        shared: &Shared,
+        tag: u8,
+        message: &mut Vec<u8>,
+    ) -> Result<Heard, Violation> {
         let Some(attempt) = &mut self.attempt else {
             return self.handle_between_attempts(shared, tag, message).map(|()| Heard::Post);
         };
@@ -92,9 +101,9 @@ impl IsolateConnection {
     }
 
     #[cold]
-    fn break_off(&mut self, shared: &Shared, violation: Violation) {
+    fn break_off(&mut self, shared: &Shared, failure: Failure) {
         self.is_broken = true;
-        self.isolate.request_kill(Failure::new(FailureKind::Protocol, violation.to_string()));
+        self.isolate.request_kill(failure);
         shared.supervisor.notify();
     }
 

@@ -9,10 +9,14 @@ use isojit_dump::Scopes;
 use isojit_protocol::{Violation, up};
 use std::sync::atomic::Ordering;
 
+/// No note is longer.
+const TRACE_BYTES: usize = 512 << 10;
+
 /// Takes a graph, a line for the log, or an attachment.
 pub fn take_message(
     shared: &Shared,
     index: usize,
+    is_too_late: &dyn Fn() -> bool,
     scopes: Option<&mut Scopes>,
     bundle: Option<&mut Bundle>,
     tag: u8,
@@ -37,7 +41,8 @@ pub fn take_message(
         (up::DUMP, None, Some(scopes)) => {
             if let Some(graph) = scopes.follow(message).transpose() {
                 let dumper = &shared.counters.dispatchers[index].dumper;
-                let (lost, warnings) = lock(dumper).write(graph.as_ref().map_err(String::as_str));
+                let (lost, warnings) =
+                    lock(dumper).write(graph.as_ref().map_err(String::as_str), is_too_late);
                 // Relaxed: a statistic.
                 shared.counters.dispatchers[index].dumps_lost.fetch_add(lost, Ordering::Relaxed);
                 warn(shared, warnings);
@@ -77,7 +82,8 @@ pub fn begin_bundle(
         name: task.name().to_owned(),
         tier: task.info.tier,
         priority: status.priority(),
-        deadline: status.limits.deadline,
+        // The format has one time, and a replay has a core to itself.
+        deadline: status.limits.deadline.into_iter().chain(status.limits.cpu).min(),
         memory_limit: status.limits.memory,
         message_limit: config.message_limit as u64,
         fault: config.fault_for(task.name(), 1).map_or(0, |fault| fault as u32),
@@ -86,12 +92,18 @@ pub fn begin_bundle(
         failure_kind: failure.kind as u32,
         failure_reason: failure.reason.clone(),
     };
-    bundle.write(Recording::FILE, &recording.encode());
+    if !recording.transcript.is_complete() {
+        bundle.note_flaw("some of the compiler's queries were too large to record");
+    }
+    match recording.encode() {
+        Some(bytes) => bundle.write(Recording::FILE, &bytes),
+        None => bundle.note_flaw("the host had no memory for the recording"),
+    }
 }
 
 pub fn note_trace(bundle: &mut Bundle, trace: Option<RemoteTrace<'_>>) {
     if let Some(text) = trace.and_then(|trace| trace.text().ok()).filter(|text| !text.is_empty()) {
-        bundle.note(&format!("Its trace:\n{text}"));
+        bundle.note(&format!("Its trace:\n{}", &text[..text.floor_char_boundary(TRACE_BYTES)]));
     }
 }
 

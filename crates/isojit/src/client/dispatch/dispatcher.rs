@@ -2,18 +2,24 @@
 //! them. The same [`Dispatcher::turn`] serves a library thread and the host's own `poll`.
 
 use super::attempt::Heard;
+use super::callbacks::guard;
 use super::connection::IsolateConnection;
 use super::pending::deliver_pending;
+use crate::client::model::DequeueReason;
 use crate::client::state::{Phase, Shared};
+use crate::panic_message;
 use isojit_channel::Sleep;
-use std::time::Duration;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::{Duration, Instant};
 
 /// The longest that a result waits for others to share its wake-up.
 const BATCHING_DELAY: Duration = Duration::from_millis(2);
 /// With fewer offers out, the isolate would wake the dispatcher before that anyway.
 const OFFERS_FOR_BATCHING: usize = 4;
-/// Messages in a turn, so that a talkative isolate does not hold the host's event loop.
-const TURN: usize = 4096;
+/// In manual dispatch, a turn begins no message after this, so that it does not hold the host's event loop.
+const TURN_TIME: Duration = Duration::from_millis(2);
+/// A turn also ends after this many, since a client that a callback has dropped is closed only then.
+const TURN_MESSAGES: usize = 4096;
 
 /// How a turn has ended.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,15 +43,35 @@ impl Dispatcher {
         Self { index, connection: None, message: Vec::new() }
     }
 
-    /// Does what is due.
+    /// Does what is due. A panic of the library's own ends the client.
     pub fn turn(&mut self, shared: &Shared) -> Turn {
+        catch_unwind(AssertUnwindSafe(|| self.do_what_is_due(shared))).unwrap_or_else(|panic| {
+            let claimed = shared.change(|state| {
+                state.end_with_defect(panic_message(&*panic));
+                state.pending.end_batch(0, 0);
+                let claimed = state.scheduler.remove_dead(self.index);
+                // Nothing is to start on the isolate that would follow.
+                state.scheduler.dequeue_all(DequeueReason::Unavailable, "the client has ended");
+                claimed
+            });
+            // This resolves their tickets.
+            guard(shared, "a finaliser", || drop((claimed, self.connection.take())));
+            Turn::Unfinished
+        })
+    }
+
+    fn do_what_is_due(&mut self, shared: &Shared) -> Turn {
+        let ends_at = shared.config.manual.then(|| Instant::now() + TURN_TIME);
         let waker = &shared.dispatchers[self.index];
         waker.set_asleep(false);
         if let Some(connection) = &mut self.connection {
             connection.end.resume();
         }
         let (mut last, mut had_results) = (Heard::Nothing, false);
-        for _ in 0..TURN {
+        for count in 0..TURN_MESSAGES {
+            if ends_at.is_some_and(|end| count > 0 && Instant::now() >= end) {
+                break;
+            }
             if waker.was_woken() {
                 self.follow_state(shared);
             }

@@ -84,7 +84,14 @@ impl Driver {
         timeout: Option<Duration>,
     ) {
         state.host_is_dispatching = true;
+        // The supervisor sleeps while tasks wait for a poll, and an answer sets their compilers going.
+        let has_tasks = state.unresolved > 0;
+        let must_wake_supervisor = has_tasks && !state.is_ticking;
+        state.had_work |= has_tasks;
         drop(state);
+        if must_wake_supervisor {
+            self.shared.change(State::note_work);
+        }
         if timeout != Some(Duration::ZERO) {
             wait_readable(&[manual.descriptor.as_fd()], timeout);
         }
@@ -96,7 +103,12 @@ impl Driver {
                 waker.poller.wake();
             }
         }
-        self.shared.change(|state| state.host_is_dispatching = false);
+        self.shared.change(|state| {
+            state.host_is_dispatching = false;
+            if has_tasks {
+                state.note_work();
+            }
+        });
         close_dropped_clients();
     }
 

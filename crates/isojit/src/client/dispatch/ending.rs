@@ -89,7 +89,7 @@ pub fn conclude(
                 (task.status().clone(), TaskPayload { task, retry: Some(retry) });
             return shared.change(|state| {
                 if state.phase >= Phase::Cancelling {
-                    status.cancel();
+                    status.shut_down();
                 }
                 state.scheduler.end(index);
                 state.scheduler.enqueue(Queued { status, retry_on: Some(index), payload });

@@ -7,9 +7,14 @@ use crate::client::schedule::{Dequeued, PendingCallback, TaskPayload};
 use crate::client::state::Shared;
 use crate::{Error, ErrorKind, Failure, FailureKind};
 
+/// Callbacks that are taken at a go, so that a flood of them does not hold up an isolate.
+const BATCH: usize = 256;
+
 /// Delivers some, unless another dispatcher is at it.
 pub fn deliver_pending(shared: &Shared) {
-    let Some(batch) = shared.lock().pending.take_batch() else { return };
+    // A manual turn looks at the clock after each.
+    let most = if shared.config.manual { 1 } else { BATCH };
+    let Some(batch) = shared.lock().pending.take_batch(most) else { return };
     let (mut ended, mut printed) = (0, 0);
     for callback in batch {
         match callback {
@@ -30,7 +35,7 @@ pub fn deliver_pending(shared: &Shared) {
     }
     shared.change(|state| {
         state.unresolved -= ended;
-        state.pending.end_batch(printed);
+        state.pending.end_batch(ended, printed);
     });
 }
 

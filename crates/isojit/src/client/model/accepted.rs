@@ -45,7 +45,8 @@ struct Resolver {
 
 impl Drop for Resolver {
     fn drop(&mut self) {
-        let abandoned = || Err(Error::new(ErrorKind::Shutdown, "the client has shut down"));
+        let message = "the client ended with a defect of its own: see its log";
+        let abandoned = || Err(Error::new(ErrorKind::Unavailable, message));
         self.status.resolve(self.outcome.take().unwrap_or_else(abandoned));
     }
 }

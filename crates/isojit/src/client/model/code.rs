@@ -1,6 +1,7 @@
 //! What a compiler returned.
 
 use isojit_channel::linux::sealed::Sealed;
+use isojit_protocol::KEPT_BYTES;
 use std::fmt;
 use std::fs::File;
 use std::ops::Deref;
@@ -13,12 +14,18 @@ pub struct Code(Bytes);
 #[derive(Clone)]
 enum Bytes {
     Copied(Arc<[u8]>),
+    /// The message that brought it, and where in that it starts.
+    InMessage(Arc<Vec<u8>>, usize),
     Mapped(Arc<Sealed>),
 }
 
 impl Code {
-    pub(crate) fn copy(bytes: &[u8]) -> Self {
-        Self(Bytes::Copied(bytes.into()))
+    /// The bytes from `start` on. A large message is taken, so that its size is not allocated twice.
+    pub(crate) fn from_message(message: &mut Vec<u8>, start: usize) -> Self {
+        Self(match message.len() > KEPT_BYTES {
+            true => Bytes::InMessage(std::mem::take(message).into(), start),
+            false => Bytes::Copied(message[start..].into()),
+        })
     }
 
     pub(crate) fn mapped(file: Sealed) -> Self {
@@ -28,7 +35,7 @@ impl Code {
     /// The sealed file that holds the bytes, if the compiler [returned one](crate::Job::succeed_with_file).
     pub fn file(&self) -> Option<&File> {
         match &self.0 {
-            Bytes::Copied(_) => None,
+            Bytes::Copied(_) | Bytes::InMessage(..) => None,
             Bytes::Mapped(sealed) => Some(sealed.file()),
         }
     }
@@ -40,6 +47,7 @@ impl Deref for Code {
     fn deref(&self) -> &[u8] {
         match &self.0 {
             Bytes::Copied(bytes) => bytes,
+            Bytes::InMessage(message, start) => &message[*start..],
             Bytes::Mapped(sealed) => sealed.bytes(),
         }
     }

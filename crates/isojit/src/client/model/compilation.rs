@@ -7,7 +7,7 @@ use crate::{ClientHandle, Error, lock};
 use isojit_channel::Control;
 use std::any::Any;
 use std::fmt;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, SystemTime};
 
@@ -87,7 +87,10 @@ impl Drop for TaskInfo {
 
 /// What callbacks can tell of an isolate.
 pub(crate) struct IsolateInfo {
-    pub pid: u32,
+    /// Known from the handshake on. Under a wrapper it is not the child's.
+    pub pid: OnceLock<u32>,
+    /// Dispatch is running the host's code for it.
+    pub is_in_callback: AtomicBool,
     /// Its number in the client. A spare has none until it replaces another.
     pub index: OnceLock<usize>,
     pub control: Arc<Control>,
@@ -158,7 +161,7 @@ impl<'a> Compilation<'a> {
 
     /// The process id of the isolate that runs the attempt.
     pub fn pid(&self) -> Option<u32> {
-        self.isolate.map(|isolate| isolate.pid)
+        self.isolate?.pid.get().copied()
     }
 
     /// The client's id in logs and dumps: 8 random base-58 characters.

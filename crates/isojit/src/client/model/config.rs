@@ -2,10 +2,14 @@
 
 use super::event::Listener;
 use super::kinds::LogLevel;
-use super::status::Limits;
+use super::status::{Limits, OwnLimits};
 use crate::diagnostics::{DumpOptions, FailurePolicy};
-use crate::{Error, ErrorKind, FailureAction, Fault, ProfileStore};
+use crate::{Error, ErrorKind, FailureAction, Fault, ProfileStore, Sandbox};
+use isojit_dump::Destination;
 use isojit_protocol::Settings;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::time::Duration;
 
 pub(crate) type Logger = Box<dyn Fn(LogLevel, &str) + Send + Sync>;
@@ -30,10 +34,16 @@ pub(crate) struct Config {
     pub spin: Duration,
     /// `None` until the host sets it: a thread isolate has no default deadline.
     pub deadline: Option<Option<Duration>>,
+    pub cpu_limit: Option<Duration>,
     pub memory_limit: Option<u64>,
+    pub code_file_limit: u64,
     pub recycle_tasks: Option<u64>,
     pub recycle_bytes: Option<u64>,
     pub grace: Duration,
+    pub cancel_grace: Option<Duration>,
+    pub sandbox: Sandbox,
+    pub sandbox_paths: Vec<PathBuf>,
+    pub sandbox_variables: Vec<OsString>,
     pub start_timeout: Duration,
     pub idle_timeout: Option<Duration>,
     pub injections: Vec<Injection>,
@@ -59,10 +69,16 @@ impl Default for Config {
             message_limit: 256 << 20,
             spin: Duration::from_micros(20),
             deadline: None,
+            cpu_limit: None,
             memory_limit: None,
+            code_file_limit: DEFAULT_CODE_FILE_LIMIT,
             recycle_tasks: None,
             recycle_bytes: None,
             grace: Duration::from_secs(1),
+            cancel_grace: None,
+            sandbox: Sandbox::Off,
+            sandbox_paths: Vec::new(),
+            sandbox_variables: Vec::new(),
             start_timeout: Duration::from_secs(30),
             idle_timeout: None,
             injections: Vec::new(),
@@ -77,6 +93,7 @@ impl Default for Config {
 }
 
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(60);
+const DEFAULT_CODE_FILE_LIMIT: u64 = 16 << 30;
 const MOST_ISOLATES: usize = 256;
 
 fn require(holds: bool, message: &str) -> Result<(), Error> {
@@ -94,7 +111,19 @@ impl Config {
             self.recycle_tasks != Some(0) && self.recycle_bytes != Some(0),
             "a recycling threshold must not be 0",
         )?;
-        self.limits(None, None)?;
+        self.limits(OwnLimits::default())?;
+        require(
+            self.is_process || self.code_file_limit == DEFAULT_CODE_FILE_LIMIT,
+            "a thread isolate cannot enforce a limit on the code file",
+        )?;
+        require(
+            self.is_process || self.sandbox == Sandbox::Off,
+            "a thread isolate cannot be confined",
+        )?;
+        require(
+            self.sandbox_paths.iter().all(|path| !path.as_os_str().as_bytes().contains(&0)),
+            "a path for the sandbox has a zero byte",
+        )?;
         require(
             self.is_process || self.recycle_bytes.is_none(),
             "a thread isolate cannot be recycled by memory",
@@ -119,14 +148,15 @@ impl Config {
     }
 
     /// The limits of a task that asks for these.
-    pub fn limits(
-        &self,
-        deadline: Option<Option<Duration>>,
-        memory: Option<Option<u64>>,
-    ) -> Result<Limits, Error> {
+    pub fn limits(&self, OwnLimits { deadline, cpu, memory }: OwnLimits) -> Result<Limits, Error> {
         let deadline =
             deadline.or(self.deadline).unwrap_or(self.is_process.then_some(DEFAULT_DEADLINE));
-        let memory = memory.unwrap_or(self.memory_limit);
+        let (cpu, memory) = (cpu.unwrap_or(self.cpu_limit), memory.unwrap_or(self.memory_limit));
+        require(
+            self.is_process || cpu.is_none(),
+            "a thread isolate cannot enforce a limit on CPU time",
+        )?;
+        require(cpu != Some(Duration::ZERO), "a limit on CPU time must not be 0")?;
         require(
             self.is_process || deadline.is_none(),
             "a thread isolate cannot enforce a deadline",
@@ -139,12 +169,44 @@ impl Config {
             deadline != Some(Duration::ZERO) && memory != Some(0),
             "a deadline or a memory limit must not be 0",
         )?;
-        Ok(Limits { deadline, memory })
+        Ok(Limits { deadline, cpu, memory })
+    }
+
+    /// Makes its paths absolute, since the host may change its working directory.
+    pub fn pin_paths(&mut self) -> Result<(), Error> {
+        let bundles =
+            (self.policy.action == FailureAction::Diagnose).then_some(&mut self.policy.directory);
+        let dumps = self.dumps.sinks.iter_mut().filter_map(|(destination, _)| match destination {
+            Destination::Directory(path) => Some(path),
+            Destination::Listener(_) => None,
+        });
+        for path in
+            dumps.chain(bundles).chain(&mut self.sandbox_paths).filter(|it| it.is_relative())
+        {
+            *path = std::path::absolute(PathBuf::from(".").join(&*path))
+                .map_err(|error| Error::io(format_args!("find {path:?}"), error))?;
+        }
+        Ok(())
+    }
+
+    pub fn cancel_grace(&self) -> Duration {
+        self.cancel_grace.unwrap_or(self.grace)
+    }
+
+    /// What an isolate finds after the shared memory.
+    pub fn greeting(&self) -> Vec<u8> {
+        let with_zero = |path: &PathBuf| [path.as_os_str().as_bytes(), &[0]].concat();
+        let paths: Vec<u8> = self.sandbox_paths.iter().flat_map(with_zero).collect();
+        let (mut settings, path_bytes) = (self.settings(), paths.len() as u64);
+        (settings.size, settings.path_bytes) = (settings.size + path_bytes, path_bytes);
+        [bytemuck::bytes_of(&settings), &paths, &self.setup].concat()
     }
 
     pub fn settings(&self) -> Settings {
         Settings {
             size: size_of::<Settings>() as u64,
+            sandbox: (self.sandbox != Sandbox::Off).into(),
+            path_bytes: 0,
             message_limit: self.message_limit as u64,
             spin_ns: self.spin.as_nanos().try_into().unwrap_or(u64::MAX),
             recycle_tasks: self.recycle_tasks.unwrap_or(0),

@@ -4,7 +4,7 @@
 use super::code::Code;
 use super::time::time_left;
 use crate::{Error, lock};
-use std::sync::atomic::{AtomicI32, AtomicU8, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, Ordering};
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -21,7 +21,16 @@ pub(crate) type Outcome = Result<Code, Error>;
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Limits {
     pub deadline: Option<Duration>,
+    pub cpu: Option<Duration>,
     pub memory: Option<u64>,
+}
+
+/// What a task asks for in place of the client's limits.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct OwnLimits {
+    pub deadline: Option<Option<Duration>>,
+    pub cpu: Option<Option<Duration>>,
+    pub memory: Option<Option<u64>>,
 }
 
 #[derive(Default)]
@@ -36,6 +45,7 @@ pub(crate) struct Status {
     pub limits: Limits,
     priority: AtomicI32,
     decision: AtomicU8,
+    is_shut_down: AtomicBool,
     resolution: Mutex<Resolution>,
     resolved: Condvar,
 }
@@ -47,6 +57,7 @@ impl Status {
             limits,
             priority: priority.into(),
             decision: AtomicU8::new(Decision::Open as u8),
+            is_shut_down: false.into(),
             resolution: Mutex::default(),
             resolved: Condvar::new(),
         }
@@ -81,6 +92,19 @@ impl Status {
     pub fn is_cancelled(&self) -> bool {
         // Relaxed: as in `decide`.
         self.decision.load(Ordering::Relaxed) == Decision::Cancelled as u8
+    }
+
+    /// Cancels it and, if that is too late, still asks its compiler to stop.
+    pub fn shut_down(&self) {
+        self.cancel();
+        // Relaxed: a request that carries no data.
+        self.is_shut_down.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether its compiler's grace is running.
+    pub fn should_stop(&self) -> bool {
+        // Relaxed: as in `shut_down`.
+        self.is_cancelled() || self.is_shut_down.load(Ordering::Relaxed)
     }
 
     pub fn resolve(&self, outcome: Outcome) {

@@ -4,6 +4,7 @@ use super::compilation::Compilable;
 use super::event::Listener;
 use super::loans::Loans;
 use super::refusal::Refusal;
+use super::status::OwnLimits;
 use crate::{ClientHandle, Error};
 use std::any::Any;
 use std::fmt;
@@ -21,8 +22,7 @@ pub struct Task {
     pub(crate) tier: u32,
     pub(crate) priority: i32,
     /// `None` leaves the client's setting.
-    pub(crate) deadline: Option<Option<Duration>>,
-    pub(crate) memory_limit: Option<Option<u64>>,
+    pub(crate) limits: OwnLimits,
     pub(crate) compilable: Option<Box<dyn Compilable>>,
     pub(crate) listeners: Vec<Box<dyn Listener>>,
     pub(crate) loans: Loans,
@@ -37,8 +37,7 @@ impl Task {
             request: request.into(),
             tier: 1,
             priority: 0,
-            deadline: None,
-            memory_limit: None,
+            limits: OwnLimits::default(),
             compilable: None,
             listeners: Vec::new(),
             loans: Loans::default(),
@@ -63,14 +62,21 @@ impl Task {
     /// Replaces the client's [deadline](crate::ClientBuilder::deadline) for this task.
     #[must_use]
     pub fn deadline(mut self, deadline: impl Into<Option<Duration>>) -> Self {
-        self.deadline = Some(deadline.into());
+        self.limits.deadline = Some(deadline.into());
+        self
+    }
+
+    /// Replaces the client's [limit on CPU time](crate::ClientBuilder::cpu_limit) for this task.
+    #[must_use]
+    pub fn cpu_limit(mut self, time: impl Into<Option<Duration>>) -> Self {
+        self.limits.cpu = Some(time.into());
         self
     }
 
     /// Replaces the client's [memory limit](crate::ClientBuilder::memory_limit) for this task.
     #[must_use]
     pub fn memory_limit(mut self, bytes: impl Into<Option<u64>>) -> Self {
-        self.memory_limit = Some(bytes.into());
+        self.limits.memory = Some(bytes.into());
         self
     }
 

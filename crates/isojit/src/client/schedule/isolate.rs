@@ -1,6 +1,6 @@
 //! The tasks that one isolate is offered or runs. Its replacement takes over the record.
 
-use crate::client::model::Status;
+use crate::client::model::{Limits, Status};
 use isojit_channel::SLOTS;
 use std::cmp::Reverse;
 use std::collections::VecDeque;
@@ -70,6 +70,8 @@ pub struct IsolateSchedule<S: OfferSlots> {
     pub offers: VecDeque<Offer<S::Payload>>,
     /// The attempt that dispatch has heard begin and not end, with its offer's serial.
     pub running: Option<(u64, Arc<Status>)>,
+    /// The attempt before that. Its compiler may go on working after it has reported.
+    pub ended: Option<(u64, Limits)>,
     /// Goes to the next isolate before anything else.
     pub retry: Option<Queued<S::Payload>>,
     /// By the present isolate.
@@ -84,6 +86,7 @@ impl<S: OfferSlots> IsolateSchedule<S> {
             occupant: Occupant::Wanted,
             offers: VecDeque::new(),
             running: None,
+            ended: None,
             retry: None,
             attempts_begun: 0,
             is_in_long_task: false,
@@ -158,7 +161,7 @@ impl<S: OfferSlots> IsolateSchedule<S> {
     /// Passes a cancel on to the isolate, if it has claimed the task.
     pub fn signal_cancel(&self) {
         if let (Some(isolate), Some((serial, status))) = (self.isolate(), self.current())
-            && status.is_cancelled()
+            && status.should_stop()
         {
             isolate.cancel(serial);
         }

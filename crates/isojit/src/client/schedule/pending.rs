@@ -8,8 +8,6 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 
 const OUTPUT_BACKLOG: usize = 4 << 20;
-/// Callbacks that are taken at a go, so that a flood of them does not hold up an isolate.
-const BATCH: usize = 256;
 
 /// What a client's scheduler carries for a task.
 pub struct TaskPayload {
@@ -36,6 +34,8 @@ pub struct PendingCallbacks {
     being_delivered: bool,
     /// One has come that is worth waking a dispatcher for.
     is_urgent: bool,
+    /// Tasks that have left the queue, and hold their requests until this is delivered.
+    pub dequeued: usize,
     output_bytes: usize,
     pub output_dropped: u64,
 }
@@ -43,6 +43,7 @@ pub struct PendingCallbacks {
 impl PendingCallbacks {
     pub fn push(&mut self, callback: PendingCallback) {
         self.is_urgent |= !matches!(callback, PendingCallback::Queued(_));
+        self.dequeued += usize::from(matches!(callback, PendingCallback::Dequeued(..)));
         self.list.push_back(callback);
     }
 
@@ -67,14 +68,15 @@ impl PendingCallbacks {
     }
 
     /// The oldest ones, unless another dispatcher is delivering. `end_batch` must follow.
-    pub fn take_batch(&mut self) -> Option<Vec<PendingCallback>> {
+    pub fn take_batch(&mut self, most: usize) -> Option<Vec<PendingCallback>> {
         self.are_due().then(|| {
             self.being_delivered = true;
-            self.list.drain(..self.list.len().min(BATCH)).collect()
+            self.list.drain(..self.list.len().min(most)).collect()
         })
     }
 
-    pub fn end_batch(&mut self, output_bytes: usize) {
+    pub fn end_batch(&mut self, dequeued: usize, output_bytes: usize) {
+        self.dequeued -= dequeued;
         self.output_bytes -= output_bytes;
         self.being_delivered = false;
     }

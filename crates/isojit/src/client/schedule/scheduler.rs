@@ -115,7 +115,7 @@ impl<S: OfferSlots> Scheduler<S> {
         for isolate in &self.isolates {
             let claimed = isolate.offers.iter().map(|offer| &offer.task.status);
             for status in claimed.chain(isolate.running.as_ref().map(|(_, status)| status)) {
-                status.cancel();
+                status.shut_down();
             }
             isolate.signal_cancel();
         }
@@ -194,7 +194,8 @@ impl<S: OfferSlots> Scheduler<S> {
     /// The attempt that had begun is over, and so is the one that a dead isolate had claimed.
     pub fn end(&mut self, index: usize) {
         let isolate = &mut self.isolates[index];
-        (isolate.running, isolate.is_in_long_task) = (None, false);
+        isolate.ended = isolate.running.take().map(|(serial, status)| (serial, status.limits));
+        isolate.is_in_long_task = false;
         if let Occupant::AfterFailure = isolate.occupant {
             isolate.occupant = Occupant::Wanted;
         }

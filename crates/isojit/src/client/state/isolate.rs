@@ -28,11 +28,11 @@ impl IsolateHandle {
     pub fn new(
         control: Arc<Control>,
         socket: Socket,
-        pid: u32,
         output: Option<Output>,
         config: Arc<Config>,
     ) -> Self {
-        let info = IsolateInfo { pid, index: OnceLock::new(), control };
+        let (pid, is_in_callback, index) = Default::default();
+        let info = IsolateInfo { pid, is_in_callback, index, control };
         let (identity, exit, offers, is_retired, kill_reason) = Default::default();
         Self { info, socket, output, identity, exit, offers, config, is_retired, kill_reason }
     }
@@ -72,7 +72,17 @@ impl IsolateHandle {
     /// The failure of the task that it ran when it died.
     pub fn cause_of_death(&self) -> Failure {
         let mut failure = self.kill_reason.get().cloned().unwrap_or_else(|| {
-            Failure::new(FailureKind::Crashed, format!("the isolate {}", self.how_it_ended()))
+            if !self.exit.get().is_some_and(|exit| exit.is_for_file_size()) {
+                return Failure::new(
+                    FailureKind::Crashed,
+                    format!("the isolate {}", self.how_it_ended()),
+                );
+            }
+            let limit = self.config.code_file_limit;
+            let reason = format!(
+                "the isolate wrote a file past the limit of {limit} bytes, or past the host's own"
+            );
+            Failure::new(FailureKind::OutOfMemory, reason)
         });
         let phase = self.control().phase();
         if !phase.is_empty() {

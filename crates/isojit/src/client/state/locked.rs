@@ -1,8 +1,9 @@
 //! The part of a client that is behind its lock.
 
 use super::isolate::IsolateHandle;
-use crate::client::model::{Config, DequeueReason};
-use crate::client::schedule::{PendingCallbacks, Scheduler};
+use crate::client::model::{Config, DequeueReason, LogLevel};
+use crate::client::schedule::{PendingCallback, PendingCallbacks, Scheduler};
+use crate::{Failure, FailureKind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -49,9 +50,12 @@ pub struct State {
     deaths_before_first_task: u32,
     /// The supervisor wakes at intervals, to enforce limits.
     pub is_ticking: bool,
-    /// A task has come since the last tick.
+    /// Since the last tick, something has happened that may set an isolate to work.
     pub had_work: bool,
     pub isolates_started: u64,
+    pub isolates_confined: u64,
+    /// The library has panicked, so the client ends and `unresolved` may never reach 0.
+    pub defect: Option<String>,
     /// In manual dispatch, a thread of the host is running callbacks.
     pub host_is_dispatching: bool,
     /// Threads that wait for a change.
@@ -72,6 +76,8 @@ impl State {
             is_ticking: false,
             had_work: false,
             isolates_started: 0,
+            isolates_confined: 0,
+            defect: None,
             host_is_dispatching: false,
             waiters: 0,
         }
@@ -79,7 +85,52 @@ impl State {
 
     /// Whether the supervisor can end the isolates.
     pub fn can_close(&self) -> bool {
-        matches!(self.phase, Phase::Draining | Phase::Cancelling) && self.unresolved == 0
+        matches!(self.phase, Phase::Draining | Phase::Cancelling) && self.is_drained()
+    }
+
+    /// Whether there is no task left to wait for.
+    pub fn is_drained(&self) -> bool {
+        self.unresolved == 0 || self.defect.is_some()
+    }
+
+    /// Has the supervisor tick, from now until it finds every isolate at rest.
+    pub fn note_work(&mut self) {
+        self.wakeups.supervisor |= !self.is_ticking;
+        (self.had_work, self.is_ticking) = (true, true);
+    }
+
+    /// Ends the client after a panic of the library's own.
+    pub fn end_with_defect(&mut self, panic: &str) {
+        let message = format!("the client ended, as isojit panicked: {panic}");
+        self.phase = self.phase.max(Phase::Cancelling);
+        self.scheduler.dequeue_all(DequeueReason::Unavailable, &message);
+        for isolate in self.scheduler.isolates.iter().filter_map(|it| it.isolate()) {
+            isolate.request_kill(Failure::new(FailureKind::Crashed, &message));
+        }
+        self.wakeups.supervisor = true;
+        if self.defect.is_none() {
+            self.pending.push(PendingCallback::Log(LogLevel::Error, message.clone()));
+            self.defect = Some(message);
+        }
+    }
+
+    /// Kills the isolate that works on the task with this id, if one does.
+    pub fn kill_for_cancel(&mut self, id: u64) {
+        let works_on_it = |state: &Self, index: usize| {
+            state.scheduler.isolates[index].current().is_some_and(|(_, status)| status.id == id)
+        };
+        let Some(index) = (0..self.scheduler.isolates.len()).find(|&it| works_on_it(self, it))
+        else {
+            return;
+        };
+        // With its offers gone the isolate cannot move on, so no other task can take the blow.
+        self.scheduler.withdraw_all(index);
+        if let Some(isolate) =
+            self.scheduler.isolates[index].isolate().filter(|_| works_on_it(self, index))
+        {
+            isolate.request_kill(Failure::killed_for_cancel());
+            self.wakeups.supervisor = true;
+        }
     }
 
     /// Whether dispatch has removed every isolate and run every callback.

@@ -73,6 +73,10 @@ impl Shared {
         let isolates = scheduler.isolates.iter().filter_map(|it| it.isolate());
         wakeups.isolates.extend(isolates.filter(|it| it.has_unwritten_offers()).cloned());
         let (is_urgent, is_awaited) = (pending.take_urgency(), *waiters > 0);
+        if !wakeups.isolates.is_empty() {
+            guard.note_work();
+            wakeups.supervisor |= std::mem::take(&mut guard.wakeups.supervisor);
+        }
         drop(guard);
 
         wakeups.isolates.iter().for_each(|isolate| isolate.flush());

@@ -2,8 +2,9 @@
 
 use crate::client::model::Config;
 use crate::client::state::IsolateHandle;
-use crate::{Error, ErrorKind};
-use isojit_channel::linux::process::{Child, Program};
+use crate::compiler::refuse_unless_serving;
+use crate::{Error, ErrorKind, Sandbox};
+use isojit_channel::linux::process::{Child, Description, Program};
 use isojit_channel::{Control, Socket, linux::signals};
 use isojit_protocol::handshake::{FEATURE_PROFILES, Hello};
 use std::ffi::OsString;
@@ -29,8 +30,9 @@ pub(crate) struct Command {
 }
 
 impl Command {
-    pub fn new(file: OsString, name: OsString) -> Self {
-        Self { file, arguments: vec![name], variables: Vec::new(), directory: None }
+    /// `arguments` start with the program's name.
+    pub fn new(file: OsString, arguments: Vec<OsString>) -> Self {
+        Self { file, arguments, variables: Vec::new(), directory: None }
     }
 }
 
@@ -56,7 +58,7 @@ pub(crate) struct Launcher {
 
 impl Launcher {
     pub fn new(launch: Launch, config: Arc<Config>) -> Result<Self, Error> {
-        let greeting = [bytemuck::bytes_of(&config.settings()), &config.setup].concat();
+        let greeting = config.greeting();
         let command = match launch {
             Launch::Thread(body) => {
                 return Ok(Self {
@@ -72,18 +74,23 @@ impl Launcher {
         if let Some(directory) = &command.directory {
             name += &format!(" in {directory:?}");
         }
-        let mut program = Program::new(
-            &command.file,
-            &command.arguments,
-            &command.variables,
-            command.directory.as_deref(),
-        )
+        let mut program = Program::new(&Description {
+            file: &command.file,
+            arguments: &command.arguments,
+            variables: &command.variables,
+            inherited: (config.sandbox != Sandbox::Off).then_some(&config.sandbox_variables),
+            directory: command.directory.as_deref(),
+            file_limit: config.code_file_limit,
+        })
         .map_err(|error| {
             Error::new(
                 ErrorKind::InvalidArgument,
                 format!("cannot use the command {name}: {error}"),
             )
         })?;
+        if program.is_in_ancestry() {
+            refuse_unless_serving()?;
+        }
         // If the file is missing, the first start says so.
         let _ = program.pin();
         Ok(Self { starter: Starter::Process(program), name, greeting, config })
@@ -100,12 +107,13 @@ impl Launcher {
         }
         socket.send(&hello.encode(), &fds)?;
         drop(memory);
+        socket.ask_for_senders()?;
         let config = self.config.clone();
         match &mut self.starter {
             Starter::Process(program) => {
                 let (child, output) = program.spawn(theirs)?;
                 Ok((
-                    IsolateHandle::new(control, socket, child.pid(), Some(output), config),
+                    IsolateHandle::new(control, socket, Some(output), config),
                     ProcessOrThread::Process(child),
                 ))
             }
@@ -118,7 +126,7 @@ impl Launcher {
                     body(theirs);
                 })?;
                 Ok((
-                    IsolateHandle::new(control, socket, std::process::id(), None, config),
+                    IsolateHandle::new(control, socket, None, config),
                     ProcessOrThread::Thread(watched),
                 ))
             }

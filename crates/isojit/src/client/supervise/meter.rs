@@ -3,15 +3,23 @@
 //! Each tick has three steps, so that `/proc` is not read under the client's lock: `Activity::of` under
 //! the lock, `Meter::charge` without it, and `Finding::apply` under it again.
 
-use crate::client::model::{Config, Limits, Status};
+use crate::client::model::{Config, Limits};
 use crate::client::state::{IsolateHandle, Phase, State};
 use crate::{Failure, FailureKind};
-use isojit_channel::linux::os::MemoryGauge;
+use isojit_channel::linux::process::Gauges;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+pub const TICK: Duration = Duration::from_millis(10);
 /// An isolate gets at least this long to claim an offer, however short the task's deadline.
 const LEAST_CLAIM_TIME: Duration = Duration::from_millis(500);
+
+/// The part of the time since the last tick that counts towards a deadline. A long gap means that this
+/// process was stopped or starved, and likely the isolate too.
+pub fn running_time(elapsed: Duration) -> Duration {
+    elapsed.min(2 * TICK)
+}
 
 /// What an isolate was doing at a tick.
 pub enum Activity {
@@ -21,12 +29,24 @@ pub enum Activity {
         attempts_begun: u64,
         limits: Limits,
     },
+    /// It is inside `compile`, or dispatch has yet to hear how that ended.
     Working {
         serial: u64,
-        status: Arc<Status>,
-        is_shutting_down: bool,
+        limits: Limits,
+        should_stop: bool,
+        may_be_ended: bool,
         holds_others_up: bool,
     },
+}
+
+/// How much watching an isolate needs, from the least to the most.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Watching {
+    /// It is between tasks.
+    None,
+    /// It sleeps inside a task until the client answers.
+    AfterDispatch,
+    EveryTick,
 }
 
 /// Tells whether two ticks saw the same activity.
@@ -39,14 +59,20 @@ enum Subject {
 }
 
 impl Activity {
-    pub fn of(state: &State, isolate: &Arc<IsolateHandle>) -> Self {
+    pub fn of(state: &State, isolate: &Arc<IsolateHandle>, config: &Config) -> Self {
         let Some(index) = state.index_of(isolate) else { return Self::Idle };
         let schedule = &state.scheduler.isolates[index];
-        match (schedule.current(), schedule.offers.front()) {
-            (Some((serial, status)), _) => Self::Working {
+        let current = schedule.current().map(|(serial, it)| (serial, it.limits, it.should_stop()));
+        let has_not_returned = |it: &(u64, _)| isolate.control().has_returned(it.0) == Some(false);
+        let ended =
+            || schedule.ended.filter(has_not_returned).map(|(serial, it)| (serial, it, false));
+        match (current.or_else(ended), schedule.offers.front()) {
+            (Some((serial, limits, should_stop)), _) => Self::Working {
                 serial,
-                status: status.clone(),
-                is_shutting_down: state.phase >= Phase::Cancelling,
+                limits,
+                should_stop,
+                // A thread is abandoned, which only shutdown may do.
+                may_be_ended: config.is_process || state.phase >= Phase::Cancelling,
                 holds_others_up: state.scheduler.isolates.len() > 1 && !schedule.is_in_long_task,
             },
             (None, Some(offer)) => Self::NotClaiming {
@@ -54,6 +80,22 @@ impl Activity {
                 limits: offer.task.status.limits,
             },
             (None, None) => Self::Idle,
+        }
+    }
+
+    pub fn watching(&self, isolate: &IsolateHandle) -> Watching {
+        let control = isolate.control();
+        match *self {
+            Self::Idle => Watching::None,
+            Self::Working { serial, limits, .. } if control.waits_for_client() => {
+                match control.has_returned(serial) {
+                    Some(true) => Watching::None,
+                    // Its other threads may still be at work.
+                    _ if limits.memory.is_some() || limits.cpu.is_some() => Watching::EveryTick,
+                    _ => Watching::AfterDispatch,
+                }
+            }
+            _ => Watching::EveryTick,
         }
     }
 
@@ -68,23 +110,24 @@ impl Activity {
 
 /// What a tick has found out about an isolate.
 pub struct Finding {
-    /// The offer that it was working on.
-    serial: Option<u64>,
+    subject: Subject,
     /// `None` if its task is only a long one.
     failure: Option<Failure>,
 }
 
 impl Finding {
-    pub fn apply(self, state: &mut State, isolate: &Arc<IsolateHandle>) {
+    pub fn apply(self, state: &mut State, isolate: &Arc<IsolateHandle>, config: &Config) {
         let Some(index) = state.index_of(isolate) else { return };
         // With its offers gone the isolate cannot move on, so no other task can take the blow.
         state.scheduler.withdraw_all(index);
-        let schedule = &mut state.scheduler.isolates[index];
-        if schedule.current().map(|(serial, _)| serial) == self.serial {
-            match self.failure {
-                Some(failure) => isolate.request_kill(failure),
-                None => schedule.is_in_long_task = true,
-            }
+        let still_holds = match Activity::of(state, isolate, config).subject() {
+            Subject::Nothing => matches!(self.subject, Subject::ClaimAfter(_)),
+            subject => subject == self.subject,
+        };
+        match self.failure {
+            _ if !still_holds => {}
+            Some(failure) => isolate.request_kill(failure),
+            None => state.scheduler.isolates[index].is_in_long_task = true,
         }
     }
 }
@@ -94,7 +137,12 @@ impl Finding {
 pub struct Meter {
     subject: Subject,
     spent: Duration,
-    since_cancel: Duration,
+    /// `None` until a tick has seen the cancel.
+    since_cancel: Option<Duration>,
+    /// The isolate's CPU time at the first tick.
+    cpu_before: Option<Duration>,
+    /// Those of its task.
+    limits: Option<Limits>,
 }
 
 impl Meter {
@@ -102,44 +150,57 @@ impl Meter {
     pub fn charge(
         &mut self,
         activity: &Activity,
-        time: Duration,
+        elapsed: Duration,
         isolate: &IsolateHandle,
-        gauge: Option<&MemoryGauge>,
+        gauges: Option<&Gauges>,
         config: &Config,
     ) -> Option<Finding> {
-        let continues = activity.subject() == self.subject;
+        let (subject, control) = (activity.subject(), isolate.control());
+        let (continues, waits) = (subject == self.subject, control.waits_for_client());
         if !continues {
-            *self = Self { subject: activity.subject(), ..Self::default() };
+            *self = Self { subject, ..Self::default() };
+        } else if !waits {
+            self.spent += running_time(elapsed);
         }
-        let time =
-            if continues && !isolate.control().waits_for_client() { time } else { Duration::ZERO };
-        self.spent += time;
         match *activity {
             Activity::Idle => None,
             Activity::NotClaiming { limits, .. } => {
                 let allowed = limits.deadline.unwrap_or(config.start_timeout).max(LEAST_CLAIM_TIME);
                 let reason = "the isolate did not take the task that it was offered";
                 let failure = Some(Failure::new(FailureKind::TimedOut, reason));
-                (self.spent >= allowed).then_some(Finding { serial: None, failure })
+                (self.spent >= allowed).then_some(Finding { subject, failure })
             }
-            Activity::Working { serial, ref status, is_shutting_down, holds_others_up } => {
-                // At shutdown, a task that is past cancelling can still hang in a supplier.
-                if status.is_cancelled() || is_shutting_down {
-                    self.since_cancel += time;
+            Activity::Working { limits, should_stop, may_be_ended, holds_others_up, .. } => {
+                self.limits = Some(limits);
+                if should_stop {
+                    // Relaxed: a sample, which orders nothing.
+                    let is_in_callback = isolate.info.is_in_callback.load(Ordering::Relaxed);
+                    let waits_for_host = waits && (is_in_callback || control.has_unread());
+                    let time = if waits_for_host { Duration::ZERO } else { elapsed };
+                    self.since_cancel =
+                        Some(self.since_cancel.map_or(Duration::ZERO, |it| it + time));
                 }
-                let failure = (over_memory(status.limits, gauge))
-                    .or_else(|| self.over_grace(config, is_shutting_down))
-                    .or_else(|| self.over_deadline(status.limits));
+                let is_over_grace = may_be_ended && self.since_cancel > Some(config.cancel_grace());
+                let failure = (over_memory(limits.memory, gauges))
+                    .or_else(|| is_over_grace.then(Failure::killed_for_cancel))
+                    .or_else(|| self.over_cpu(limits, gauges))
+                    .or_else(|| self.over_deadline(limits));
                 (failure.is_some() || continues && holds_others_up)
-                    .then_some(Finding { serial: Some(serial), failure })
+                    .then_some(Finding { subject, failure })
             }
         }
     }
 
-    fn over_grace(&self, config: &Config, is_shutting_down: bool) -> Option<Failure> {
-        let reason = "the task was cancelled, and the isolate had to be ended";
-        (self.since_cancel > config.grace && (config.is_process || is_shutting_down))
-            .then(|| Failure::new(FailureKind::Cancelled, reason))
+    /// What still holds while the isolate exits.
+    pub fn memory_limit(&self, config: &Config) -> Option<u64> {
+        self.limits.map_or(config.memory_limit, |limits| limits.memory)
+    }
+
+    fn over_cpu(&mut self, limits: Limits, gauges: Option<&Gauges>) -> Option<Failure> {
+        let (limit, now) = (limits.cpu?, gauges?.cpu.read()?);
+        let reason = || format!("the limit of {limit:?} of CPU time passed");
+        (now.saturating_sub(*self.cpu_before.get_or_insert(now)) >= limit)
+            .then(|| Failure::new(FailureKind::TimedOut, reason()))
     }
 
     fn over_deadline(&self, limits: Limits) -> Option<Failure> {
@@ -148,10 +209,13 @@ impl Meter {
     }
 }
 
-fn over_memory(limits: Limits, gauge: Option<&MemoryGauge>) -> Option<Failure> {
-    let limit = limits.memory?;
-    let held = gauge?.resident().filter(|&held| held > limit)?.div_ceil(1 << 20);
-    let limit = limit as f64 / f64::from(1 << 20);
-    let reason = format!("the isolate held {held} MiB, over the limit of {limit} MiB");
+pub fn mib(bytes: u64) -> f64 {
+    (bytes as f64 / f64::from(1 << 20) * 1000.0).round() / 1000.0
+}
+
+pub fn over_memory(limit: Option<u64>, gauges: Option<&Gauges>) -> Option<Failure> {
+    let limit = limit?;
+    let held = gauges?.memory.held().filter(|&held| held > limit)?.div_ceil(1 << 20);
+    let reason = format!("the isolate held {held} MiB, over the limit of {} MiB", mib(limit));
     Some(Failure::new(FailureKind::OutOfMemory, reason))
 }

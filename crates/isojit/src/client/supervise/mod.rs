@@ -1,5 +1,6 @@
 //! Starting isolates and holding them to limits.
 
+mod hello;
 mod launch;
 mod meter;
 mod supervised;

@@ -1,11 +1,13 @@
 //! One isolate as the supervisor has it, from its start to its end.
 
+use super::hello::{Accepted, check_hello};
 use super::launch::ProcessOrThread;
 use super::meter::Meter;
+use crate::client::model::Config;
 use crate::client::schedule::OfferSlots;
 use crate::client::state::{IsolateHandle, Shared};
-use isojit_channel::linux::os::MemoryGauge;
-use isojit_protocol::handshake::{Hello, PACKET_LIMIT, agree};
+use isojit_channel::linux::process::Gauges;
+use isojit_protocol::handshake::PACKET_LIMIT;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::Duration;
@@ -39,7 +41,8 @@ pub struct SupervisedIsolate {
     runs_in: ProcessOrThread,
     pub start: Start,
     pub life: Life,
-    pub gauge: Option<MemoryGauge>,
+    /// A process has them from its handshake on.
+    pub gauges: Option<Gauges>,
     pub meter: Meter,
     /// Charged while it starts, and again while it exits.
     pub waited: Duration,
@@ -53,7 +56,7 @@ impl SupervisedIsolate {
             runs_in,
             start: Start::AwaitsHello,
             life: Life::Alive,
-            gauge: None,
+            gauges: None,
             meter: Meter::default(),
             waited: Duration::ZERO,
             may_print: true,
@@ -88,24 +91,50 @@ impl SupervisedIsolate {
         self.may_print = shared.collect_output(&self.handle);
     }
 
-    /// Reads the isolate's half of the handshake. `identity` is what the client expects, if anything yet.
-    pub fn read_hello(&mut self, identity: &mut Option<String>) {
+    /// Reads the isolate's half of the handshake, and gives it if the isolate is now up. `identity` is
+    /// what the client expects, if anything yet.
+    pub fn read_hello(
+        &mut self,
+        identity: &mut Option<String>,
+        config: &Config,
+    ) -> Option<Accepted> {
         self.start = Start::Silent;
-        let packet =
-            self.handle.socket.receive(PACKET_LIMIT).map(|(packet, _)| packet).unwrap_or_default();
-        if packet.is_empty() || self.life != Life::Alive {
-            return;
-        }
-        match check_hello(&packet, identity) {
-            Ok(hello) => {
-                if let ProcessOrThread::Process(child) = &self.runs_in {
-                    self.gauge = child.gauge(hello.pid).ok();
-                }
-                self.handle.identity.get_or_init(|| hello.identity);
-                (self.start, self.waited) = (Start::Up, Duration::ZERO);
+        let packet = match self.handle.socket.receive(PACKET_LIMIT) {
+            Ok(packet) if !packet.bytes.is_empty() && self.life == Life::Alive => packet,
+            // It died with the client's hello unread.
+            Err(error) if error.kind() == std::io::ErrorKind::ConnectionReset => return None,
+            Err(error) => {
+                self.refuse(error.to_string());
+                return None;
             }
-            Err(reason) => self.refuse(reason),
+            Ok(_) => return None,
+        };
+        let accepted = check_hello(&packet.bytes, identity, config)
+            .and_then(|accepted| self.find_process(packet.sender).map(|()| accepted));
+        let accepted = accepted.map_err(|reason| self.refuse(reason)).ok()?;
+        self.handle.identity.get_or_init(|| accepted.identity.clone());
+        (self.start, self.waited) = (Start::Up, Duration::ZERO);
+        Some(accepted)
+    }
+
+    fn find_process(&mut self, sender: Option<u32>) -> Result<(), String> {
+        let pid = sender.ok_or("the kernel does not say which process has answered")?;
+        if let ProcessOrThread::Process(child) = &mut self.runs_in {
+            let gauges = child.find_isolate(pid);
+            self.gauges =
+                Some(gauges.map_err(|error| format!("it cannot be held to limits: {error}"))?);
         }
+        self.handle.info.pid.get_or_init(|| pid);
+        Ok(())
+    }
+
+    /// Its descriptor for [`Readable::Death`] is ready.
+    pub fn note_death(&mut self) {
+        let has_ended = match &mut self.runs_in {
+            ProcessOrThread::Process(child) => child.has_ended(),
+            ProcessOrThread::Thread(_) => true,
+        };
+        self.life = if has_ended { Life::Dead } else { Life::Killed };
     }
 
     /// Fails its start. The first reason stands.
@@ -156,20 +185,4 @@ impl SupervisedIsolate {
         self.read_output(shared);
         self.handle.control().close();
     }
-}
-
-fn check_hello(packet: &[u8], identity: &mut Option<String>) -> Result<Hello, String> {
-    let mut hello = Hello::decode(packet).map_err(|violation| violation.to_string())?;
-    agree(&Hello::ours("", None), &hello)?;
-    if let Some(reason) = hello.refusal.take() {
-        return Err(reason);
-    }
-    let expected = identity.get_or_insert_with(|| hello.identity.clone());
-    if *expected != hello.identity {
-        return Err(format!(
-            "its identity is {:?}, and the client expects {expected:?}",
-            hello.identity
-        ));
-    }
-    Ok(hello)
 }

@@ -2,17 +2,18 @@
 //! none of the host's code, and ticks only while there is work.
 
 use super::launch::Launcher;
-use super::meter::Activity;
+use super::meter::{Activity, TICK, Watching, mib, over_memory, running_time};
 use super::supervised::{Life, Readable, SupervisedIsolate};
 use crate::client::model::{DequeueReason, LogLevel};
 use crate::client::schedule::PendingCallback;
 use crate::client::state::{Outage, Phase, Shared, State};
+use crate::panic_message;
 use isojit_channel::wait_readable;
 use std::os::fd::AsFd;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-const TICK: Duration = Duration::from_millis(10);
 const FIRST_BACK_OFF: Duration = Duration::from_millis(50);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(5);
 
@@ -34,6 +35,10 @@ pub struct Supervisor<'a> {
     /// `None` while it does not tick.
     last_tick: Option<Instant>,
     idle_since: Instant,
+    /// What the isolates needed at the last tick.
+    watching: Watching,
+    /// Every later isolate would earn the same warnings.
+    has_had_first_isolate: bool,
 }
 
 impl<'a> Supervisor<'a> {
@@ -46,10 +51,27 @@ impl<'a> Supervisor<'a> {
             back_off: FIRST_BACK_OFF,
             last_tick: None,
             idle_since: Instant::now(),
+            watching: Watching::None,
+            has_had_first_isolate: false,
         }
     }
 
     pub fn run(mut self) {
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(|| self.run_until_closed())) {
+            self.shared.change(|state| state.end_with_defect(panic_message(&*panic)));
+            for isolate in &mut self.isolates {
+                isolate.kill();
+                isolate.kill_again();
+                isolate.reap(self.shared);
+            }
+        }
+        self.shared.change(|state| {
+            state.phase = Phase::Closed;
+            state.wakeups.dispatchers.extend(0..self.shared.config.isolates);
+        });
+    }
+
+    fn run_until_closed(&mut self) {
         loop {
             let need = self.shared.change(|state| self.plan(state));
             for isolate in &mut self.isolates {
@@ -73,17 +95,12 @@ impl<'a> Supervisor<'a> {
                 self.tick();
             }
         }
-        self.shared.change(|state| {
-            state.phase = Phase::Closed;
-            state.wakeups.dispatchers.extend(0..self.shared.config.isolates);
-        });
     }
 
     /// Retires the isolates that are not wanted.
     fn plan(&mut self, state: &mut State) -> Need {
         let config = &self.shared.config;
-        let is_idle = !state.is_ticking
-            && config.idle_timeout.is_some_and(|timeout| self.idle_since.elapsed() >= timeout);
+        let is_idle = !state.is_ticking && self.until_idle_exit() == Some(Duration::ZERO);
         if state.can_close() || is_idle {
             state.wants_isolates = false;
             state.scheduler.spares.clear();
@@ -107,6 +124,13 @@ impl<'a> Supervisor<'a> {
             (false, true) => Need::AnotherIsolate,
             (false, false) => Need::Nothing,
         }
+    }
+
+    /// `None` if isolates are not to be let go, as one is inside a task.
+    fn until_idle_exit(&self) -> Option<Duration> {
+        let timeout =
+            self.shared.config.idle_timeout.filter(|_| self.watching == Watching::None)?;
+        Some(timeout.saturating_sub(self.idle_since.elapsed()))
     }
 
     fn start_one(&mut self) {
@@ -134,12 +158,11 @@ impl<'a> Supervisor<'a> {
 
     /// Sleeps until something happens, and takes note of it.
     fn wait(&mut self, need: Need) {
-        let idle_exit = self.shared.config.idle_timeout.filter(|_| !self.isolates.is_empty());
         let timeout = match self.last_tick {
             // It may lack more than one.
             _ if need == Need::AnotherIsolate => Some(Duration::ZERO),
             Some(last) => Some(TICK.saturating_sub(last.elapsed())),
-            None => idle_exit.map(|timeout| timeout.saturating_sub(self.idle_since.elapsed())),
+            None => self.until_idle_exit().filter(|_| !self.isolates.is_empty()),
         };
         let (meanings, mut fds): (Vec<_>, Vec<_>) = (self.isolates.iter().enumerate())
             .flat_map(|(at, it)| it.descriptors().map(move |(meaning, fd)| ((at, meaning), fd)))
@@ -153,22 +176,37 @@ impl<'a> Supervisor<'a> {
             match meaning {
                 Readable::Output => self.isolates[at].read_output(self.shared),
                 Readable::Hello => self.read_hello(at),
-                Readable::Death => self.isolates[at].life = Life::Dead,
+                Readable::Death => self.isolates[at].note_death(),
             }
         }
     }
 
     fn read_hello(&mut self, at: usize) {
-        let isolate = &mut self.isolates[at];
-        isolate.read_hello(&mut self.identity);
-        if isolate.is_up() {
-            self.back_off = FIRST_BACK_OFF;
-            self.shared.change(|state| {
-                state.outage = None;
-                state.isolates_started += 1;
-                state.scheduler.spares.push(isolate.handle.clone());
-            });
+        let (isolate, config) = (&mut self.isolates[at], &self.shared.config);
+        let Some(accepted) = isolate.read_hello(&mut self.identity, config) else { return };
+        let mut warnings = Vec::new();
+        if !std::mem::replace(&mut self.has_had_first_isolate, true) {
+            let threshold = config.settings().recycle_bytes;
+            let held = isolate.gauges.as_ref().and_then(|gauges| gauges.memory.held());
+            warnings.extend(held.filter(|&held| threshold != 0 && held > threshold).map(|held| {
+                let (held, threshold) = (mib(held), mib(threshold));
+                format!(
+                    "a fresh isolate holds {held} MiB and is recycled above {threshold} MiB, so each \
+                     will run only one task: raise the memory limit, or the threshold for recycling"
+                )
+            }));
+            warnings.extend(accepted.shortfall);
         }
+        self.back_off = FIRST_BACK_OFF;
+        self.shared.change(|state| {
+            for warning in warnings {
+                state.pending.push(PendingCallback::Log(LogLevel::Warning, warning));
+            }
+            state.outage = None;
+            state.isolates_started += 1;
+            state.isolates_confined += u64::from(accepted.is_confined);
+            state.scheduler.spares.push(isolate.handle.clone());
+        });
     }
 
     /// Says whether there were any.
@@ -196,32 +234,45 @@ impl<'a> Supervisor<'a> {
     }
 
     fn tick(&mut self) {
-        // A long gap means that this process was stopped or starved, and likely the isolate too.
-        let last_tick = self.last_tick.replace(Instant::now());
-        let time = last_tick.map_or(TICK, |last| last.elapsed().min(2 * TICK));
-        self.time_starts_and_exits(time);
+        let elapsed = self.last_tick.replace(Instant::now()).map_or(TICK, |last| last.elapsed());
+        self.time_starts_and_exits(running_time(elapsed));
         let (shared, config) = (self.shared, &*self.shared.config);
-        let mut staying: Vec<_> = self.isolates.iter_mut().filter(|it| it.is_staying()).collect();
+        let staying: Vec<_> = self.isolates.iter_mut().filter(|it| it.is_staying()).collect();
         let activities: Vec<_> = {
             let state = shared.lock();
-            staying.iter().map(|isolate| Activity::of(&state, &isolate.handle)).collect()
+            staying.iter().map(|isolate| Activity::of(&state, &isolate.handle, config)).collect()
         };
-        let mut findings = Vec::new();
-        for (SupervisedIsolate { handle, meter, gauge, .. }, activity) in
-            staying.drain(..).zip(activities)
+        let (mut findings, mut free) = (Vec::new(), Vec::new());
+        self.watching = Watching::None;
+        for (SupervisedIsolate { handle, meter, gauges, .. }, activity) in
+            staying.into_iter().zip(activities)
         {
-            let finding = meter.charge(&activity, time, handle, gauge.as_ref(), config);
+            let finding = meter.charge(&activity, elapsed, handle, gauges.as_ref(), config);
             findings.extend(finding.map(|finding| (finding, handle.clone())));
+            self.watching = self.watching.max(activity.watching(handle));
+            let Some(&index) = handle.info.index.get() else { continue };
+            if !matches!(activity, Activity::Working { .. }) {
+                free.push(index);
+            }
             // Posted events wake nobody, so this is what bounds their delay.
-            if let Some(&index) = handle.info.index.get().filter(|_| handle.control().has_unread())
-            {
+            if handle.control().has_unread() {
                 shared.dispatchers[index].wake();
             }
         }
         let all_are_settled = self.isolates.iter().all(|it| it.is_up() && it.is_staying());
         let callbacks_are_due = shared.change(|state| {
-            findings.into_iter().for_each(|(finding, handle)| finding.apply(state, &handle));
-            let is_busy = std::mem::take(&mut state.had_work) || state.unresolved > 0;
+            free.into_iter()
+                .for_each(|index| state.scheduler.isolates[index].is_in_long_task = false);
+            let has_findings = !findings.is_empty();
+            findings
+                .into_iter()
+                .for_each(|(finding, handle)| finding.apply(state, &handle, config));
+            // In manual dispatch, a task that waits for the next poll needs nothing until then.
+            let can_go_on = !config.manual || state.host_is_dispatching || state.outage.is_some();
+            let is_busy = std::mem::take(&mut state.had_work)
+                || has_findings
+                || self.watching == Watching::EveryTick
+                || state.unresolved > 0 && can_go_on;
             if is_busy {
                 self.idle_since = Instant::now();
             }
@@ -244,6 +295,11 @@ impl<'a> Supervisor<'a> {
                 isolate.refuse(format!("it did not answer the handshake within {limit:?}"));
             } else if isolate.is_up() && isolate.waited >= config.grace {
                 isolate.kill();
+            } else if isolate.waited > TICK
+                && let Some(failure) =
+                    over_memory(isolate.meter.memory_limit(config), isolate.gauges.as_ref())
+            {
+                isolate.handle.request_kill(failure);
             }
         }
     }

@@ -1,0 +1,82 @@
+//! Measuring a process's memory and CPU time.
+
+use super::descriptor::{above_standard_streams, named};
+use std::fs::File;
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::unix::fs::FileExt;
+use std::time::Duration;
+
+/// What a process itself costs. The clean pages of its libraries are shared, and can be dropped.
+const COSTS: [&str; 3] = ["RssAnon:", "RssShmem:", "VmSwap:"];
+
+/// Reads one process's memory. It stays tied to that process if its id is reused.
+pub struct MemoryGauge(File);
+
+impl MemoryGauge {
+    /// A gauge of this process.
+    pub fn own() -> io::Result<Self> {
+        Self::of("self")
+    }
+
+    /// `folder` is the process's name in `/proc`.
+    pub(crate) fn of(folder: impl std::fmt::Display) -> io::Result<Self> {
+        let path = format!("/proc/{folder}/status");
+        named(&path, File::open(&path)).and_then(above_standard_streams).map(Self)
+    }
+
+    /// Its bytes, or `None` once the process is gone.
+    pub fn held(&self) -> Option<u64> {
+        // A long list of groups comes before the figures.
+        let mut text = vec![0; 2048];
+        let length = loop {
+            match self.0.read_at(&mut text, 0).ok()? {
+                length if length < text.len() => break length,
+                length => text.resize(4 * length, 0),
+            }
+        };
+        let text = String::from_utf8_lossy(&text[..length]);
+        let sum = |names: &[&str]| {
+            let values = text.lines().filter_map(|line| {
+                let value = names.iter().find_map(|name| line.strip_prefix(name))?;
+                value.trim_end_matches("kB").trim().parse::<u64>().ok()
+            });
+            values.reduce(|a, b| a + b)
+        };
+        // gVisor gives only the total.
+        sum(&COSTS).or_else(|| sum(&["VmRSS:"])).map(|kib| kib << 10)
+    }
+}
+
+/// This process's page faults so far. While the count stands still, its memory does not grow.
+pub fn own_page_faults() -> Option<i64> {
+    let mut usage = MaybeUninit::<libc::rusage>::uninit();
+    // SAFETY: `getrusage` has filled `usage` if it succeeds.
+    let usage = unsafe {
+        (libc::getrusage(libc::RUSAGE_SELF, usage.as_mut_ptr()) == 0)
+            .then(|| usage.assume_init())?
+    };
+    Some(usage.ru_minflt + usage.ru_majflt).filter(|&faults| faults > 0)
+}
+
+/// The CPU time of all of a process's threads.
+pub struct CpuClock(libc::clockid_t);
+
+impl CpuClock {
+    pub(crate) fn of(pid: u32) -> io::Result<Self> {
+        let mut clock = 0;
+        // SAFETY: it only writes the id.
+        match unsafe { libc::clock_getcpuclockid(pid as i32, &mut clock) } {
+            0 => Ok(Self(clock)),
+            error => named("clock_getcpuclockid", Err(io::Error::from_raw_os_error(error))),
+        }
+    }
+
+    /// `None` once the process is gone.
+    pub fn read(&self) -> Option<Duration> {
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: it only writes the time.
+        let status = unsafe { libc::clock_gettime(self.0, &mut time) };
+        (status == 0).then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
+    }
+}

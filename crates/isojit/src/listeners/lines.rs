@@ -1,0 +1,87 @@
+//! Writing whole lines to a stream of the host's, which may be in any state.
+
+use crate::{Error, lock};
+use isojit_channel::linux::signals::without_write_signals;
+use std::collections::VecDeque;
+use std::io::{self, Write};
+use std::sync::Mutex;
+
+/// While this much waits for a stream that would block, new lines are dropped.
+const BACKLOG_BYTES: usize = 4 << 20;
+
+/// Each line is written and flushed at once, so a crash of the host loses none.
+pub struct Lines(Mutex<Stream>);
+
+struct Stream {
+    out: Box<dyn Write + Send>,
+    /// What a stream that does not block has yet to take.
+    backlog: VecDeque<u8>,
+    dropped: u64,
+    /// After a failure nothing more is written, so that only the last line can be torn.
+    failure: Option<Error>,
+}
+
+impl Stream {
+    fn write_backlog(&mut self) {
+        let Self { out, backlog, failure: None, .. } = self else { return };
+        let written = without_write_signals(|| {
+            while !backlog.is_empty() {
+                match out.write(backlog.as_slices().0) {
+                    Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+                    Ok(count) => drop(backlog.drain(..count)),
+                    Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                    Err(error) => return Err(error),
+                }
+            }
+            // Back at the buffer's start, so that the next line is one write.
+            backlog.clear();
+            out.flush()
+        });
+        let failure = written.err().filter(|error| error.kind() != io::ErrorKind::WouldBlock);
+        self.failure = failure.map(|error| Error::io("write a line", error));
+    }
+}
+
+impl Lines {
+    pub fn new(out: impl Write + Send + 'static) -> Self {
+        let (backlog, dropped, failure) = Default::default();
+        Self(Mutex::new(Stream { out: Box::new(out), backlog, dropped, failure }))
+    }
+
+    pub fn write(&self, line: &[u8]) {
+        let stream = &mut *lock(&self.0);
+        if stream.failure.is_some() {
+            return;
+        }
+        if stream.backlog.len() < BACKLOG_BYTES && stream.backlog.try_reserve(line.len()).is_ok() {
+            stream.backlog.extend(line);
+        } else {
+            stream.dropped += 1;
+        }
+        stream.write_backlog();
+    }
+
+    /// Tries again what waits, and says whether every line has been written.
+    pub fn check(&self) -> Result<(), Error> {
+        let stream = &mut *lock(&self.0);
+        stream.write_backlog();
+        if let Some(failure) = &stream.failure {
+            return Err(failure.clone());
+        }
+        let (dropped, waiting) = (stream.dropped, stream.backlog.len());
+        if dropped == 0 && waiting == 0 {
+            return Ok(());
+        }
+        let doing = format!("write every line ({dropped} are lost, and {waiting} bytes wait)");
+        Err(Error::io(doing, io::ErrorKind::WouldBlock.into()))
+    }
+}
+
+impl Drop for Lines {
+    fn drop(&mut self) {
+        let stream = &mut *lock(&self.0);
+        if !stream.backlog.is_empty() {
+            stream.write_backlog();
+        }
+    }
+}
