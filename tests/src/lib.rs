@@ -3,6 +3,7 @@
 
 mod against_ir;
 pub mod decode;
+pub mod forbidden;
 mod grammar;
 mod history;
 mod misdeeds;

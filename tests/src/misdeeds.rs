@@ -4,6 +4,7 @@ use crate::scribble::{ISOLATE_RING, mapping, scribble};
 use isojit::CompileError;
 use std::hint::black_box;
 use std::io::Write;
+use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
@@ -31,6 +32,42 @@ pub fn commit(word: &str, argument: &str) -> Result<String, CompileError> {
             return Ok(String::from_utf8(Command::new(std::env::current_exe()?).output()?.stdout)?);
         }
         "start-child" => return Ok(Command::new("sleep").arg("600").spawn()?.id().to_string()),
+        "start-early-thread" => crate::forbidden::start_early_thread(),
+        "attempt" => return Ok(crate::forbidden::attempt(argument)),
+        "attempt-early" => return Ok(crate::forbidden::attempt_early(argument)),
+        "on-a-thread" => {
+            let (word, argument) = argument.split_once(' ').unwrap_or((argument, ""));
+            let step = || commit(word, argument).map_err(|error| error.to_string());
+            return std::thread::scope(|scope| scope.spawn(step).join().unwrap())
+                .map_err(CompileError::new);
+        }
+        "map-file" => {
+            let file = std::fs::File::open(argument)?;
+            let (length, flags) =
+                (file.metadata()?.len() as usize, libc::MAP_PRIVATE | libc::MAP_POPULATE);
+            // SAFETY: the mapping is new, and nothing uses it.
+            let start = unsafe {
+                libc::mmap(
+                    std::ptr::null_mut(),
+                    length,
+                    libc::PROT_READ,
+                    flags,
+                    file.as_raw_fd(),
+                    0,
+                )
+            };
+            assert_ne!(start, libc::MAP_FAILED);
+        }
+        "fill-code-file-mib" => {
+            let mut file = isojit::code_file()?;
+            (0..number()?.min(MOST_MIB)).try_for_each(|_| file.write_all(&[1; MIB]))?;
+        }
+        "host-itself" => {
+            let client =
+                isojit::Client::builder(isojit::Isolate::command(std::env::current_exe()?))
+                    .start()?;
+            return Ok(crate::text(&client.submit(isojit::Task::new("inner", argument))?));
+        }
         "await" => crate::eventually(|| Path::new(argument).exists()),
         "touch" => std::fs::write(argument, "")?,
         "say" => eprintln!("{argument}"),

@@ -43,6 +43,10 @@ impl Lazy {
         match self.manner.as_str() {
             "" => strings.for_each(|string| out.push(&string)),
             "odd" => ODD_STRINGS.iter().for_each(|string| out.push(string)),
+            "query-forever" => loop {
+                let _ = out.query(1, b"");
+            },
+            "huge" => (0..2000).for_each(|_| out.push(&"x".repeat(100_000))),
             "query" => {
                 let answer = out.query(1, b"from a supplier")?;
                 out.push(str::from_utf8(&answer)?);
@@ -144,6 +148,15 @@ impl Compiler for Scripted {
                     job.check_cancelled()?;
                     std::thread::sleep(std::time::Duration::from_millis(1));
                 },
+                // These two pay no heed to a cancel.
+                "query-forever" => loop {
+                    let _ = job.query(1, b"");
+                },
+                "dump-forever" => loop {
+                    job.dump("x".repeat(100_000), |_| {});
+                },
+                "dump-code" => job.dump(String::from_utf8(std::mem::take(&mut code))?, |_| {}),
+                "phase-code" => job.phase(str::from_utf8(&std::mem::take(&mut code))?)?,
                 "open" => job.open_scope(argument, None),
                 "method" => job.open_scope(
                     argument,
@@ -220,7 +233,8 @@ impl Compiler for Scripted {
                 }
                 "succeed-then" => {
                     let finished = job.succeed(&code, None, None);
-                    misdeeds::commit(argument, "")?;
+                    let (word, argument) = argument.split_once(' ').unwrap_or((argument, ""));
+                    misdeeds::commit(word, argument)?;
                     return finished;
                 }
                 _ => code.extend(misdeeds::commit(word, argument)?.bytes()),

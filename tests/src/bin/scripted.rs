@@ -1,5 +1,17 @@
 //! The scripted compiler as an isolate.
 
+use isojit::{Client, Isolate, Task};
+use isojit_tests::forbidden::remove_calls;
+use isojit_tests::{Scripted, text};
+
+/// Gives the error. The count bounds the damage if nothing else does.
+fn start_itself(argument: &str) -> String {
+    let depth = std::env::var("SCRIPTED_DEPTH").unwrap_or_default() + "x";
+    assert!(depth.len() < 4, "isolates start isolates");
+    let isolate = Isolate::command(std::env::current_exe().unwrap()).arg(argument);
+    Client::builder(isolate.env("SCRIPTED_DEPTH", depth)).start().unwrap_err().to_string()
+}
+
 fn main() {
     if std::env::args().nth(1).as_deref() == Some("--from-the-future") {
         // The handshake's fixed layout: versions 7 to 9, and nothing else.
@@ -11,6 +23,19 @@ fn main() {
             std::thread::park();
         }
     }
-    isojit::serve_if_isolate(isojit_tests::Scripted::from_setup);
+    match std::env::args().nth(1).as_deref() {
+        Some("--without-landlock") => remove_calls(444, 446),
+        Some("--without-seccomp") => {
+            remove_calls(libc::SYS_seccomp as u32, libc::SYS_seccomp as u32)
+        }
+        Some("--forgets-to-serve") => return println!("{}", start_itself("--forgets-to-serve")),
+        Some("--hosts-itself") => {
+            isojit::serve_if_isolate(Scripted::from_setup);
+            let client = Client::builder(Isolate::current_exe()).start().unwrap();
+            return println!("{}", text(&client.submit(Task::new("t", "emit served")).unwrap()));
+        }
+        _ => {}
+    }
+    isojit::serve_if_isolate(Scripted::from_setup);
     println!("not an isolate");
 }

@@ -104,3 +104,59 @@ fn an_isolate_that_disarms_its_kill_pipe_is_still_killed() {
     let rig = Rig::start(process().deadline(5 * SHORT));
     assert_eq!(failure(&rig.go("disarm; sleep")).kind(), FailureKind::TimedOut);
 }
+
+#[test]
+fn the_cpu_limit_counts_every_thread_and_not_the_wall_clock() {
+    let rig = Rig::start(process().cpu_limit(2 * SHORT).deadline(None));
+    let gate = isojit_tests::Gate::default();
+    let asleep = rig.submit(Task::new("t", gate.step()).cpu_limit(10 * SHORT)).unwrap();
+    // The pause is the subject here, not a wait for something.
+    std::thread::sleep(15 * SHORT);
+    gate.open();
+    text(&asleep);
+    for script in ["spin", "on-a-thread spin"] {
+        assert_eq!(
+            failure(&rig.go(script)).to_string(),
+            "timed_out: the limit of 80ms of CPU time passed"
+        );
+    }
+    assert!(
+        thread().cpu_limit(SHORT).start().is_err()
+            && process().cpu_limit(Duration::ZERO).start().is_err()
+    );
+}
+
+#[test]
+fn the_code_file_is_limited_while_it_is_written() {
+    let rig = Rig::start(process().code_file_limit(8 * MIB));
+    assert_eq!(rig.run("emit-many 8388608; in-file").len() as u64, 8 * MIB);
+    let failure = failure(&rig.go("fill-code-file-mib 9"));
+    assert_eq!(failure.kind(), FailureKind::OutOfMemory);
+    assert!(failure.reason().contains("a file past the limit of 8388608 bytes"), "{failure}");
+    assert!(Rig::start(process()).run("read /proc/self/limits").contains("17179869184"));
+}
+
+#[test]
+fn a_cancel_can_kill_at_once_or_have_a_grace_of_its_own() {
+    let forever = 10 * isojit_tests::PATIENCE;
+    type Cancel = fn(&isojit::Ticket) -> bool;
+    let cases: [(_, Cancel); 4] = [
+        (forever, |ticket| ticket.cancel_now()),
+        (forever, |ticket| ticket.cancel() && !ticket.cancel_now()),
+        (Duration::ZERO, |ticket| ticket.cancel()),
+        (SHORT, |ticket| ticket.cancel()),
+    ];
+    for (grace, cancel) in cases {
+        let rig = Rig::start(process().deadline(None).grace(forever).cancel_grace(grace));
+        let (stuck, waiting, next) =
+            (rig.go("phase stuck; spin"), rig.go("spin"), rig.go("emit next"));
+        rig.history.await_event(&stuck, "phase stuck");
+        assert!(cancel(&waiting) && stuck.check().is_none() && cancel(&stuck));
+        assert_eq!(
+            (failure(&stuck).kind(), text(&next).as_str()),
+            (FailureKind::Cancelled, "next")
+        );
+        assert!(!next.cancel_now());
+        assert_eq!(rig.stats().isolates_started, 2);
+    }
+}

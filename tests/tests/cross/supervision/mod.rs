@@ -1,5 +1,6 @@
 //! The runtime survives whatever its compiler does, and leaves its host alone.
 
+mod bounds;
 mod cancel;
 mod deaths;
 mod host;
@@ -7,7 +8,9 @@ mod limits;
 mod manual;
 mod nonsense;
 mod queue;
+mod sandbox;
 mod starts;
+mod wrappers;
 
 use std::time::Duration;
 
