@@ -73,6 +73,8 @@ pub fn measure() -> Outcome<Report> {
         rounds.add("crash_to_result_with_spare_us", sampled(|| crash_to_result(&spared, 2))?);
         drop((alone, spared));
         rounds.add("small_host_start_us", start()?);
+        let sandboxed = || Ok(builder().sandbox(isojit::Sandbox::Required).start()?);
+        rounds.add("sandboxed_start_us", sampled(|| nanoseconds(sandboxed))?);
         rounds.add("big_host_start_us", with_large_heap(start)?);
     }
     let mut report = rounds.report();
@@ -85,6 +87,10 @@ pub fn measure() -> Outcome<Report> {
     report.figure(
         "big_host_over_small_host",
         rounds.ratio("big_host_start_us", "small_host_start_us"),
+    );
+    report.figure(
+        "sandboxed_start_over_plain",
+        rounds.ratio("sandboxed_start_us", "small_host_start_us"),
     );
     Ok(report)
 }

@@ -1,11 +1,12 @@
-//! Everything at once, for as long as asked. Four clients live through the whole run: with and
-//! without manual dispatch, and with and without scribbles on their shared memory.
+//! Everything at once, for as long as asked. Its clients live through the whole run: with and
+//! without manual dispatch, scribbles on their shared memory, a wrapper and the sandbox.
 //!
 //! The seed fixes the tasks, and the order of the faults. Where they strike is up to the scheduler.
 
 mod chaos;
 mod runtime;
 mod script;
+mod shortage;
 
 // Links to the tests' own files, since a package cannot depend on one that is never published.
 mod grammar;
@@ -17,7 +18,7 @@ use crate::rounds::Report;
 use crate::{Outcome, machine};
 use fastrand::Rng;
 use grammar::Grammar;
-use isojit::{Client, Isolate, Shutdown};
+use isojit::{Client, Isolate, Sandbox, Shutdown};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::path::Path;
 use std::sync::Arc;
@@ -27,8 +28,8 @@ use std::time::{Duration, Instant};
 /// After each, every task has ended, and memory and handles are counted.
 const ROUNDS: u32 = 10;
 const SUBMITTERS: usize = 4;
-/// Each of the 12 lanes may or may not hold a buffer of up to 1 MiB when the heap is measured.
-const TOLERATED_HEAP_GROWTH: i64 = 16 << 20;
+/// Each of the 18 dispatchers may or may not hold a buffer of up to 1 MiB when the heap is measured.
+const TOLERATED_HEAP_GROWTH: i64 = 24 << 20;
 
 #[derive(Default)]
 struct Tally {
@@ -36,6 +37,8 @@ struct Tally {
     successes: AtomicU64,
     kills: AtomicU64,
     stops: AtomicU64,
+    shortages: AtomicU64,
+    failed_for_shortage: AtomicU64,
     lost: AtomicU64,
     duplicated: AtomicU64,
     leaked_handles: AtomicU64,
@@ -52,8 +55,30 @@ struct Subject {
     is_clean: bool,
 }
 
-fn start(manual: bool, is_clean: bool, grammar: &Arc<Grammar>, bundles: &Path) -> Outcome<Subject> {
-    let mut builder = Client::builder(Isolate::current_exe())
+/// Whether dispatch is manual, whether isolates are clean of scribbles, the sandbox, and a wrapper.
+type Kind = (bool, bool, Sandbox, &'static str);
+
+const KINDS: [Kind; 6] = [
+    (false, true, Sandbox::Required, ""),
+    (true, true, Sandbox::Off, ""),
+    (false, false, Sandbox::Off, ""),
+    (true, false, Sandbox::Off, ""),
+    (false, true, Sandbox::Off, "unshare -Upf"),
+    (true, true, Sandbox::Required, "bwrap --unshare-pid --dev-bind / /"),
+];
+
+fn start(kind: Kind, grammar: &Arc<Grammar>, bundles: &Path) -> Outcome<Subject> {
+    let (manual, is_clean, sandbox, wrapper) = kind;
+    let mut words = wrapper.split_whitespace();
+    let isolate = match words.next() {
+        Some(first) => {
+            words.fold(Isolate::command(first), Isolate::arg).arg(std::env::current_exe()?)
+        }
+        None => Isolate::current_exe(),
+    };
+    let mut builder = Client::builder(isolate)
+        .sandbox(sandbox)
+        .message_limit(script::MESSAGE_LIMIT)
         .setup(if is_clean { CLEAN } else { SCRIBBLING })
         .isolates(3)
         .manual_dispatch(manual)
@@ -101,6 +126,7 @@ fn round(subjects: &[Subject], length: Duration, random: &mut Rng, tally: &Tally
         }
         let mut random = random.fork();
         while Instant::now() < end {
+            let _shortage = shortage::perhaps(&mut random, tally);
             chaos::strike(&mut random, tally);
         }
     });
@@ -120,14 +146,15 @@ pub fn run(seconds: u64, seed: u64) -> Outcome<Report> {
     let (mut random, tally) = (Rng::with_seed(seed), Tally::default());
     let (grammar, scratch) = (Arc::<Grammar>::default(), tempfile::tempdir()?);
     let (bundles, before) = (scratch.path().join("bundles"), machine::descriptors()?);
-    let subjects = [(false, true), (true, true), (false, false), (true, false)]
-        .map(|(manual, is_clean)| start(manual, is_clean, &grammar, &bundles))
-        .into_iter()
-        .collect::<Outcome<Vec<_>>>()?;
+    // So that a wrapper's orphans come here, and count as leaks.
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+    let subjects = KINDS.iter().map(|&kind| start(kind, &grammar, &bundles));
+    let subjects = subjects.collect::<Outcome<Vec<_>>>()?;
     let (running, mut memory, mut live_handles) = (machine::descriptors()?, Vec::new(), 0);
     for _ in 0..ROUNDS {
         round(&subjects, Duration::from_secs(seconds) / ROUNDS, &mut random, &tally);
         let _ = std::fs::remove_dir_all(&bundles);
+        chaos::reap_orphans();
         live_handles += subjects.iter().map(|it| it.client.stats().live_handles).sum::<usize>();
         memory.push((machine::heap() as i64, machine::resident("RssAnon")? as i64));
     }
@@ -138,7 +165,7 @@ pub fn run(seconds: u64, seed: u64) -> Outcome<Report> {
     } else {
         subjects.into_iter().try_for_each(|subject| subject.client.shutdown(Shutdown::Cancel))?;
         leaked_fds += machine::descriptors()?.saturating_sub(before);
-        leaked_processes = chaos::children().len();
+        leaked_processes = chaos::survivors();
     }
 
     let violations = grammar.violations();
@@ -149,6 +176,8 @@ pub fn run(seconds: u64, seed: u64) -> Outcome<Report> {
     report.count("successes", tally.successes.into_inner());
     report.count("kills", tally.kills.into_inner());
     report.count("stops", tally.stops.into_inner());
+    report.count("shortages", tally.shortages.into_inner());
+    report.count("failed_for_shortage", tally.failed_for_shortage.into_inner());
     for (name, faults) in [
         ("lost", tally.lost.into_inner()),
         ("duplicated", tally.duplicated.into_inner()),

@@ -53,7 +53,7 @@ impl Compilable for Ledger {
 
     fn install(&self, _: &Compilation<'_>, code: &Code) -> Result<(), Refusal> {
         count(&self.installs);
-        self.expect(code[..] == script::code(self.seed));
+        self.expect(script::is_code(self.seed, code));
         Ok(())
     }
 }
@@ -95,6 +95,11 @@ fn pry(compilation: &Compilation<'_>, event: &Event<'_>) {
     }
 }
 
+/// An isolate that starts during a shortage inherits the limit on descriptors.
+fn is_shortage(error: &Error) -> bool {
+    ["the host has no", "Too many open files"].iter().any(|it| error.to_string().contains(it))
+}
+
 struct Submitted {
     ticket: Ticket,
     ledger: Arc<Ledger>,
@@ -121,6 +126,9 @@ pub fn run_batch(client: &Client, is_clean: bool, random: &mut Rng, tally: &Tall
             Err(_) => std::thread::sleep(Duration::from_millis(1)),
         }
         match (random.u32(..64), random.choice(&mut batch)) {
+            (0, Some(earlier)) if seed % 16 == 0 => {
+                earlier.cancelled |= earlier.ticket.cancel_now()
+            }
             (0, Some(earlier)) => earlier.cancelled |= earlier.ticket.cancel(),
             (1, Some(earlier)) => _ = earlier.ticket.set_priority(random.i32(-2..3)),
             _ => {}
@@ -159,6 +167,9 @@ impl Submitted {
         if outcome.is_ok() {
             count(&tally.successes);
         }
+        if outcome.is_err_and(|error| is_shortage(&error)) {
+            count(&tally.failed_for_shortage);
+        }
     }
 
     /// Without scribbles, a failure must be in the script, or be the soak's own doing.
@@ -167,13 +178,20 @@ impl Submitted {
             return error.kind() == ErrorKind::Unavailable || self.cancelled;
         };
         match failure.kind() {
-            FailureKind::Crashed => failure.reason().contains("SIGKILL"),
+            // A wrapper passes the signal on in its own way.
+            FailureKind::Crashed => {
+                ["SIGKILL", "status 137"].iter().any(|it| failure.reason().contains(it))
+            }
             FailureKind::TimedOut => true,
             FailureKind::Cancelled => self.cancelled,
-            _ => {
-                failure.reason().ends_with("as planned")
-                    && script::ending(self.ledger.seed) != Ending::Code
-            }
+            FailureKind::Protocol => false,
+            _ if is_shortage(error) => true,
+            _ => match script::ending(self.ledger.seed) {
+                Ending::Code => false,
+                Ending::Oversized => failure.reason().contains("over the message limit"),
+                Ending::LongReason => failure.reason().len() == 64 << 10,
+                _ => failure.reason().ends_with("as planned"),
+            },
         }
     }
 }

@@ -14,6 +14,7 @@ pub const SCRIBBLING: &[u8] = b"soak and scribble";
 /// The kind of query with which an attempt says that it runs.
 pub const CHECK_IN: u32 = 0;
 pub const ECHO: u32 = 1;
+pub const MESSAGE_LIMIT: usize = 64 << 20;
 
 /// From 0 bytes to four times a ring. Each has a length and content of its own.
 pub fn payload(seed: u64) -> Vec<u8> {
@@ -34,8 +35,17 @@ pub fn request(seed: u64) -> Vec<u8> {
     payload(seed ^ 1)
 }
 
-pub fn code(seed: u64) -> Vec<u8> {
+fn code(seed: u64) -> Vec<u8> {
     payload(seed ^ 2)
+}
+
+pub fn is_code(seed: u64, given: &[u8]) -> bool {
+    match ending(seed) {
+        Ending::Large => {
+            given.len() == MESSAGE_LIMIT && given.iter().step_by(4096).all(|&it| it == 0)
+        }
+        _ => given == code(seed),
+    }
 }
 
 /// It has a length of its own, and depends on every byte of the question.
@@ -55,6 +65,11 @@ pub enum Ending {
     /// Only in the first attempt.
     Error,
     Panic,
+    /// Code over the message limit.
+    Oversized,
+    /// Code or a file that is just within it, and more than a host that is short has room for.
+    Large,
+    LongReason,
 }
 
 pub fn ending(seed: u64) -> Ending {
@@ -63,6 +78,7 @@ pub fn ending(seed: u64) -> Ending {
         1..4 => Ending::Error,
         4..40 => Ending::File,
         40..400 => Ending::Bailout,
+        400 => [Ending::Oversized, Ending::Large, Ending::LongReason][seed as usize % 3],
         _ => Ending::Code,
     }
 }
@@ -132,6 +148,14 @@ impl Compiler for Soaked {
             Ending::Error if job.attempt() == 1 => Err(CompileError::new("as planned")),
             // This spares the hook, whose backtrace would be most of the run.
             Ending::Panic => std::panic::resume_unwind(Box::new("as planned")),
+            Ending::Oversized => job.succeed(&vec![0; MESSAGE_LIMIT + 1], None, None),
+            Ending::Large if seed % 2 == 0 => job.succeed(&vec![0; MESSAGE_LIMIT], None, None),
+            Ending::Large => {
+                let file = isojit::code_file()?;
+                file.set_len(MESSAGE_LIMIT as u64)?;
+                job.succeed_with_file(file, None, None)
+            }
+            Ending::LongReason => Err(CompileError::bailout("as planned".repeat(1 << 20))),
             Ending::File => {
                 let mut file = isojit::code_file()?;
                 file.write_all(&code(seed))?;
