@@ -38,6 +38,7 @@ fn read(path: &str) -> Outcome<Vec<u8>> {
 
 fn compile_in_isolate(cli: &Cli, engine: &Engine) -> Outcome<Module> {
     let client = Client::builder(Isolate::current_exe())
+        .sandbox(isojit::Sandbox::BestEffort)
         .memory_limit(cli.memory_limit.map(|size| size.as_u64()));
     let client =
         cli.deadline.into_iter().fold(client, |client, deadline| client.deadline(deadline));

@@ -1,6 +1,6 @@
-//! Modules through a real process isolate, which is this executable again.
+//! Modules through a real, confined isolate, which is this executable again.
 
-use isojit::{Client, Compilation, Event, FailureKind, Fault, Figure, Isolate, Task};
+use isojit::{Client, Compilation, Event, FailureKind, Fault, Figure, Isolate, Sandbox, Task};
 use isojit_wasmtime::wasmtime::{Config, Engine, Instance, Store};
 use isojit_wasmtime::{IsolatedEngine, Wasmtime};
 use std::sync::{Arc, Mutex};
@@ -19,6 +19,7 @@ fn main() {
     };
     let client = Arc::new(
         Client::builder(Isolate::current_exe())
+            .sandbox(Sandbox::Required)
             .listener(listener)
             .crash_at("stuck", Fault::Hang, false)
             .start()

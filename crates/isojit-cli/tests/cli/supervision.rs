@@ -41,9 +41,38 @@ fn what_cannot_be_enforced_is_bad_usage() {
         ("--isolate thread --crash-at *:segv", "cannot survive"),
         ("--crash-at *:oom", "needs a memory limit"),
         ("--crash-at *:melt", "permanent-bailout"),
+        ("--isolate thread --cpu-limit 1s", "cannot enforce a limit on CPU time"),
+        ("--isolate thread --sandbox required", "cannot be confined"),
+        ("--sandbox maybe", "best-effort"),
         ("--memory-limit lots", "--memory-limit"),
     ] {
         let ran = Folder::new().isojit(&format!("compile fib.clif {flags}"));
         assert!(ran.status == 2 && ran.err.contains(cause), "{}", ran.err);
     }
+}
+
+#[test]
+fn cranelift_works_in_the_sandbox_with_profiles_backtraces_and_bundles() {
+    let folder = Folder::new();
+    let run = "run -q fib.clif --sandbox required --tier auto --recheck --isolates 2";
+    folder.isojit(run).ends(0, "3 passed, 0 failed");
+    folder
+        .isojit("compile fib.clif --sandbox required --crash-at %fib:panic --diagnostics bundles")
+        .ends(1, "1 compiled, 1 failed");
+    let bundle = folder.path("bundles").read_dir().unwrap().next().unwrap().unwrap().path();
+    let notes = std::fs::read_to_string(bundle.join("retry.log")).unwrap();
+    assert!(notes.contains("run_job") && notes.contains("The retry failed"), "{notes}");
+}
+
+#[test]
+fn the_cpu_limit_ends_a_long_compilation() {
+    let folder = Folder::new();
+    let body: String = (1..200_000).map(|n| format!("v{n} = imul v{}, v0\n", n - 1)).collect();
+    folder.write(
+        "slow.clif",
+        format!("function %slow(i64) -> i64 {{\nblock0(v0: i64):\n{body}return v199999\n}}"),
+    );
+    let ran = folder.isojit("compile slow.clif --cpu-limit 10ms");
+    ran.ends(1, "0 compiled, 1 failed");
+    assert!(ran.out.contains("the limit of 10ms of CPU time passed"), "{}", ran.out);
 }
