@@ -9,7 +9,14 @@ fn start_itself(argument: &str) -> String {
     let depth = std::env::var("SCRIPTED_DEPTH").unwrap_or_default() + "x";
     assert!(depth.len() < 4, "isolates start isolates");
     let isolate = Isolate::command(std::env::current_exe().unwrap()).arg(argument);
-    Client::builder(isolate.env("SCRIPTED_DEPTH", depth)).start().unwrap_err().to_string()
+    let start = || {
+        Client::builder(isolate.clone().env("SCRIPTED_DEPTH", &depth))
+            .start()
+            .unwrap_err()
+            .to_string()
+    };
+    // A second try must fare no better.
+    [start(), start()].concat()
 }
 
 fn main() {
@@ -29,6 +36,11 @@ fn main() {
             remove_calls(libc::SYS_seccomp as u32, libc::SYS_seccomp as u32)
         }
         Some("--forgets-to-serve") => return println!("{}", start_itself("--forgets-to-serve")),
+        Some("--main-exits") => {
+            std::thread::spawn(|| isojit::serve_if_isolate(Scripted::from_setup));
+            // SAFETY: it ends only this thread, whose stack nothing refers to.
+            unsafe { libc::syscall(libc::SYS_exit, 0) };
+        }
         Some("--hosts-itself") => {
             isojit::serve_if_isolate(Scripted::from_setup);
             let client = Client::builder(Isolate::current_exe()).start().unwrap();

@@ -11,41 +11,55 @@ use std::time::Duration;
 const COSTS: [&str; 3] = ["RssAnon:", "RssShmem:", "VmSwap:"];
 
 /// Reads one process's memory. It stays tied to that process if its id is reused.
-pub struct MemoryGauge(File);
+pub struct MemoryGauge {
+    status: File,
+    folder: String,
+}
 
 impl MemoryGauge {
-    /// A gauge of this process.
+    /// A gauge of this process, for as long as the calling thread lives.
     pub fn own() -> io::Result<Self> {
-        Self::of("self")
+        Self::of("thread-self")
     }
 
     /// `folder` is the process's name in `/proc`.
     pub(crate) fn of(folder: impl std::fmt::Display) -> io::Result<Self> {
-        let path = format!("/proc/{folder}/status");
-        named(&path, File::open(&path)).and_then(above_standard_streams).map(Self)
+        let (path, folder) = (format!("/proc/{folder}/status"), format!("/proc/{folder}"));
+        Ok(Self { status: above_standard_streams(named(&path, File::open(&path))?)?, folder })
     }
 
     /// Its bytes, or `None` once the process is gone.
     pub fn held(&self) -> Option<u64> {
+        // gVisor gives only the total.
+        let held = |text: &str| sum(text, &COSTS).or_else(|| sum(text, &["VmRSS:"]));
+        // A main thread that has exited has no figures, but the threads that go on do.
+        held(&self.read()?).or_else(|| {
+            let threads = std::fs::read_dir(format!("{}/task", self.folder)).ok()?.flatten();
+            let mut texts = threads.flat_map(|thread| std::fs::read(thread.path().join("status")));
+            texts.find_map(|text| held(&String::from_utf8_lossy(&text)))
+        })
+    }
+
+    fn read(&self) -> Option<String> {
         // A long list of groups comes before the figures.
         let mut text = vec![0; 2048];
-        let length = loop {
-            match self.0.read_at(&mut text, 0).ok()? {
-                length if length < text.len() => break length,
+        loop {
+            match self.status.read_at(&mut text, 0).ok()? {
+                length if length < text.len() => {
+                    return Some(String::from_utf8_lossy(&text[..length]).into());
+                }
                 length => text.resize(4 * length, 0),
             }
-        };
-        let text = String::from_utf8_lossy(&text[..length]);
-        let sum = |names: &[&str]| {
-            let values = text.lines().filter_map(|line| {
-                let value = names.iter().find_map(|name| line.strip_prefix(name))?;
-                value.trim_end_matches("kB").trim().parse::<u64>().ok()
-            });
-            values.reduce(|a, b| a + b)
-        };
-        // gVisor gives only the total.
-        sum(&COSTS).or_else(|| sum(&["VmRSS:"])).map(|kib| kib << 10)
+        }
     }
+}
+
+fn sum(status: &str, names: &[&str]) -> Option<u64> {
+    let values = status.lines().filter_map(|line| {
+        let value = names.iter().find_map(|name| line.strip_prefix(name))?;
+        value.trim_end_matches("kB").trim().parse::<u64>().ok()
+    });
+    values.reduce(|a, b| a + b).map(|kib| kib << 10)
 }
 
 /// This process's page faults so far. While the count stands still, its memory does not grow.

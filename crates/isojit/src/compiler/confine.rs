@@ -17,7 +17,10 @@ pub(super) fn decode_paths(bytes: &[u8]) -> Vec<PathBuf> {
 pub(super) fn confine(paths: &[PathBuf], hello: &mut Hello) {
     // The first backtrace opens the executable for its symbols, and keeps them for later ones.
     std::hint::black_box(Backtrace::force_capture().to_string());
-    let Confinement { refuses, reads } = sandbox::confine(paths);
+    let Confinement { refuses, reads } = match sandbox::confine(paths) {
+        Ok(confinement) => confinement,
+        Err(error) => return hello.refusal = Some(format!("it cannot watch its host: {error}")),
+    };
     for (feature, outcome) in [(FEATURE_LISTED_PATHS, reads), (FEATURE_CONFINED, refuses)] {
         match outcome {
             Ok(()) => hello.features |= feature,

@@ -85,7 +85,7 @@ pub(crate) fn refuse_unless_serving() -> Result<(), Error> {
     }
     let reason = "the program was started as an isolate, and would start itself again without end: \
                   call serve_if_isolate first in main, or use register_compiler!";
-    if let Some(socket) = process::inherited_socket() {
+    if let Some(socket) = process::socket_for_refusal() {
         // If the client cannot be told, it learns of this process's end instead.
         let _ = socket.send(&Hello::ours("", Some(reason.into())).encode(), &[]);
     }

@@ -27,6 +27,13 @@ fn limits_hold_until_compile_has_returned() {
 }
 
 #[test]
+fn the_memory_limit_holds_after_the_main_thread_has_exited() {
+    let isolate = Isolate::command(SCRIPTED).arg("--main-exits");
+    let rig = Rig::start(Client::builder(isolate).memory_limit(64 * MIB).deadline(500 * SHORT));
+    assert_eq!(failure(&rig.go("allocate")).kind(), FailureKind::OutOfMemory);
+}
+
+#[test]
 fn no_task_waits_behind_a_compiler_that_has_not_returned() {
     let rig =
         Rig::start(process().isolates(2).deadline(None).start_timeout(10 * PATIENCE).grace(SHORT));

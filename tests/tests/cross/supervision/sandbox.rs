@@ -9,10 +9,10 @@ use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
 
-const ON_FILES: &str = "read write create mkdir link symlink rename remove chmod fchmodat2 chown touch \
+const ON_FILES: &str = "read old-open write create mkdir link symlink rename remove chmod fchmodat2 chown touch \
                         truncate open-and-truncate open-path openat2";
 const ON_PROCESSES: &str = "signal signal-thread pidfd aim-descriptor limit read-memory trace";
-const ON_NOTHING: &str = "listen run fork exec leave-group disarm io-uring x32";
+const ON_NOTHING: &str = "listen run fork exec replace-socket leave-group disarm io-uring x32";
 /// A kernel may lack these, or a machine forbid them to all.
 const OPTIONAL: [&str; 5] = ["x32", "io-uring", "fchmodat2", "openat2", "trace"];
 
@@ -97,7 +97,8 @@ fn every_forbidden_act_fails_when_confined() {
             assert_eq!(targets.attempt_all(builder, step), [""; 0], "{step}");
         }
         let listed = process().sandbox(Sandbox::BestEffort).sandbox_read(targets.folder.path());
-        let reading = if has_landlock_for_all_threads() { &["list", "read"][..] } else { &[] };
+        let reading =
+            if has_landlock_for_all_threads() { &["list", "read", "old-open"][..] } else { &[] };
         assert_eq!(targets.attempt_all(listed, step), reading);
     }
     for act in ON_FILES.split_whitespace() {
@@ -164,4 +165,13 @@ fn less_than_all_of_it_is_an_error_or_a_warning() {
         .to_string();
     assert!(error.contains("too old to know of the sandbox"), "{error}");
     assert!(thread().sandbox(Sandbox::BestEffort).start().is_err());
+}
+
+#[test]
+fn it_works_under_a_wrapper() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let wrapped = Client::builder(Isolate::command("unshare").arg("-Upf").arg(SCRIPTED));
+    let rig = Rig::start(wrapped.sandbox(Sandbox::Required).sandbox_read(file.path()));
+    assert_eq!(rig.run(&format!("attempt read {}", file.path().display())), "done");
+    assert_ne!(rig.run(&format!("attempt read {SCRIPTED}")), "done");
 }

@@ -6,12 +6,13 @@ use crate::c_abi::Program;
 use isojit::{Client, ClientBuilder, FailureKind, Isolate, Task};
 use isojit_tests::{Rig, eventually, failure, is_gone};
 
-const WRAPPERS: [&str; 5] = [
+const WRAPPERS: [&str; 6] = [
     "unshare -Upf",
     "bwrap --unshare-pid --dev-bind / /",
     "bwrap --unshare-pid --as-pid-1 --new-session --dev-bind / /",
     "bwrap --unshare-pid --new-session --dev-bind / / --proc /proc",
     "setsid --fork --wait",
+    "setsid --fork --wait bwrap --unshare-pid --dev-bind / /",
 ];
 
 fn through(wrapper: &str) -> ClientBuilder {
@@ -71,4 +72,12 @@ fn a_hung_isolate_dies_with_its_host() {
         host.wait().unwrap();
         eventually(|| is_gone(isolate));
     }
+}
+
+#[test]
+fn a_crash_is_reported_though_the_wrapper_goes_on() {
+    let wrapper = Isolate::command("sh").arg("-c").arg("$0; exec sleep 600").arg(SCRIPTED);
+    let rig = Rig::start(Client::builder(wrapper).deadline(None).grace(SHORT));
+    assert_eq!(failure(&rig.go("abort")).kind(), FailureKind::Crashed);
+    assert_eq!(rig.run("emit next"), "next");
 }

@@ -1,26 +1,21 @@
 //! What an isolate's process does to itself.
 
+use super::host_watch::end_with_the_client;
 use super::{KILL_PIPE_FD, MARKER, SOCKET_FD};
-use crate::linux::descriptor::named;
 use crate::linux::os::is_main_thread;
-use crate::linux::poller::wait_readable;
-use crate::linux::signals::spawn_thread;
 use crate::linux::socket::Socket;
-use rustix::process::{Signal, set_parent_process_death_signal};
 use std::ffi::CString;
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::{BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::thread::ThreadId;
 
-/// Missing from the `libc` crate; the same on x86-64 and AArch64.
-const F_GETSIG: i32 = 11;
-
-/// The thread that has taken the socket, and whether it is the main one.
-static SERVER: OnceLock<(ThreadId, bool)> = OnceLock::new();
+/// Set once the socket is taken: the thread that serves and whether it is the main one, or `None` if
+/// the socket was taken only to refuse.
+static SERVER: OnceLock<Option<(ThreadId, bool)>> = OnceLock::new();
 
 /// Whether a process does what it was started for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,15 +26,16 @@ pub enum Serving {
     Yes,
     /// Another thread serves while `main` goes on, as in a test harness.
     Elsewhere,
-    /// It has not taken its socket.
+    /// It does not serve.
     No,
 }
 
 /// What this process does.
 pub fn serving() -> Serving {
     match SERVER.get() {
-        Some(&(id, is_main)) if is_main || id == std::thread::current().id() => Serving::Yes,
-        Some(_) => Serving::Elsewhere,
+        Some(&Some((id, is_main))) if is_main || id == std::thread::current().id() => Serving::Yes,
+        Some(Some(_)) => Serving::Elsewhere,
+        Some(None) => Serving::No,
         None if has_socket() => Serving::No,
         None => Serving::NotAnIsolate,
     }
@@ -59,7 +55,16 @@ fn has_socket() -> bool {
 
 /// The socket to the client, if a client started this process. It is given out once.
 pub fn inherited_socket() -> Option<Socket> {
-    if !has_socket() || SERVER.set((std::thread::current().id(), is_main_thread())).is_err() {
+    take_socket(Some((std::thread::current().id(), is_main_thread())))
+}
+
+/// The same, for telling the client that this process will not serve.
+pub fn socket_for_refusal() -> Option<Socket> {
+    take_socket(None)
+}
+
+fn take_socket(server: Option<(ThreadId, bool)>) -> Option<Socket> {
+    if !has_socket() || SERVER.set(server).is_err() {
         return None;
     }
     for fd in [SOCKET_FD, KILL_PIPE_FD] {
@@ -86,39 +91,6 @@ fn take_own_name() {
     if let Some(name) = name.filter(|_| rustix::thread::name().is_ok_and(is_number)) {
         let _ = rustix::thread::set_name(&name);
     }
-}
-
-/// The kill pipe's signal misses a process that a wrapper has moved to another group, and the first
-/// process of a namespace ignores it. Such an isolate watches the pipe itself.
-fn end_with_the_client() -> io::Result<()> {
-    // SAFETY: these calls only read numbers. A group outside our namespace is 0 in both.
-    let (pid, group, [owner, signal]) = unsafe {
-        (
-            libc::getpid(),
-            libc::getpgrp(),
-            [libc::F_GETOWN, F_GETSIG].map(|it| libc::fcntl(KILL_PIPE_FD, it)),
-        )
-    };
-    // A wrapper may have closed our copy. The client's own still signals the group.
-    let has_pipe = signal == libc::SIGKILL;
-    if pid == 1 || !has_pipe && group == pid {
-        // This works even while the process is stopped.
-        named("prctl", set_parent_process_death_signal(Some(Signal::KILL)))?;
-    }
-    if !has_pipe || pid != 1 && group == -owner {
-        return Ok(());
-    }
-    // SAFETY: it is open, and nothing in the process owns it, so nothing closes it.
-    let pipe = unsafe { BorrowedFd::borrow_raw(KILL_PIPE_FD) };
-    let watch = move || {
-        while !wait_readable(&[pipe], None)[0] {}
-        if group == pid {
-            // SAFETY: the group is this process and its own children.
-            unsafe { libc::kill(0, libc::SIGKILL) };
-        }
-        exit_now(128 + libc::SIGKILL)
-    };
-    spawn_thread("isojit-kill".into(), watch).map(drop)
 }
 
 /// Exits without running exit handlers, which a broken compiler may not survive.

@@ -1,12 +1,16 @@
 //! Starting, watching and ending an isolate's process.
 
 mod found;
+mod host_watch;
 mod inside;
 mod output;
 mod program;
 mod spawn;
 
-pub use inside::{Serving, exit_now, inherited_socket, prepare_isolate, segfault, serving};
+pub(super) use host_watch::without_watcher;
+pub use inside::{
+    Serving, exit_now, inherited_socket, prepare_isolate, segfault, serving, socket_for_refusal,
+};
 pub use output::Output;
 pub use program::{Description, Program, own_arguments};
 
@@ -80,6 +84,11 @@ impl Child {
             (self.wrapped, folder) = (Some(pidfd), its_folder);
         }
         Ok(Gauges { memory: MemoryGauge::of(folder)?, cpu: CpuClock::of(pid)? })
+    }
+
+    /// Under a wrapper, this is readable once the isolate itself has ended.
+    pub fn wrapped(&self) -> Option<BorrowedFd<'_>> {
+        self.wrapped.as_ref().map(AsFd::as_fd)
     }
 
     /// To be asked when this has become readable. If only a wrapper has ended, its isolate is

@@ -2,7 +2,7 @@
 
 use crate::linux::process::SOCKET_FD;
 use libc::*;
-use seccompiler::SeccompCmpOp::{self, Eq, MaskedEq, Ne};
+use seccompiler::SeccompCmpOp::{self, Eq, Le, MaskedEq, Ne};
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCondition, SeccompFilter, SeccompRule,
     sock_filter,
@@ -51,13 +51,19 @@ const ALWAYS: &[c_long] = &[
 #[cfg(target_arch = "x86_64")]
 #[rustfmt::skip]
 const OLDER: &[c_long] = &[
-    SYS_open, SYS_creat, SYS_link, SYS_symlink, SYS_unlink, SYS_rename, SYS_renameat, SYS_mkdir, SYS_rmdir,
+    SYS_creat, SYS_link, SYS_symlink, SYS_unlink, SYS_rename, SYS_renameat, SYS_mkdir, SYS_rmdir,
     SYS_mknod, SYS_chmod, SYS_chown, SYS_lchown, SYS_utime, SYS_utimes, SYS_futimesat, SYS_uselib,
     SYS_fork, SYS_vfork, SYS_iopl, SYS_ioperm,
 ];
 /// `renameat`, which `libc` lacks.
 #[cfg(not(target_arch = "x86_64"))]
 const OLDER: &[c_long] = &[38];
+
+/// The calls that open a file, each with the index of its flags.
+#[cfg(target_arch = "x86_64")]
+const OPENING: &[(c_long, u8)] = &[(SYS_openat, 2), (SYS_open, 1)];
+#[cfg(not(target_arch = "x86_64"))]
+const OPENING: &[(c_long, u8)] = &[(SYS_openat, 2)];
 
 /// An argument's index, and how it compares to a value.
 type Condition = (u8, SeccompCmpOp, u64);
@@ -69,6 +75,12 @@ fn by_arguments(may_open: bool) -> Vec<(c_long, Vec<Condition>)> {
     let mut refused = vec![
         (SYS_clone, vec![(0, MaskedEq(CLONE_THREAD as u64), 0)]),
         (SYS_sendmsg, vec![(0, Ne, SOCKET_FD as u64)]),
+        // So no other socket may take that number.
+        (SYS_close, vec![(0, Eq, SOCKET_FD as u64)]),
+        (SYS_close_range, vec![(0, Le, SOCKET_FD as u64)]),
+        (SYS_dup3, vec![(1, Eq, SOCKET_FD as u64)]),
+        #[cfg(target_arch = "x86_64")]
+        (SYS_dup2, vec![(1, Eq, SOCKET_FD as u64)]),
         // With the length of an address.
         (SYS_sendto, vec![(5, Ne, 0)]),
         (SYS_ioctl, vec![(1, Ne, TCGETS as _), (1, Ne, FIONREAD as _)]),
@@ -87,14 +99,14 @@ fn by_arguments(may_open: bool) -> Vec<(c_long, Vec<Condition>)> {
     }
     // Landlock does not see `O_PATH`, nor `O_TRUNC` before Linux 6.2.
     for flag in [O_WRONLY, O_RDWR, O_CREAT, O_TRUNC, O_PATH].into_iter().filter(|_| may_open) {
-        refused.push((SYS_openat, vec![has(2, flag)]));
+        refused.extend(OPENING.iter().map(|&(call, flags)| (call, vec![has(flags, flag)])));
     }
     refused
 }
 
 /// Refuses them to every thread. With `may_open`, files can still be opened for reading.
 pub fn refuse(may_open: bool) -> Result<(), Box<dyn Error>> {
-    let opening = (!may_open).then_some(&SYS_openat);
+    let opening = OPENING.iter().filter(|_| !may_open).map(|(call, _)| call);
     let mut rules: BTreeMap<_, _> =
         ALWAYS.iter().chain(OLDER).chain(opening).map(|&call| (call, Vec::new())).collect();
     for (call, conditions) in by_arguments(may_open) {

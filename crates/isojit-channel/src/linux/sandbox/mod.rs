@@ -23,8 +23,13 @@ pub struct Confinement {
     pub reads: Result<(), String>,
 }
 
-/// Confines this process for good, but for reading `paths` and all that is under them.
-pub fn confine(paths: &[PathBuf]) -> Confinement {
+/// Confines this process for good, but for reading `paths` and all that is under them. After an error it
+/// might outlive its host, and must not serve.
+pub fn confine(paths: &[PathBuf]) -> std::io::Result<Confinement> {
+    super::process::without_watcher(|| enter(paths))
+}
+
+fn enter(paths: &[PathBuf]) -> Confinement {
     let mut reads = Ok(());
     let mut open = |path| PathFd::new(path).map_err(|error| reads = Err(error.to_string())).ok();
     let opened: Vec<_> = paths.iter().zip(paths.iter().map(&mut open)).collect();

@@ -43,6 +43,18 @@ pub fn guard<T>(shared: &Shared, who: &str, call: impl FnOnce() -> T) -> Option<
     catch_unwind(AssertUnwindSafe(call)).map_err(panicked).ok()
 }
 
+/// Runs the host's code, which the grace of a cancelled compiler in `isolate` does not pay for.
+#[inline(always)]
+pub fn as_hosts_time<T>(isolate: Option<&IsolateInfo>, call: impl FnOnce() -> T) -> T {
+    let flag = isolate.map(|isolate| &isolate.is_in_callback);
+    // Relaxed, all three: one thread writes it, and the supervisor only samples it.
+    let before = flag.is_some_and(|flag| flag.load(Ordering::Relaxed));
+    flag.inspect(|flag| flag.store(true, Ordering::Relaxed));
+    let result = call();
+    flag.inspect(|flag| flag.store(before, Ordering::Relaxed));
+    result
+}
+
 pub fn warn(shared: &Shared, warnings: impl IntoIterator<Item = String>) {
     warnings.into_iter().for_each(|warning| log(shared, LogLevel::Warning, &warning));
 }
@@ -97,16 +109,9 @@ impl<'a> Callbacks<'a> {
         Compilation { client: &shared.info, task: &task.info, attempt, isolate, time }
     }
 
-    /// Runs the host's code, which a cancelled compiler's grace does not pay for.
     #[inline(always)]
     fn guard<T>(&self, who: &str, call: impl FnOnce() -> T) -> Option<T> {
-        let flag = self.isolate.map(|isolate| &isolate.is_in_callback);
-        // Relaxed, all three: one thread writes it, and the supervisor only samples it.
-        let before = flag.is_some_and(|flag| flag.load(Ordering::Relaxed));
-        flag.inspect(|flag| flag.store(true, Ordering::Relaxed));
-        let result = guard(self.shared, who, call);
-        flag.inspect(|flag| flag.store(before, Ordering::Relaxed));
-        result
+        as_hosts_time(self.isolate, || guard(self.shared, who, call))
     }
 
     #[inline(always)]

@@ -2,7 +2,7 @@
 //! them. The same [`Dispatcher::turn`] serves a library thread and the host's own `poll`.
 
 use super::attempt::Heard;
-use super::callbacks::guard;
+use super::callbacks::{as_hosts_time, guard};
 use super::connection::IsolateConnection;
 use super::pending::deliver_pending;
 use crate::client::model::DequeueReason;
@@ -114,7 +114,9 @@ impl Dispatcher {
         if let Some(isolate) = isolate.filter(|_| self.connection.is_none()) {
             self.connection = Some(IsolateConnection::new(shared, self.index, isolate));
         }
-        deliver_pending(shared);
+        as_hosts_time(self.connection.as_ref().map(|it| &it.isolate.info), || {
+            deliver_pending(shared)
+        });
     }
 
     fn try_to_sleep(&mut self, shared: &Shared, last: Heard, had_results: bool) -> Turn {

@@ -1,6 +1,6 @@
 //! How an attempt ends, and what follows from that.
 
-use super::callbacks::{Callbacks, resolve, warn};
+use super::callbacks::{Callbacks, as_hosts_time, resolve, warn};
 use super::diagnostics::{begin_bundle, finish_retry, note_trace};
 use crate::client::model::{AcceptedTask, Code, Event, RemoteTrace, Retry};
 use crate::client::schedule::{Queued, TaskPayload};
@@ -51,7 +51,7 @@ pub fn fail(
         };
     let expansion = record.expansion.as_ref();
     callbacks.deliver(&Event::Failure { failure: &failure, will_retry, trace, expansion }, None);
-    warn(shared, messages);
+    as_hosts_time(callbacks.isolate, || warn(shared, messages));
     if let Some(retry) = retry.filter(|_| failure.kind == FailureKind::Error) {
         note_trace(&mut retry.bundle, trace);
     }
@@ -114,5 +114,7 @@ pub fn conclude(
         state.scheduler.end(index);
         state.unresolved -= 1;
     });
-    resolve(shared, task, outcome.map_err(Error::failed));
+    as_hosts_time(Some(&record.isolate.info), || {
+        resolve(shared, task, outcome.map_err(Error::failed))
+    });
 }

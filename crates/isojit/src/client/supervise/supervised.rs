@@ -10,13 +10,15 @@ use isojit_channel::linux::process::Gauges;
 use isojit_protocol::handshake::PACKET_LIMIT;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// What a readable descriptor of an isolate means.
 #[derive(Clone, Copy)]
 pub enum Readable {
     Output,
     Hello,
+    /// The isolate has ended, and its wrapper may not have.
+    WrappedDeath,
     Death,
 }
 
@@ -46,6 +48,8 @@ pub struct SupervisedIsolate {
     pub meter: Meter,
     /// Charged while it starts, and again while it exits.
     pub waited: Duration,
+    /// When the isolate under its wrapper ended.
+    pub wrapped_died: Option<Instant>,
     may_print: bool,
 }
 
@@ -59,6 +63,7 @@ impl SupervisedIsolate {
             gauges: None,
             meter: Meter::default(),
             waited: Duration::ZERO,
+            wrapped_died: None,
             may_print: true,
         }
     }
@@ -69,19 +74,20 @@ impl SupervisedIsolate {
 
     /// Whether it counts towards the isolates that the client wants.
     pub fn is_staying(&self) -> bool {
-        self.life == Life::Alive && self.handle.takes_work()
+        self.life == Life::Alive && self.wrapped_died.is_none() && self.handle.takes_work()
     }
 
     pub fn descriptors(&self) -> impl Iterator<Item = (Readable, BorrowedFd<'_>)> {
         let output = self.handle.output.as_ref().filter(|_| self.may_print);
         let hello = matches!(self.start, Start::AwaitsHello).then(|| self.handle.socket.as_fd());
-        let death = match &self.runs_in {
-            ProcessOrThread::Process(child) => child.as_fd(),
-            ProcessOrThread::Thread(socket) => socket.as_fd(),
+        let (death, wrapped) = match &self.runs_in {
+            ProcessOrThread::Process(child) => (child.as_fd(), child.wrapped()),
+            ProcessOrThread::Thread(socket) => (socket.as_fd(), None),
         };
         let all = [
             (Readable::Output, output.map(AsFd::as_fd)),
             (Readable::Hello, hello),
+            (Readable::WrappedDeath, wrapped.filter(|_| self.wrapped_died.is_none())),
             (Readable::Death, Some(death)),
         ];
         all.into_iter().filter_map(|(meaning, fd)| Some((meaning, fd?)))

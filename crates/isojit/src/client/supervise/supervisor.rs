@@ -176,6 +176,7 @@ impl<'a> Supervisor<'a> {
             match meaning {
                 Readable::Output => self.isolates[at].read_output(self.shared),
                 Readable::Hello => self.read_hello(at),
+                Readable::WrappedDeath => self.isolates[at].wrapped_died = Some(Instant::now()),
                 Readable::Death => self.isolates[at].note_death(),
             }
         }
@@ -288,6 +289,11 @@ impl<'a> Supervisor<'a> {
     fn time_starts_and_exits(&mut self, time: Duration) {
         let config = &self.shared.config;
         self.isolates.iter().for_each(SupervisedIsolate::kill_again);
+        // A wrapper gets the time to pass its isolate's status on.
+        let lingers = |it: &&mut SupervisedIsolate| {
+            it.wrapped_died.is_some_and(|it| it.elapsed() >= config.grace)
+        };
+        self.isolates.iter_mut().filter(lingers).for_each(SupervisedIsolate::kill);
         for isolate in self.isolates.iter_mut().filter(|it| !it.is_up() || it.handle.is_retired()) {
             isolate.waited += time;
             if !isolate.is_up() && isolate.waited >= config.start_timeout {
