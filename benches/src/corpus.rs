@@ -153,6 +153,7 @@ pub fn measure(path: &Path, only_check: bool) -> Outcome<Report> {
         })?,
         Contender::new("one_at_a_time", false, 1, |client| client)?,
         Contender::new("all_details", true, CHUNK, |client| client)?,
+        Contender::new("summaries", false, CHUNK, |client| client.detailed_summaries(true))?,
         Contender::new("sandboxed", false, CHUNK, |client| {
             client.sandbox(isojit::Sandbox::Required)
         })?,
@@ -214,6 +215,7 @@ pub fn measure(path: &Path, only_check: bool) -> Outcome<Report> {
         }
         report.figure("diagnose_over_plain", rounds.ratio("diagnose_ms", "wall_ms"));
         report.figure("sandboxed_over_plain", rounds.ratio("sandboxed_ms", "wall_ms"));
+        report.figure("summaries_over_plain", rounds.ratio("summaries_ms", "wall_ms"));
         report.figure("cpu_over_in_process", rounds.ratio("cpu_ms", "in_process_cpu_ms"));
     }
     Ok(report)

@@ -153,6 +153,8 @@ typedef uint32_t isojit_status;
 #define ISOJIT_ERROR_IO 14
 // A bundle is missing, cut short, edited or of a later format.
 #define ISOJIT_ERROR_DAMAGED 15
+// A signal ended the wait. The task goes on.
+#define ISOJIT_ERROR_INTERRUPTED 16
 // The runtime refused a query for now.
 #define ISOJIT_ERROR_REFUSED 100
 // The runtime refused a query for good.
@@ -204,6 +206,9 @@ typedef uint32_t isojit_option;
 #define ISOJIT_OPTION_CANCEL_GRACE 18
 // The most bytes in a code file, or in any other file that an isolate writes. The default is 16 GiB.
 #define ISOJIT_OPTION_CODE_FILE_LIMIT 19
+// Add to each ticket's summary what takes time to find out: CPU time, peak memory, time by phase, and
+// the backtrace of an error.
+#define ISOJIT_OPTION_DETAILED_SUMMARIES 20
 
 // Releases a callback's `data`.
 typedef void (*isojit_finalise_fn)(void *data);
@@ -440,6 +445,44 @@ typedef struct isojit_client_handle {
   uint64_t bits;
 } isojit_client_handle;
 
+// Hears that a task has resolved. `ticket` is lent until it returns, and must not be freed.
+typedef void (*isojit_resolved_fn)(void *data, const struct isojit_ticket *ticket);
+
+// One string of a list. It is a pointer and a length, and never grows.
+typedef struct isojit_string {
+  const char *text;
+  size_t length;
+} isojit_string;
+
+// What a task cost, and what it left behind. Times are summed over its attempts. A figure that is not
+// known is -1, and a text that there is not is null.
+typedef struct isojit_summary {
+  uint32_t struct_size;
+  uint32_t reserved;
+  // From the submit until the compiler began, or until the task left the queue.
+  uint64_t queue_ns;
+  // From then until the compiler gave its outcome, or died.
+  uint64_t wall_ns;
+  // Of all of the isolate's threads. It needs `ISOJIT_OPTION_DETAILED_SUMMARIES`.
+  int64_t cpu_ns;
+  // Counted as for the memory limit. It needs that option too, and a process isolate.
+  int64_t peak_bytes;
+  // The first failure's. For an isolate that died it is its last output. The backtrace of an error is
+  // there only with that option or a bundle.
+  const char *trace;
+  size_t trace_length;
+  // The folder of the bundle that the failure left.
+  const char *bundle;
+  size_t bundle_length;
+  // What the compiler gave to `isojit_job_warn` in the last attempt.
+  const struct isojit_string *warnings;
+  size_t warning_count;
+  // Each phase's name and its wall time, in the order of their first runs. They need that option.
+  const struct isojit_string *phase_names;
+  const uint64_t *phase_ns;
+  size_t phase_count;
+} isojit_summary;
+
 // Facts about a compilation.
 typedef struct isojit_compilation_info {
   uint32_t struct_size;
@@ -472,12 +515,6 @@ typedef uint32_t isojit_name_form;
 #define ISOJIT_NAME_FORM_SIMPLE 1
 // In full, such as "clif.iadd.i64".
 #define ISOJIT_NAME_FORM_QUALIFIED 2
-
-// One string of a list. It is a pointer and a length, and never grows.
-typedef struct isojit_string {
-  const char *text;
-  size_t length;
-} isojit_string;
 
 // An `ISOJIT_ACTION_` number: what a client does about a failure that is not a bailout.
 typedef uint32_t isojit_failure_action;
@@ -964,6 +1001,23 @@ isojit_status isojit_ticket_wait(const struct isojit_ticket *ticket,
                                  uint64_t timeout_ns,
                                  struct isojit_code *code);
 
+// Like `isojit_ticket_wait`, but returns `ISOJIT_ERROR_INTERRUPTED` once a signal's handler has run on
+// this thread, with or without `SA_RESTART`. The task goes on.
+isojit_status isojit_ticket_wait_interruptible(const struct isojit_ticket *ticket,
+                                               uint64_t timeout_ns,
+                                               struct isojit_code *code);
+
+// Has `resolved` called once, even if you free the ticket first. It is a callback like a listener, but
+// if the ticket has already resolved, this call runs it.
+isojit_status isojit_ticket_on_resolved(const struct isojit_ticket *ticket,
+                                        isojit_resolved_fn resolved,
+                                        void *data,
+                                        isojit_finalise_fn finalise);
+
+// Fills `summary`, or returns `ISOJIT_ERROR_PENDING`. What it points to lasts until the ticket is freed.
+isojit_status isojit_ticket_summary(const struct isojit_ticket *ticket,
+                                    struct isojit_summary *summary);
+
 // Returns the task's outcome, or `ISOJIT_ERROR_PENDING`. On success it fills `code`, unless that is
 // null, with bytes that last until the ticket is freed. It neither blocks nor runs callbacks.
 isojit_status isojit_ticket_check(const struct isojit_ticket *ticket, struct isojit_code *code);
@@ -1398,6 +1452,12 @@ isojit_status isojit_dump_block(struct isojit_dump dump,
                                 size_t node_count,
                                 const uint32_t *successors,
                                 size_t successor_count);
+
+// Adds a warning to the task's summary, whether or not the job then succeeds. The first 256 are kept,
+// each up to 4 KiB.
+isojit_status isojit_job_warn(struct isojit_job job,
+                              const char *warning,
+                              size_t length);
 
 // In a diagnostic attempt, adds a line to the bundle's retry.log.
 isojit_status isojit_job_log(struct isojit_job job, const char *line, size_t length);

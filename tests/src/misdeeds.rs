@@ -13,6 +13,10 @@ const MIB: usize = 1 << 20;
 /// `allocate` stops here, so that a broken limit fails a test and not the machine.
 const MOST_MIB: usize = 1024;
 
+unsafe extern "C" {
+    fn clock() -> libc::clock_t;
+}
+
 /// Takes a step, and returns what it emits.
 pub fn commit(word: &str, argument: &str) -> Result<String, CompileError> {
     let number = || argument.parse::<usize>();
@@ -93,6 +97,13 @@ pub fn commit(word: &str, argument: &str) -> Result<String, CompileError> {
             std::thread::sleep(Duration::from_secs(600));
         },
         "leak-mib" => _ = black_box(vec![1u8; number()? * MIB].leak()),
+        "use-and-free-mib" => drop(black_box(vec![1u8; number()? * MIB])),
+        "burn-ms" => {
+            // SAFETY: it only reads a clock, which counts microseconds.
+            let cpu_ms = || unsafe { clock() } as usize / 1000;
+            let end = cpu_ms() + number()? + 1;
+            while cpu_ms() < end {}
+        }
         "allocate" => {
             (0..MOST_MIB).for_each(|_| _ = black_box(vec![1u8; MIB].leak()));
             return commit("sleep", "");

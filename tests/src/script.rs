@@ -152,9 +152,8 @@ impl Compiler for Scripted {
                 "query-forever" => loop {
                     let _ = job.query(1, b"");
                 },
-                "dump-forever" => loop {
-                    job.dump("x".repeat(100_000), |_| {});
-                },
+                "dump-100-kb-times" => (0..argument.parse::<u64>()?)
+                    .for_each(|_| job.dump("x".repeat(100_000), |_| {})),
                 "dump-code" => job.dump(String::from_utf8(std::mem::take(&mut code))?, |_| {}),
                 "phase-code" => job.phase(str::from_utf8(&std::mem::take(&mut code))?)?,
                 "open" => job.open_scope(argument, None),
@@ -195,6 +194,7 @@ impl Compiler for Scripted {
                         .bytes(),
                     );
                 }
+                "warn" => job.warn(argument)?,
                 "log" => job.log(argument),
                 "attach" => job.attach(argument, || {
                     self.supplied.update(|runs| runs + 1);

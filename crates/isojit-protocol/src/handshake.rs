@@ -12,6 +12,8 @@ pub const FEATURE_PROFILES: u64 = 1;
 pub const FEATURE_CONFINED: u64 = 2;
 /// A confined isolate can read the paths that the client has listed.
 pub const FEATURE_LISTED_PATHS: u64 = 4;
+/// The client takes `WARNING`, and the isolate can send it.
+pub const FEATURE_WARNINGS: u64 = 8;
 /// The longest identity, in bytes.
 pub const IDENTITY_LIMIT: usize = 1024;
 /// The longest packet. A longer refusal is cut.

@@ -19,7 +19,7 @@ macro_rules! records {
 
 records! {
     /// Precedes the setup bytes in the shared memory.
-    Settings[56] {
+    Settings[64] {
         /// Its own size, with the paths. It is written before the versions are agreed, so later ones may only append.
         size: u64,
         message_limit: u64,
@@ -32,6 +32,8 @@ records! {
         sandbox: u64,
         /// So many bytes at the end of `size` are the paths that it may then read, each ended by a zero.
         path_bytes: u64,
+        /// Not 0 if the isolate is to send `COST`.
+        costs: u64,
     }
 
     /// Fills a slot, followed by the name and the request if they fit.
@@ -106,6 +108,12 @@ records! {
         stamp: Stamp,
         kind: u32,
         service: u32,
+    }
+
+    /// What an attempt has used. A figure that is not known is 0.
+    Cost[16] {
+        cpu_ns: u64,
+        peak_bytes: u64,
     }
 
     IrSize[16] {

@@ -32,6 +32,10 @@ pub mod up {
     pub const EXPANSION: u8 = 14;
     /// A profile's id, and the copy that the compiler read, if there was one.
     pub const PROFILE: u8 = 15;
+    /// Text for the task's summary. Only with `FEATURE_WARNINGS`.
+    pub const WARNING: u8 = 16;
+    /// [`Cost`](crate::Cost), just before the outcome. Only if the settings ask for it.
+    pub const COST: u8 = 17;
 }
 
 /// Messages from the client. It sends one only while the isolate waits for it.

@@ -37,6 +37,8 @@ named_enum! {
         Io = 14, "io";
         /// A bundle is missing, cut short, edited or of a later format.
         Damaged = 15, "damaged";
+        /// A signal ended the wait. The task goes on.
+        Interrupted = 16, "interrupted";
     }
 }
 

@@ -39,7 +39,7 @@ mod terms;
 pub use client::{
     Client, ClientBuilder, ClientStats, Code, Compilable, Compilation, DequeueReason, Event,
     EventKind, Interest, Isolate, Listener, LogLevel, Refusal, Rejected, RemoteGraph, RemoteResult,
-    RemoteTrace, Replay, Replayed, Shutdown, Task, Ticket,
+    RemoteTrace, Replay, Replayed, Shutdown, Summary, Task, Ticket,
 };
 pub use compiler::{
     CodeInfo, CompileError, Compiler, Finished, Graph, Job, Supply, code_file, serve_if_isolate,
@@ -55,6 +55,8 @@ pub use isojit_dump::{Expansion, ExpansionTree, TreeStyle};
 pub use isojit_profile::{
     CodeKind, Profile, ProfileId, ProfileLayout, ProfileView, Record, RecordKind, Rows, Site,
 };
+#[cfg(feature = "tracing")]
+pub use listeners::TracingListener;
 pub use listeners::{EventLog, StatisticsListener, TraceListener};
 pub use profiles::ProfileStore;
 pub use terms::{FailureKind, Fault, NameForm, Sandbox, Stage};

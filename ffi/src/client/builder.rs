@@ -58,6 +58,9 @@ pub const ISOJIT_OPTION_CPU_LIMIT: isojit_option = 17;
 pub const ISOJIT_OPTION_CANCEL_GRACE: isojit_option = 18;
 /// The most bytes in a code file, or in any other file that an isolate writes. The default is 16 GiB.
 pub const ISOJIT_OPTION_CODE_FILE_LIMIT: isojit_option = 19;
+/// Add to each ticket's summary what takes time to find out: CPU time, peak memory, time by phase, and
+/// the backtrace of an error.
+pub const ISOJIT_OPTION_DETAILED_SUMMARIES: isojit_option = 20;
 
 /// An `ISOJIT_LOG_` number.
 pub type isojit_log_level = u32;
@@ -153,6 +156,7 @@ pub unsafe extern "C" fn isojit_builder_set(
             ISOJIT_OPTION_CPU_LIMIT => Some(|b, n| b.cpu_limit(limit(n).map(Duration::from_nanos))),
             ISOJIT_OPTION_CANCEL_GRACE => Some(|b, n| b.cancel_grace(Duration::from_nanos(n))),
             ISOJIT_OPTION_CODE_FILE_LIMIT => Some(|b, n| b.code_file_limit(n)),
+            ISOJIT_OPTION_DETAILED_SUMMARIES => Some(|b, n| b.detailed_summaries(n != 0)),
             _ => None,
         };
         let set = known(set, "option", option)?;

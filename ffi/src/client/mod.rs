@@ -16,6 +16,8 @@ mod code;
 
 mod ticket;
 
+mod summary;
+
 mod events;
 
 mod context;

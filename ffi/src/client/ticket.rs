@@ -2,9 +2,13 @@
 
 use super::code::isojit_code;
 use super::events::isojit_failure;
-use crate::common::arguments::{fill, free, object, put_optional};
+use super::summary::{KeptSummary, isojit_summary};
+use crate::common::arguments::{
+    Owned, fill, free, isojit_finalise_fn, object, put_optional, required,
+};
 use crate::common::status::{Checked, guard, invalid, isojit_status};
 use isojit::{Code, Error, ErrorKind, Ticket};
+use std::ffi::c_void;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -16,11 +20,12 @@ struct Inner {
     ticket: Ticket,
     /// Keeps alive what the caller was given pointers to.
     outcome: OnceLock<Result<Code, Error>>,
+    summary: OnceLock<KeptSummary>,
 }
 
 impl isojit_ticket {
     pub(crate) fn new(ticket: Ticket) -> Self {
-        Self(Arc::new(Inner { ticket, outcome: OnceLock::new() }))
+        Self(Arc::new(Inner { ticket, outcome: OnceLock::new(), summary: OnceLock::new() }))
     }
 }
 
@@ -60,6 +65,63 @@ pub unsafe extern "C" fn isojit_ticket_wait(
         let inner = object(ticket, "ticket")?.0.clone();
         inner.ticket.wait_timeout(Duration::from_nanos(timeout_ns))?;
         inner.give_code(code)
+    })
+}
+
+/// Like `isojit_ticket_wait`, but returns `ISOJIT_ERROR_INTERRUPTED` once a signal's handler has run on
+/// this thread, with or without `SA_RESTART`. The task goes on.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_ticket_wait_interruptible(
+    ticket: *const isojit_ticket,
+    timeout_ns: u64,
+    code: *mut isojit_code,
+) -> isojit_status {
+    // SAFETY: the caller's contract. The clone lets a callback free the ticket.
+    guard(|| unsafe {
+        let inner = object(ticket, "ticket")?.0.clone();
+        inner.ticket.wait_interruptible(Duration::from_nanos(timeout_ns))?;
+        inner.give_code(code)
+    })
+}
+
+/// Hears that a task has resolved. `ticket` is lent until it returns, and must not be freed.
+pub type isojit_resolved_fn =
+    Option<unsafe extern "C" fn(data: *mut c_void, ticket: *const isojit_ticket)>;
+
+/// Has `resolved` called once, even if you free the ticket first. It is a callback like a listener, but
+/// if the ticket has already resolved, this call runs it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_ticket_on_resolved(
+    ticket: *const isojit_ticket,
+    resolved: isojit_resolved_fn,
+    data: *mut c_void,
+    finalise: isojit_finalise_fn,
+) -> isojit_status {
+    guard(|| {
+        let (data, resolved) = (Owned::new(data, finalise), required(resolved, "resolved")?);
+        // SAFETY: the caller's contract.
+        let inner = unsafe { object(ticket, "ticket") }?.0.clone();
+        let lent = isojit_ticket(inner.clone());
+        // SAFETY: the host gave the function and its data together.
+        inner.ticket.on_resolved(move |_| unsafe { resolved(data.get(), &lent) });
+        Ok(())
+    })
+}
+
+/// Fills `summary`, or returns `ISOJIT_ERROR_PENDING`. What it points to lasts until the ticket is freed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_ticket_summary(
+    ticket: *const isojit_ticket,
+    summary: *mut isojit_summary,
+) -> isojit_status {
+    // SAFETY: the caller's contract.
+    guard(|| unsafe {
+        let inner = &object(ticket, "ticket")?.0;
+        inner.kept()?;
+        let kept = inner
+            .summary
+            .get_or_init(|| KeptSummary::new(inner.ticket.summary().unwrap_or_default()));
+        fill(summary, kept.for_c())
     })
 }
 

@@ -39,6 +39,8 @@ pub const ISOJIT_ERROR_INVALID_ARGUMENT: isojit_status = 13;
 pub const ISOJIT_ERROR_IO: isojit_status = 14;
 /// A bundle is missing, cut short, edited or of a later format.
 pub const ISOJIT_ERROR_DAMAGED: isojit_status = 15;
+/// A signal ended the wait. The task goes on.
+pub const ISOJIT_ERROR_INTERRUPTED: isojit_status = 16;
 /// The runtime refused a query for now.
 pub const ISOJIT_ERROR_REFUSED: isojit_status = 100;
 /// The runtime refused a query for good.
@@ -66,7 +68,7 @@ same_numbers!(ErrorKind:
     ISOJIT_ERROR_IN_CALLBACK = InCallback, ISOJIT_ERROR_FORKED = Forked,
     ISOJIT_ERROR_BAD_HANDLE = BadHandle, ISOJIT_ERROR_NOT_REQUESTED = NotRequested,
     ISOJIT_ERROR_SUPPLIER_FAILED = SupplierFailed, ISOJIT_ERROR_INVALID_ARGUMENT = InvalidArgument,
-    ISOJIT_ERROR_IO = Io, ISOJIT_ERROR_DAMAGED = Damaged,
+    ISOJIT_ERROR_IO = Io, ISOJIT_ERROR_DAMAGED = Damaged, ISOJIT_ERROR_INTERRUPTED = Interrupted,
 );
 
 /// Boxed, so that a call that succeeds passes its result in a register.

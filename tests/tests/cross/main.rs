@@ -12,6 +12,7 @@ mod profiles;
 mod readme;
 mod retry;
 mod supervision;
+mod tickets;
 
 use isojit::{Client, ClientBuilder, Compilable, Compilation, Isolate, Refusal};
 use isojit_tests::Scripted;

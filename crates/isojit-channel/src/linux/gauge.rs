@@ -2,7 +2,7 @@
 
 use super::descriptor::{above_standard_streams, named};
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::mem::MaybeUninit;
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
@@ -62,6 +62,33 @@ fn sum(status: &str, names: &[&str]) -> Option<u64> {
     values.reduce(|a, b| a + b).map(|kib| kib << 10)
 }
 
+/// The most that this process has held since [`PeakGauge::reset`], as the kernel has tracked it.
+pub struct PeakGauge {
+    gauge: MemoryGauge,
+    resets: File,
+}
+
+impl PeakGauge {
+    /// It opens its files now, so it goes on working in the sandbox.
+    pub fn own() -> io::Result<Self> {
+        let resets = File::options().write(true).open("/proc/self/clear_refs")?;
+        Ok(Self { gauge: MemoryGauge::own()?, resets })
+    }
+
+    /// Forgets the peak so far.
+    pub fn reset(&self) -> io::Result<()> {
+        (&self.resets).write_all(b"5")
+    }
+
+    /// In bytes.
+    pub fn peak(&self) -> Option<u64> {
+        let text = self.gauge.read()?;
+        // The kernel's peak includes the pages of libraries, which seldom go away.
+        let peak = sum(&text, &["VmHWM:"])?.saturating_sub(sum(&text, &["RssFile:"])?);
+        sum(&text, &COSTS).max(Some(peak))
+    }
+}
+
 /// This process's page faults so far. While the count stands still, its memory does not grow.
 pub fn own_page_faults() -> Option<i64> {
     let mut usage = MaybeUninit::<libc::rusage>::uninit();
@@ -77,6 +104,11 @@ pub fn own_page_faults() -> Option<i64> {
 pub struct CpuClock(libc::clockid_t);
 
 impl CpuClock {
+    /// The calling process's.
+    pub const PROCESS: Self = Self(libc::CLOCK_PROCESS_CPUTIME_ID);
+    /// Of the calling thread alone.
+    pub const THREAD: Self = Self(libc::CLOCK_THREAD_CPUTIME_ID);
+
     pub(crate) fn of(pid: u32) -> io::Result<Self> {
         let mut clock = 0;
         // SAFETY: it only writes the id.

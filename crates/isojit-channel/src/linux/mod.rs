@@ -2,7 +2,7 @@
 
 pub mod descriptor;
 pub mod fork;
-pub(crate) mod futex;
+pub mod futex;
 pub mod gauge;
 pub(crate) mod mapping;
 pub mod os;

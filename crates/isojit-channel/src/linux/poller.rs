@@ -148,13 +148,13 @@ pub fn wait_readable(fds: &[BorrowedFd<'_>], timeout: Option<Duration>) -> Vec<b
 }
 
 /// Callers wait in a loop, which must not spin while the kernel is short of memory.
-fn pause_after(error: Errno) {
+pub(super) fn pause_after(error: Errno) {
     if error != Errno::INTR {
         std::thread::sleep(Duration::from_millis(10));
     }
 }
 
-fn timespec(duration: Duration) -> Timespec {
+pub(super) fn timespec(duration: Duration) -> Timespec {
     // Callers wait in a loop, so a cap of a day changes nothing and rules out overflow.
     Timespec {
         tv_sec: duration.as_secs().min(86_400) as _,

@@ -1,8 +1,12 @@
 //! Keeping out of the host's signals.
 
+use super::poller::{pause_after, timespec};
+use rustix::io::Errno;
 use std::io;
 use std::mem::MaybeUninit;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::thread::{Builder, JoinHandle};
+use std::time::Duration;
 
 /// Faults go to the thread that causes them. Blocked, they would bypass the host's handlers.
 const FAULTS: [i32; 6] =
@@ -43,6 +47,38 @@ impl Drop for Blocked {
     fn drop(&mut self) {
         // SAFETY: the pointer is to an initialised set.
         unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, std::ptr::null_mut()) };
+    }
+}
+
+/// Holds this thread's signals back but inside [`Deferred::wait`], so that none goes unnoticed.
+pub struct Deferred(Blocked);
+
+impl Deferred {
+    /// It lasts until this is dropped.
+    pub fn begin() -> Self {
+        Self(Blocked::new(&set_of(&FAULTS, true)))
+    }
+
+    /// Sleeps until `fd` is readable or the time is over. It is false if a signal's handler has run.
+    pub fn wait(&self, fd: Option<BorrowedFd<'_>>, timeout: Duration) -> bool {
+        let poll = |fd: Option<BorrowedFd<'_>>, timeout: Duration| {
+            let mut watched = libc::pollfd {
+                fd: fd.map_or(-1, |fd| fd.as_raw_fd()),
+                events: libc::POLLIN,
+                revents: 0,
+            };
+            let time = timespec(timeout);
+            let time = libc::timespec { tv_sec: time.tv_sec, tv_nsec: time.tv_nsec };
+            // SAFETY: each pointer is to one initialised value.
+            if unsafe { libc::ppoll(&mut watched, fd.iter().len() as _, &time, &self.0.0) } >= 0 {
+                return true;
+            }
+            let error = Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::IO);
+            pause_after(error);
+            error != Errno::INTR
+        };
+        // A descriptor that is ready at once would leave a signal pending.
+        poll(None, Duration::ZERO) && poll(fd, timeout)
     }
 }
 

@@ -17,5 +17,5 @@ mod model;
 pub use api::{Client, ClientBuilder, ClientStats, Isolate, Replay, Replayed, Shutdown, Ticket};
 pub use model::{
     Code, Compilable, Compilation, DequeueReason, Event, EventKind, Interest, Listener, LogLevel,
-    Refusal, Rejected, RemoteGraph, RemoteResult, RemoteTrace, Task,
+    Refusal, Rejected, RemoteGraph, RemoteResult, RemoteTrace, Summary, Task,
 };

@@ -11,6 +11,9 @@ pub(super) struct ClientConnection {
     pub socket: std::sync::Arc<isojit_channel::Socket>,
     pub is_process: bool,
     pub profiles: Option<isojit_profile::StoreReader>,
+    pub takes_warnings: bool,
+    /// Set if the client wants costs.
+    pub costs: Option<super::cost::CostMeter>,
     /// The most loose bytes in a message.
     pub limit: usize,
     /// The isolate takes no further job.
@@ -59,6 +62,15 @@ impl ClientConnection {
             return Err(self.too_large(bytes.len()));
         }
         self.end.send(tag, record, bytes, wake).map_err(|error| self.lost(error))
+    }
+
+    /// Comes just before a job's outcome.
+    #[inline]
+    pub fn send_cost(&mut self) -> Result<(), CompileError> {
+        match self.costs.as_ref().map(|costs| costs.so_far()) {
+            Some(cost) => self.send(up::COST, bytes_of(&cost), &[], Wake::Never),
+            None => Ok(()),
+        }
     }
 
     /// Sends a reason, cut to the limit rather than lost.

@@ -105,6 +105,16 @@ impl<'a> Job<'a> {
         self.client.send(up::PHASE, bytes_of(&stamp), name.as_bytes(), Wake::Never)
     }
 
+    /// Adds a warning to the task's [`Summary`](crate::Summary), whether or not the job then succeeds.
+    /// The first 256 are kept, each up to 4 KiB.
+    pub fn warn(&mut self, text: &str) -> Result<(), CompileError> {
+        self.check_cancelled()?;
+        if !self.client.takes_warnings {
+            return Ok(());
+        }
+        self.client.send_reason(up::WARNING, &[], text, Wake::Never)
+    }
+
     /// Says that a stage has finished. It waits only if a listener may ask about `graph`.
     pub fn tier_finished(
         &mut self,
@@ -179,6 +189,10 @@ impl<'a> Job<'a> {
             sealed::seal(file);
             self.client.socket.send(b"code", &[file])?;
         }
+        // Code over the limit is not sent, and the failure that follows brings the cost.
+        if code.len() <= self.client.limit {
+            self.client.send_cost()?;
+        }
         let record = Success {
             stamp: self.client.stamp(),
             graph,
@@ -207,7 +221,9 @@ impl<'a> Job<'a> {
             permanent: failure.permanent.into(),
         };
         let wake = self.wake_for_outcome(waits);
-        let sent = self.client.send_reason(up::FAILURE, bytes_of(&record), &failure.reason, wake);
+        let sent = (self.client.send_cost()).and_then(|()| {
+            self.client.send_reason(up::FAILURE, bytes_of(&record), &failure.reason, wake)
+        });
         self.finish(waits && sent.is_ok(), Lent { trace, ..Lent::default() })
     }
 

@@ -2,6 +2,7 @@
 
 mod confine;
 mod connection;
+mod cost;
 mod dumps;
 mod error;
 mod fault;

@@ -2,12 +2,13 @@
 
 use super::confine::{confine, decode_paths};
 use super::connection::ClientConnection;
+use super::cost::CostMeter;
 use super::{CompileError, Compiler, Job, panic};
 use bytemuck::bytes_of;
 use isojit_channel::linux::gauge::{MemoryGauge, own_page_faults};
 use isojit_channel::{IsolateEnd, Packet, Socket, Wake, linux::process};
 use isojit_profile::StoreReader;
-use isojit_protocol::handshake::{FEATURE_PROFILES, Hello, PACKET_LIMIT, agree};
+use isojit_protocol::handshake::{FEATURE_PROFILES, FEATURE_WARNINGS, Hello, PACKET_LIMIT, agree};
 use isojit_protocol::{Offer, Settings, Violation, down, split, trim, up};
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -61,7 +62,7 @@ pub(super) fn serve<C: Compiler>(
         Ok((.., compiler)) => Hello::ours(compiler.identity(), None),
         Err(reason) => Hello::ours("", Some(reason.clone())),
     };
-    hello.features = FEATURE_PROFILES;
+    hello.features = FEATURE_PROFILES | FEATURE_WARNINGS;
     if let Ok((_, greeting, ..)) = &started
         && greeting.settings.sandbox != 0
         && is_process
@@ -134,6 +135,8 @@ fn connect(socket: &Arc<Socket>, is_process: bool) -> Result<(ClientConnection, 
         socket: socket.clone(),
         is_process,
         profiles,
+        takes_warnings: hello.features & FEATURE_WARNINGS != 0,
+        costs: (greeting.settings.costs != 0).then(|| CostMeter::new(is_process)),
         limit,
         leaving: false,
         serial: 0,
@@ -151,6 +154,9 @@ fn run_job(
     let (offer, _) = split::<Offer>(offered).map_err(|violation| client.broken(violation))?;
     client.context = offer.context;
     client.end.set_phase("");
+    if let Some(costs) = &mut client.costs {
+        costs.begin_job();
+    }
     let stamp = client.stamp();
     client.send(up::STARTED, bytes_of(&stamp), &[], Wake::Never)?;
     let mut start = size_of::<Offer>();

@@ -1,10 +1,14 @@
-//! The built-in listeners. They use only what any listener can.
+//! The built-in listeners.
 
 mod event_log;
 mod lines;
+#[cfg(feature = "tracing")]
+mod spans;
 mod statistics;
 mod trace;
 
 pub use event_log::EventLog;
+#[cfg(feature = "tracing")]
+pub use spans::TracingListener;
 pub use statistics::StatisticsListener;
 pub use trace::TraceListener;

@@ -80,12 +80,26 @@ fn a_supplier_that_queries_without_end_gets_no_answer_after_shutdown() {
 }
 
 #[test]
+fn a_cancelled_compiler_dumps_no_more() {
+    let viewer = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = viewer.local_addr().unwrap().to_string();
+    let rig = Rig::start(process().dump_to(address, DumpFormat::Salver).grace(PATIENCE));
+    let ticket = rig.go("dump-100-kb-times 1000");
+    let mut stream = viewer.accept().unwrap().0;
+    assert!(ticket.cancel());
+    let reader = std::thread::spawn(move || io::copy(&mut stream, &mut io::sink()).unwrap());
+    assert_eq!(failure(&ticket).kind(), FailureKind::Cancelled);
+    drop(rig);
+    assert!(reader.join().unwrap() < 50_000_000, "more than buffers hold");
+}
+
+#[test]
 fn dumps_to_a_slow_listener_do_not_outlast_a_cancel() {
     let viewer = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let address = viewer.local_addr().unwrap().to_string();
     let rig =
         Rig::start(process().dump_to(address, DumpFormat::Salver).grace(5 * SHORT).deadline(None));
-    let ticket = rig.go("dump-forever");
+    let ticket = rig.go("dump-100-kb-times 1000000000");
     let (mut stream, mut after_cancel) = (viewer.accept().unwrap().0, 0);
     assert!(stream.read(&mut [0; 64]).unwrap() > 0 && ticket.cancel());
     stream.set_read_timeout(Some(SHORT)).unwrap();

@@ -184,6 +184,13 @@ impl ClientBuilder {
         self
     }
 
+    /// Adds to each ticket's [`Summary`](crate::Summary) what takes time to find out: CPU time, peak
+    /// memory, time by phase, and the backtrace of an error. It is off by default.
+    pub fn detailed_summaries(mut self, detailed: bool) -> Self {
+        self.config.detailed_summaries = detailed;
+        self
+    }
+
     /// Has the isolate really commit `fault` just after the front-end tier event of tasks called
     /// `name`, or of all if that is `*`. With `once`, second attempts are spared.
     pub fn crash_at(mut self, name: impl Into<String>, fault: Fault, once: bool) -> Self {

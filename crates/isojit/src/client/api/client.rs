@@ -135,6 +135,8 @@ impl Client {
             Ok(limits) => limits,
             Err(error) => return Err(Rejected { error, task: Box::new(task) }),
         };
+        #[cfg(feature = "tracing")]
+        let task = Task { submitter: tracing::Span::current(), ..task };
         let listeners = config.listeners.iter().chain(&task.listeners);
         let interests: Box<[_]> = listeners.map(|listener| listener.interest()).collect();
         let (now, live_handles) = (os::now(), shared.counters.live_handles.clone());

@@ -1,14 +1,19 @@
 //! The submitter's view of a task.
 
 use crate::client::dispatch::{Driver, refuse_in_callback};
-use crate::client::model::{Code, Status, instant_after};
+use crate::client::model::{Code, Status, Summary, instant_after};
 use crate::{Error, ErrorKind};
 use std::fmt;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 /// A submitted task. It resolves once, after listeners have heard the last event and all that was
 /// lent is released. Dropping it lets the task run on.
+///
+/// It is also a future, for any executor: `ticket.await` gives what [`wait`](Self::wait) does. In
+/// manual dispatch, something else must [poll the client](crate::Client::poll) meanwhile.
 #[derive(Clone)]
 pub struct Ticket {
     pub(super) driver: Arc<Driver>,
@@ -36,8 +41,44 @@ impl Ticket {
         refuse_in_callback("wait")?;
         match self.driver.shared.config.manual {
             true => self.driver.wait_until(until, |_| self.status.outcome().is_some()),
-            false => self.status.wait(until),
+            false => while !self.status.wait(until) {},
         }
+        self.outcome_or_pending()
+    }
+
+    /// Like [`wait_timeout`](Self::wait_timeout), or [`wait`](Self::wait) with `None`, but gives
+    /// [`ErrorKind::Interrupted`] once a signal's handler has run on this thread. The task goes on.
+    pub fn wait_interruptible(&self, timeout: impl Into<Option<Duration>>) -> Result<Code, Error> {
+        self.driver.shared.check_process()?;
+        refuse_in_callback("wait")?;
+        let until = timeout.into().and_then(instant_after);
+        let is_done = || self.status.outcome().is_some();
+        let was_undisturbed = match self.driver.shared.config.manual {
+            true => self.driver.poll_until_interrupted(until, is_done),
+            false => self.status.wait(until),
+        };
+        if !was_undisturbed && !is_done() {
+            return Err(Error::new(ErrorKind::Interrupted, "a signal interrupted the wait"));
+        }
+        self.outcome_or_pending()
+    }
+
+    /// Has `callback` called with the outcome, once. It is a callback like a listener, but if the
+    /// ticket has already resolved, this call runs it.
+    pub fn on_resolved(&self, callback: impl FnOnce(Result<Code, Error>) + Send + 'static) {
+        match self.driver.shared.check_process() {
+            Ok(()) => self.status.on_resolved(callback),
+            Err(error) => callback(Err(error)),
+        }
+    }
+
+    /// What the task cost, its warnings, and a failure's trace and bundle. It is `None` until the
+    /// ticket has resolved.
+    pub fn summary(&self) -> Option<Summary> {
+        self.driver.shared.check_process().ok().and_then(|()| self.status.summary())
+    }
+
+    fn outcome_or_pending(&self) -> Result<Code, Error> {
         self.status
             .outcome()
             .unwrap_or_else(|| Err(Error::new(ErrorKind::Pending, "the task has not ended yet")))
@@ -80,6 +121,15 @@ impl Ticket {
         let shared = &self.driver.shared;
         shared.check_process().is_ok()
             && shared.change(|state| state.scheduler.set_priority(&self.status, priority))
+    }
+}
+
+impl Future for Ticket {
+    type Output = Result<Code, Error>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        self.driver.shared.check_process()?;
+        self.status.outcome_or_wake(context.waker()).map_or(Poll::Pending, Poll::Ready)
     }
 }
 

@@ -4,6 +4,7 @@ use super::callbacks::{Callbacks, announce};
 use super::calls::{LazyCalls, answer_query, reply};
 use super::diagnostics::take_message;
 use super::ending::{self, AttemptRecord, Ending};
+use super::timing::Timing;
 use crate::client::model::{
     AcceptedTask, AttemptInfo, Code, Details, Event, Lazy, Refusal, RemoteGraph, RemoteResult,
     RemoteTrace, Retry,
@@ -11,14 +12,14 @@ use crate::client::model::{
 use crate::client::schedule::{Claim, OfferSlots, TaskPayload};
 use crate::client::state::{IsolateHandle, Shared};
 use crate::handle::HandleKind;
-use crate::{CompilerHandle, Failure, FailureKind, ResultData, Stage, lock};
+use crate::{CompilerHandle, Failure, FailureKind, ResultData, Stage, Summary, lock};
 use isojit_channel::ClientEnd;
 use isojit_channel::linux::os::now;
 use isojit_channel::linux::sealed::Sealed;
 use isojit_dump::Scopes;
 use isojit_protocol::{
-    Failed, GraphRecord, Stamp, Success, TierFinished, Violation, down, service, short_text, split,
-    up, wants,
+    Cost, Failed, GraphRecord, Stamp, Success, TierFinished, Violation, down, service, short_text,
+    split, up, wants,
 };
 use std::io;
 use std::sync::Arc;
@@ -52,6 +53,7 @@ pub struct Attempt {
     expansion_bytes: usize,
     /// Set in a second attempt.
     retry: Option<Box<Retry>>,
+    timing: Timing,
     ending: Option<Ending>,
 }
 
@@ -69,6 +71,9 @@ impl Attempt {
             None => (1, Event::Started { waited }),
             Some(_) => (2, Event::Retry {}),
         };
+        if retry.is_some() {
+            task.status().change_summary(Summary::forget_warnings);
+        }
         let record = AttemptRecord {
             isolate,
             expansion: (retry.is_some() || task.wants & wants::EXPANSIONS != 0)
@@ -82,6 +87,7 @@ impl Attempt {
             serial: claim.serial,
             scopes: dumps.then(|| Scopes::new(task.info.id)),
             expansion_bytes: 0,
+            timing: Timing::new(if retry.is_none() { waited } else { Duration::ZERO }, time),
             ending: None,
             retry,
             task,
@@ -119,7 +125,22 @@ impl Attempt {
             up::FAILURE => return self.on_failure(shared, end, message),
             up::PHASE => {
                 let (stamp, name) = split::<Stamp>(message)?;
-                callbacks.at(stamp)?.deliver(&Event::Phase { name: &short_text(name) }, None);
+                let name = &short_text(name);
+                callbacks.at(stamp)?.deliver(&Event::Phase { name }, None);
+                if shared.config.detailed_summaries {
+                    self.timing.begin_phase(self.task.status(), name, stamp.time);
+                }
+            }
+            up::WARNING => {
+                self.task.status().change_summary(|it| it.add_warning(&short_text(message)))
+            }
+            up::COST if shared.config.detailed_summaries => {
+                let Cost { cpu_ns, peak_bytes } = split(message)?.0;
+                let [cpu, peak] =
+                    [cpu_ns, peak_bytes].map(|figure| (figure != 0).then_some(figure));
+                self.task
+                    .status()
+                    .change_summary(|it| it.add_cost(cpu.map(Duration::from_nanos), peak));
             }
             up::FETCH => {
                 let request = &self.task.info.request;
@@ -237,6 +258,7 @@ impl Attempt {
             0 => Ok(Code::from_message(message, size_of::<Success>())),
             _ => self.receive_code_file(shared)?,
         };
+        self.timing.end(self.task.status(), record.stamp.time);
         let install = |code: Code| {
             let refused = |it: Refusal| Failure::bailout(it.reason, it.permanent);
             callbacks.install(&code).map(|()| code).map_err(refused)
@@ -286,6 +308,7 @@ impl Attempt {
             _ => return Err(Violation::new("a kind of failure that only the client can report")),
         };
         self.callbacks(shared, 0).at(record.stamp)?;
+        self.timing.end(self.task.status(), record.stamp.time);
         let mut retry = self.retry.take();
         let (callbacks, waits) =
             (self.callbacks(shared, record.stamp.time), failure.kind == FailureKind::Error);
@@ -303,6 +326,14 @@ impl Attempt {
     /// The isolate has died during the attempt. Its last output is the trace.
     pub fn on_death(&mut self, shared: &Shared) {
         let (mut retry, isolate) = (self.retry.take(), &self.record.isolate);
+        self.timing.end(self.task.status(), now());
+        if let Some(sample) =
+            lock(&isolate.last_sample).filter(|sample| sample.serial == self.serial)
+        {
+            self.task
+                .status()
+                .change_summary(|it| it.add_cost(Some(sample.cpu), Some(sample.peak)));
+        }
         let output = Details::new(|_, _| Ok(Vec::from_iter(isolate.output_tail())));
         let handle = CompilerHandle::derive(HandleKind::Trace, self.serial, 0).to_bits();
         let trace = isolate.output.is_some().then_some(RemoteTrace { lazy: &output, handle });

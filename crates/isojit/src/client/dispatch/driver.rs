@@ -7,12 +7,16 @@ use super::dispatcher::{Dispatcher, Turn};
 use crate::client::model::time_left;
 use crate::client::state::{Phase, Shared, State};
 use crate::lock;
+use isojit_channel::linux::signals::Deferred;
 use isojit_channel::{PollerGroup, wait_readable};
 use std::cell::RefCell;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
+
+/// Another thread may dispatch what an interruptible wait is for, and cannot wake it.
+const LOOK_AGAIN: Duration = Duration::from_millis(10);
 
 thread_local! {
     /// Clients that were dropped inside a callback on this thread, and that nobody will poll again.
@@ -68,11 +72,28 @@ impl Driver {
         self.manual.as_ref().map(|manual| manual.descriptor.as_fd())
     }
 
-    /// In manual dispatch, does what is due, unless another thread is at it.
-    pub fn poll(&self) {
+    /// In manual dispatch, does what is due, and says so. It does not if another thread is at it.
+    pub fn poll(&self) -> bool {
         let state = self.shared.lock();
-        if let Some(manual) = self.manual.as_ref().filter(|_| !state.host_is_dispatching) {
-            self.dispatch(manual, state, Some(Duration::ZERO));
+        let manual = self.manual.as_ref().filter(|_| !state.host_is_dispatching);
+        manual.map(|manual| self.dispatch(manual, state, Some(Duration::ZERO))).is_some()
+    }
+
+    /// Polls until `is_done` or `until`. It is false if a signal's handler has run first.
+    pub fn poll_until_interrupted(
+        &self,
+        until: Option<Instant>,
+        is_done: impl Fn() -> bool,
+    ) -> bool {
+        let signals = Deferred::begin();
+        loop {
+            let (has_polled, left) = (self.poll(), time_left(until).unwrap_or(Duration::MAX));
+            if is_done() || left.is_zero() {
+                return true;
+            }
+            if !signals.wait(self.descriptor().filter(|_| has_polled), left.min(LOOK_AGAIN)) {
+                return false;
+            }
         }
     }
 

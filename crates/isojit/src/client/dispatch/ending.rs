@@ -52,12 +52,18 @@ pub fn fail(
     let expansion = record.expansion.as_ref();
     callbacks.deliver(&Event::Failure { failure: &failure, will_retry, trace, expansion }, None);
     as_hosts_time(callbacks.isolate, || warn(shared, messages));
+    if retry.is_none() && !failure.kind.is_bailout() {
+        // A dead isolate's output is at hand, but an error's trace is worked out on request.
+        let keeps =
+            failure.kind != FailureKind::Error || config.detailed_summaries || bundle.is_some();
+        let text = trace.filter(|_| keeps).and_then(|trace| trace.text().ok());
+        status.change_summary(|it| it.set_evidence(text, bundle.as_ref().map(|it| &*it.path)));
+    }
     if let Some(retry) = retry.filter(|_| failure.kind == FailureKind::Error) {
         note_trace(&mut retry.bundle, trace);
     }
     let Some(mut bundle) = bundle else { return Ending::Failed(failure) };
-    // The trace's supplier may query, which belongs in the transcript.
-    trace.inspect(|trace| _ = trace.text());
+    // The trace is fetched by now, so what its supplier asked is in the transcript.
     let transcript = record.transcript.as_ref().map(RefCell::take).unwrap_or_default();
     begin_bundle(&mut bundle, callbacks, &record.isolate, transcript, &failure, trace);
     if !will_retry {

@@ -10,6 +10,7 @@ mod driver;
 mod ending;
 mod pending;
 mod services;
+mod timing;
 
 pub(super) use callbacks::refuse_in_callback;
 pub(super) use driver::{Driver, run_dispatcher};

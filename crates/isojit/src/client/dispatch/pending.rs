@@ -6,6 +6,7 @@ use crate::client::model::{AttemptInfo, DequeueReason, Event};
 use crate::client::schedule::{Dequeued, PendingCallback, TaskPayload};
 use crate::client::state::Shared;
 use crate::{Error, ErrorKind, Failure, FailureKind};
+use std::time::Duration;
 
 /// Callbacks that are taken at a go, so that a flood of them does not hold up an isolate.
 const BATCH: usize = 256;
@@ -50,6 +51,8 @@ fn deliver_dequeued(shared: &Shared, dequeued: Dequeued<TaskPayload>, time: u64)
     };
     let callbacks = Callbacks { shared, task: &task, attempt, isolate: None, time };
     let Some(retry) = retry else {
+        let waited = Duration::from_nanos(time.saturating_sub(task.queued_at));
+        task.status().change_summary(|summary| summary.queue_time = waited);
         callbacks.deliver(&Event::Dequeued { reason }, None);
         let kind = if is_unavailable { ErrorKind::Unavailable } else { ErrorKind::Cancelled };
         return resolve(shared, task, Err(Error::new(kind, message)));

@@ -69,6 +69,8 @@ impl AcceptedTask {
             compilable: task.compilable,
             loans: task.loans.into(),
             live_handles,
+            #[cfg(feature = "tracing")]
+            submitter: task.submitter,
         };
         // Relaxed: a statistic.
         info.live_handles.fetch_add(info.handles(), Ordering::Relaxed);

@@ -69,6 +69,9 @@ pub(crate) struct TaskInfo {
     pub loans: Mutex<Loans>,
     /// The client's count of the handles that its tasks have.
     pub live_handles: Arc<AtomicUsize>,
+    /// The span in which it was submitted.
+    #[cfg(feature = "tracing")]
+    pub submitter: tracing::Span,
 }
 
 impl TaskInfo {
@@ -116,6 +119,11 @@ pub struct Compilation<'a> {
 }
 
 impl<'a> Compilation<'a> {
+    #[cfg(feature = "tracing")]
+    pub(crate) fn submitter(&self) -> &'a tracing::Span {
+        &self.task.submitter
+    }
+
     /// A number that no other task of this process has.
     pub fn id(&self) -> u64 {
         self.task.id

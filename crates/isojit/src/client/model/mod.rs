@@ -11,6 +11,7 @@ mod loans;
 mod refusal;
 mod remote;
 mod status;
+mod summary;
 mod task;
 mod time;
 
@@ -21,6 +22,7 @@ pub use interest::Interest;
 pub use kinds::{DequeueReason, EventKind, LogLevel};
 pub use refusal::Refusal;
 pub use remote::{RemoteGraph, RemoteResult, RemoteTrace};
+pub use summary::Summary;
 pub use task::{Rejected, Task};
 
 pub(super) use accepted::{AcceptedTask, Retry};

@@ -1,11 +1,15 @@
-//! The part of a task that its ticket, the scheduler and the supervisor share. It holds nothing of
-//! the host's, so any thread may drop it.
+//! The part of a task that its ticket, the scheduler and the supervisor share. Once resolved it
+//! holds nothing of the host's, so any thread may drop it.
 
 use super::code::Code;
+use super::summary::Summary;
 use super::time::time_left;
 use crate::{Error, lock};
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, Ordering};
-use std::sync::{Condvar, Mutex, PoisonError};
+use isojit_channel::linux::futex;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU32, Ordering};
+use std::task::Waker;
 use std::time::{Duration, Instant};
 
 /// A cancel races with the outcome, and the first to come stands.
@@ -38,6 +42,9 @@ struct Resolution {
     outcome: Option<Outcome>,
     /// Spares a system call when nobody waits.
     awaited: bool,
+    summary: Summary,
+    callbacks: Vec<Box<dyn FnOnce(Outcome) + Send>>,
+    wakers: Vec<Waker>,
 }
 
 pub(crate) struct Status {
@@ -47,7 +54,8 @@ pub(crate) struct Status {
     decision: AtomicU8,
     is_shut_down: AtomicBool,
     resolution: Mutex<Resolution>,
-    resolved: Condvar,
+    /// 1 once there is an outcome. Waiters sleep on it, which unlike a condition variable tells of signals.
+    resolved: AtomicU32,
 }
 
 impl Status {
@@ -59,7 +67,7 @@ impl Status {
             decision: AtomicU8::new(Decision::Open as u8),
             is_shut_down: false.into(),
             resolution: Mutex::default(),
-            resolved: Condvar::new(),
+            resolved: 0.into(),
         }
     }
 
@@ -107,13 +115,27 @@ impl Status {
         self.is_cancelled() || self.is_shut_down.load(Ordering::Relaxed)
     }
 
+    /// It runs the host's callbacks. If one panics, the others still run.
     pub fn resolve(&self, outcome: Outcome) {
         let mut resolution = lock(&self.resolution);
+        let callbacks = std::mem::take(&mut resolution.callbacks);
+        let callbacks: Vec<_> = callbacks.into_iter().map(|it| (it, outcome.clone())).collect();
         resolution.outcome = Some(outcome);
-        let awaited = resolution.awaited;
+        let (awaited, wakers) = (resolution.awaited, std::mem::take(&mut resolution.wakers));
+        // Relaxed: a waiter reads the outcome under the lock.
+        self.resolved.store(1, Ordering::Relaxed);
         drop(resolution);
         if awaited {
-            self.resolved.notify_all();
+            futex::wake_all(&self.resolved);
+        }
+        let woken = wakers.into_iter().map(|waker| catch_unwind(AssertUnwindSafe(|| waker.wake())));
+        let called =
+            callbacks.into_iter().map(|(call, it)| catch_unwind(AssertUnwindSafe(|| call(it))));
+        // A second panic while a finaliser's unwinds would abort the host.
+        if let Some(panic) = woken.chain(called).filter_map(Result::err).last()
+            && !std::thread::panicking()
+        {
+            resume_unwind(panic);
         }
     }
 
@@ -121,15 +143,47 @@ impl Status {
         lock(&self.resolution).outcome.clone()
     }
 
-    pub fn wait(&self, until: Option<Instant>) {
+    /// The outcome, or else `waker` is woken once there is one.
+    pub fn outcome_or_wake(&self, waker: &Waker) -> Option<Outcome> {
         let mut resolution = lock(&self.resolution);
-        resolution.awaited = true;
-        let pending = |resolution: &mut Resolution| resolution.outcome.is_none();
-        let timeout = time_left(until).unwrap_or(Duration::MAX);
-        drop(
-            self.resolved
-                .wait_timeout_while(resolution, timeout, pending)
-                .unwrap_or_else(PoisonError::into_inner),
-        );
+        if resolution.outcome.is_none() && !resolution.wakers.iter().any(|it| it.will_wake(waker)) {
+            resolution.wakers.push(waker.clone());
+        }
+        resolution.outcome.clone()
+    }
+
+    /// Runs `callback` now, if there is an outcome.
+    pub fn on_resolved(&self, callback: impl FnOnce(Outcome) + Send + 'static) {
+        let mut resolution = lock(&self.resolution);
+        let Some(outcome) = resolution.outcome.clone() else {
+            return resolution.callbacks.push(Box::new(callback));
+        };
+        drop(resolution);
+        callback(outcome);
+    }
+
+    pub fn change_summary<T>(&self, change: impl FnOnce(&mut Summary) -> T) -> T {
+        change(&mut lock(&self.resolution).summary)
+    }
+
+    pub fn summary(&self) -> Option<Summary> {
+        let resolution = lock(&self.resolution);
+        resolution.outcome.as_ref().map(|_| resolution.summary.clone())
+    }
+
+    /// Waits for the outcome or `until`. It is false if a signal's handler has run first.
+    pub fn wait(&self, until: Option<Instant>) -> bool {
+        loop {
+            let left = time_left(until).unwrap_or(Duration::MAX);
+            let mut resolution = lock(&self.resolution);
+            if resolution.outcome.is_some() || left.is_zero() {
+                return true;
+            }
+            resolution.awaited = true;
+            drop(resolution);
+            if !futex::wait_unless_interrupted(&self.resolved, left) {
+                return false;
+            }
+        }
     }
 }

@@ -26,6 +26,8 @@ pub struct Task {
     pub(crate) compilable: Option<Box<dyn Compilable>>,
     pub(crate) listeners: Vec<Box<dyn Listener>>,
     pub(crate) loans: Loans,
+    #[cfg(feature = "tracing")]
+    pub(crate) submitter: tracing::Span,
     pub(crate) recorded: Option<RecordedAnswers>,
 }
 
@@ -41,6 +43,8 @@ impl Task {
             compilable: None,
             listeners: Vec::new(),
             loans: Loans::default(),
+            #[cfg(feature = "tracing")]
+            submitter: tracing::Span::none(),
             recorded: None,
         }
     }

@@ -8,7 +8,16 @@ use isojit_channel::linux::process::{Exit, Output};
 use isojit_channel::{Control, Socket};
 use isojit_protocol::{Offer, wants};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
+
+/// What the supervisor has seen an attempt use so far.
+#[derive(Clone, Copy)]
+pub struct Sample {
+    pub serial: u64,
+    pub cpu: Duration,
+    pub peak: u64,
+}
 
 pub struct IsolateHandle {
     pub info: IsolateInfo,
@@ -17,6 +26,8 @@ pub struct IsolateHandle {
     pub output: Option<Output>,
     pub identity: OnceLock<String>,
     pub exit: OnceLock<Exit>,
+    /// For the summary of a task that it does not survive.
+    pub last_sample: Mutex<Option<Sample>>,
     offers: OfferWriter,
     config: Arc<Config>,
     is_retired: AtomicBool,
@@ -33,8 +44,19 @@ impl IsolateHandle {
     ) -> Self {
         let (pid, is_in_callback, index) = Default::default();
         let info = IsolateInfo { pid, is_in_callback, index, control };
-        let (identity, exit, offers, is_retired, kill_reason) = Default::default();
-        Self { info, socket, output, identity, exit, offers, config, is_retired, kill_reason }
+        let (identity, exit, last_sample, offers, is_retired, kill_reason) = Default::default();
+        Self {
+            info,
+            socket,
+            output,
+            identity,
+            exit,
+            last_sample,
+            offers,
+            config,
+            is_retired,
+            kill_reason,
+        }
     }
 
     #[inline]
@@ -129,7 +151,7 @@ impl OfferSlots for Arc<IsolateHandle> {
             memory_limit: queued.status.limits.memory.unwrap_or(0),
             tier: task.info.tier,
             attempt,
-            wants: task.wants | extras,
+            wants: task.wants | extras | if config.detailed_summaries { wants::PHASES } else { 0 },
             fault: config.fault_for(&request.name, attempt).map_or(0, |fault| fault as u32),
         };
         self.offers.add(slot, record, request.clone())

@@ -7,6 +7,6 @@ mod offer_writer;
 mod shared;
 mod waker;
 
-pub(super) use isolate::IsolateHandle;
+pub(super) use isolate::{IsolateHandle, Sample};
 pub(super) use locked::{Outage, Phase, State};
 pub(super) use shared::Shared;

@@ -6,7 +6,7 @@ use crate::compiler::refuse_unless_serving;
 use crate::{Error, ErrorKind, Sandbox};
 use isojit_channel::linux::process::{Child, Description, Program};
 use isojit_channel::{Control, Socket, linux::signals};
-use isojit_protocol::handshake::{FEATURE_PROFILES, Hello};
+use isojit_protocol::handshake::{FEATURE_PROFILES, FEATURE_WARNINGS, Hello};
 use std::ffi::OsString;
 use std::io;
 use std::os::fd::AsFd;
@@ -101,6 +101,7 @@ impl Launcher {
         let (socket, theirs) = Socket::pair()?;
         let (mut hello, mut fds) =
             (Hello::ours("", None), vec![memory.as_fd(), control.notifier()]);
+        hello.features = FEATURE_WARNINGS;
         if let Some(store) = &self.config.profiles {
             hello.features |= FEATURE_PROFILES;
             fds.push(store.0.as_fd());

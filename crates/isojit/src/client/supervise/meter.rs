@@ -4,8 +4,8 @@
 //! the lock, `Meter::charge` without it, and `Finding::apply` under it again.
 
 use crate::client::model::{Config, Limits};
-use crate::client::state::{IsolateHandle, Phase, State};
-use crate::{Failure, FailureKind};
+use crate::client::state::{IsolateHandle, Phase, Sample, State};
+use crate::{Failure, FailureKind, lock};
 use isojit_channel::linux::process::Gauges;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -141,6 +141,7 @@ pub struct Meter {
     since_cancel: Option<Duration>,
     /// The isolate's CPU time at the first tick.
     cpu_before: Option<Duration>,
+    peak: u64,
     /// Those of its task.
     limits: Option<Limits>,
 }
@@ -170,7 +171,7 @@ impl Meter {
                 let failure = Some(Failure::new(FailureKind::TimedOut, reason));
                 (self.spent >= allowed).then_some(Finding { subject, failure })
             }
-            Activity::Working { limits, should_stop, may_be_ended, holds_others_up, .. } => {
+            Activity::Working { serial, limits, should_stop, may_be_ended, holds_others_up } => {
                 self.limits = Some(limits);
                 if should_stop {
                     // Relaxed: a sample, which orders nothing.
@@ -185,6 +186,9 @@ impl Meter {
                     .or_else(|| is_over_grace.then(Failure::killed_for_cancel))
                     .or_else(|| self.over_cpu(limits, gauges))
                     .or_else(|| self.over_deadline(limits));
+                if let Some(gauges) = gauges.filter(|_| config.detailed_summaries) {
+                    self.keep_sample(serial, isolate, gauges);
+                }
                 (failure.is_some() || continues && holds_others_up)
                     .then_some(Finding { subject, failure })
             }
@@ -196,11 +200,22 @@ impl Meter {
         self.limits.map_or(config.memory_limit, |limits| limits.memory)
     }
 
+    fn cpu_time(&mut self, gauges: &Gauges) -> Option<Duration> {
+        let now = gauges.cpu.read()?;
+        Some(now.saturating_sub(*self.cpu_before.get_or_insert(now)))
+    }
+
+    fn keep_sample(&mut self, serial: u64, isolate: &IsolateHandle, gauges: &Gauges) {
+        if let (Some(cpu), Some(held)) = (self.cpu_time(gauges), gauges.memory.held()) {
+            self.peak = self.peak.max(held);
+            *lock(&isolate.last_sample) = Some(Sample { serial, cpu, peak: self.peak });
+        }
+    }
+
     fn over_cpu(&mut self, limits: Limits, gauges: Option<&Gauges>) -> Option<Failure> {
-        let (limit, now) = (limits.cpu?, gauges?.cpu.read()?);
+        let limit = limits.cpu?;
         let reason = || format!("the limit of {limit:?} of CPU time passed");
-        (now.saturating_sub(*self.cpu_before.get_or_insert(now)) >= limit)
-            .then(|| Failure::new(FailureKind::TimedOut, reason()))
+        (self.cpu_time(gauges?)? >= limit).then(|| Failure::new(FailureKind::TimedOut, reason()))
     }
 
     fn over_deadline(&self, limits: Limits) -> Option<Failure> {
