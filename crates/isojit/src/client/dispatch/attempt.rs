@@ -44,6 +44,8 @@ pub enum Heard {
 pub struct Attempt {
     task: Arc<AcceptedTask>,
     info: AttemptInfo,
+    /// Its isolate's.
+    index: usize,
     record: AttemptRecord,
     /// Of the offer that began it.
     serial: u64,
@@ -83,6 +85,7 @@ impl Attempt {
         let dumps = retry.is_some() || shared.config.dumps.covers(task.name());
         let attempt = Self {
             info: AttemptInfo { number, began: time },
+            index: record.isolate.index(),
             record,
             serial: claim.serial,
             scopes: dumps.then(|| Scopes::new(task.info.id)),
@@ -107,8 +110,23 @@ impl Attempt {
         self.ending.is_some()
     }
 
-    #[inline]
+    /// Tier events are the most frequent round trip, so they are spared the other messages' large frame.
+    #[inline(always)]
     pub fn handle(
+        &mut self,
+        shared: &Shared,
+        end: &mut ClientEnd,
+        tag: u8,
+        message: &mut Vec<u8>,
+    ) -> Result<Heard, Violation> {
+        match tag {
+            up::TIER_FINISHED => self.on_tier_finished(self.callbacks(shared, 0), end, message),
+            _ => self.handle_other(shared, end, tag, message),
+        }
+    }
+
+    #[inline(never)]
+    fn handle_other(
         &mut self,
         shared: &Shared,
         end: &mut ClientEnd,
@@ -117,7 +135,6 @@ impl Attempt {
     ) -> Result<Heard, Violation> {
         let (callbacks, transcript) = (self.callbacks(shared, 0), self.record.transcript.as_ref());
         match tag {
-            up::TIER_FINISHED => return self.on_tier_finished(callbacks, end, message),
             up::QUERY => {
                 return answer_query(callbacks, transcript, end, message).map(|()| Heard::Call);
             }
@@ -198,7 +215,7 @@ impl Attempt {
         handles: [u64; N],
         deliver: impl FnOnce(&dyn Lazy) -> T,
     ) -> T {
-        let live = &shared.counters.dispatchers[self.record.isolate.index()].live_handles;
+        let live = &shared.counters.dispatchers[self.index].live_handles;
         // Relaxed: a statistic.
         live.store(handles.iter().filter(|&&handle| handle != 0).count(), Ordering::Relaxed);
         let result = deliver(&Details::new(|handle, value| calls.fetch(handle, value)));

@@ -70,6 +70,7 @@ impl IsolateConnection {
         heard
     }
 
+    #[inline(never)]
     fn handle_between_attempts(
         &mut self,
         shared: &Shared,
@@ -108,6 +109,7 @@ impl IsolateConnection {
     }
 
     /// The isolate is dead and all that it said is heard: fails its task, and makes way for the next.
+    #[cold]
     pub fn close(self, shared: &Shared) {
         let Self { isolate, attempt, end, .. } = self;
         drop(end);

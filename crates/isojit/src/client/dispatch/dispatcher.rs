@@ -119,6 +119,7 @@ impl Dispatcher {
         });
     }
 
+    #[inline(never)]
     fn try_to_sleep(&mut self, shared: &Shared, last: Heard, had_results: bool) -> Turn {
         let waker = &shared.dispatchers[self.index];
         let state = shared.lock();
