@@ -133,6 +133,7 @@ static void has_another_proc(void) {
 
 static void closes_its_standard_streams(void) {
     int errors = dup(2), nothing = open("/dev/null", O_RDWR);
+    CHECK(errors >= 0 && nothing >= 0);
     for (int fd = 0; fd < 3; fd++) close(fd);
     isojit_builder *builder = plain();
     log_events(builder);

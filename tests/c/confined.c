@@ -22,7 +22,8 @@ static void compile(void *state, isojit_job job) {
         CHECK(isojit_job_log(job, TEXT("late")) == ISOJIT_ERROR_CANCELLED);
         return;
     } else if (request[0] == '$') {
-        code = getenv(request + 1) ? getenv(request + 1) : code;
+        const char *value = getenv(request + 1);
+        if (value) code = value;
     } else if (open(request, O_RDONLY) >= 0) {
         code = "opened";
     }

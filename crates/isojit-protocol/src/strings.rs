@@ -7,6 +7,7 @@ use std::borrow::Cow;
 pub const TEXT_LIMIT: usize = 64 << 10;
 
 /// Appends one.
+#[inline]
 pub fn push_string(out: &mut Vec<u8>, text: &str) {
     out.extend_from_slice(&(text.len() as u64).to_ne_bytes());
     out.extend_from_slice(text.as_bytes());
@@ -31,11 +32,14 @@ pub fn decode_strings(mut bytes: &[u8]) -> Result<Option<Vec<String>>, Violation
 
 /// `String::from_utf8_lossy`, but with an allocation that can fail.
 fn try_copy(bytes: &[u8]) -> Option<String> {
+    let mut text = String::new();
+    if let Ok(valid) = str::from_utf8(bytes) {
+        return text.try_reserve_exact(valid.len()).ok().map(|()| text + valid);
+    }
     let pieces = || {
         let replacement = |bad: &[u8]| if bad.is_empty() { "" } else { "\u{fffd}" };
         bytes.utf8_chunks().flat_map(move |chunk| [chunk.valid(), replacement(chunk.invalid())])
     };
-    let mut text = String::new();
     text.try_reserve_exact(pieces().map(str::len).sum()).ok()?;
     text.extend(pieces());
     Some(text)

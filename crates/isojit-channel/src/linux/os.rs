@@ -23,8 +23,3 @@ pub fn random<const N: usize>() -> io::Result<[u8; N]> {
     named("getrandom", rustix::io::retry_on_intr(fill))?;
     Ok(bytes)
 }
-
-/// Whether the calling thread is the one that began the process.
-pub fn is_main_thread() -> bool {
-    rustix::thread::gettid() == rustix::process::getpid()
-}

@@ -1,8 +1,7 @@
-//! Entering the sandbox, with all that needs a file done beforehand.
+//! Entering the sandbox, and telling the client how that went.
 
 use isojit_channel::linux::sandbox::{self, Confinement};
 use isojit_protocol::handshake::{FEATURE_CONFINED, FEATURE_LISTED_PATHS, Hello};
-use std::backtrace::Backtrace;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -15,8 +14,6 @@ pub(super) fn decode_paths(bytes: &[u8]) -> Vec<PathBuf> {
 
 /// Confines this process, and has `hello` say what took effect.
 pub(super) fn confine(paths: &[PathBuf], hello: &mut Hello) {
-    // The first backtrace opens the executable for its symbols, and keeps them for later ones.
-    std::hint::black_box(Backtrace::force_capture().to_string());
     let Confinement { refuses, reads } = match sandbox::confine(paths) {
         Ok(confinement) => confinement,
         Err(error) => return hello.refusal = Some(format!("it cannot watch its host: {error}")),

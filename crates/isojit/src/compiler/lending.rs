@@ -16,6 +16,7 @@ pub struct Supply<'a> {
 
 impl Supply<'_> {
     /// Adds one string.
+    #[inline]
     pub fn push(&mut self, text: &str) {
         // Past the limit the value is refused anyway.
         if self.encoded.len() <= self.client.limit {

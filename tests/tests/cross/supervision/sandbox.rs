@@ -118,7 +118,7 @@ fn a_confined_compiler_can_still_do_its_work() {
     let panicked = rig.go("panic");
     failure(&panicked);
     let trace = rig.history.trace(&panicked).unwrap();
-    assert!(trace.contains("run_job"), "{trace}");
+    assert!(trace.contains("run_job") && trace.contains("misdeeds.rs"), "{trace}");
     assert!(failure(&rig.go("abort")).reason().contains("SIGABRT"));
     assert_eq!(folder.path().read_dir().unwrap().count(), 2);
     let stats = rig.stats();

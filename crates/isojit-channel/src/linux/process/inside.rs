@@ -2,8 +2,9 @@
 
 use super::host_watch::end_with_the_client;
 use super::{KILL_PIPE_FD, MARKER, SOCKET_FD};
-use crate::linux::os::is_main_thread;
 use crate::linux::socket::Socket;
+use rustix::process::{Pid, getpid};
+use rustix::thread::gettid;
 use std::ffi::CString;
 use std::io;
 use std::mem::MaybeUninit;
@@ -11,11 +12,9 @@ use std::os::fd::{FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::OnceLock;
-use std::thread::ThreadId;
 
-/// Set once the socket is taken: the thread that serves and whether it is the main one, or `None` if
-/// the socket was taken only to refuse.
-static SERVER: OnceLock<Option<(ThreadId, bool)>> = OnceLock::new();
+/// Set once the socket is taken: the thread that serves, or `None` if it was taken only to refuse.
+static SERVER: OnceLock<Option<Pid>> = OnceLock::new();
 
 /// Whether a process does what it was started for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,7 +32,7 @@ pub enum Serving {
 /// What this process does.
 pub fn serving() -> Serving {
     match SERVER.get() {
-        Some(&Some((id, is_main))) if is_main || id == std::thread::current().id() => Serving::Yes,
+        Some(&Some(thread)) if thread == getpid() || thread == gettid() => Serving::Yes,
         Some(Some(_)) => Serving::Elsewhere,
         Some(None) => Serving::No,
         None if has_socket() => Serving::No,
@@ -55,7 +54,7 @@ fn has_socket() -> bool {
 
 /// The socket to the client, if a client started this process. It is given out once.
 pub fn inherited_socket() -> Option<Socket> {
-    take_socket(Some((std::thread::current().id(), is_main_thread())))
+    take_socket(Some(gettid()))
 }
 
 /// The same, for telling the client that this process will not serve.
@@ -63,7 +62,7 @@ pub fn socket_for_refusal() -> Option<Socket> {
     take_socket(None)
 }
 
-fn take_socket(server: Option<(ThreadId, bool)>) -> Option<Socket> {
+fn take_socket(server: Option<Pid>) -> Option<Socket> {
     if !has_socket() || SERVER.set(server).is_err() {
         return None;
     }

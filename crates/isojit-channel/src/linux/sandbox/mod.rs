@@ -4,6 +4,7 @@
 //! from another, so it lets files be opened only where Landlock holds every thread to the listed ones.
 
 mod calls;
+mod symbols;
 
 use landlock::{
     ABI, Access, AccessFs, PathBeneath, PathFd, RestrictSelfAttr, Ruleset, RulesetAttr,
@@ -26,6 +27,7 @@ pub struct Confinement {
 /// Confines this process for good, but for reading `paths` and all that is under them. After an error it
 /// might outlive its host, and must not serve.
 pub fn confine(paths: &[PathBuf]) -> std::io::Result<Confinement> {
+    symbols::load();
     super::process::without_watcher(|| enter(paths))
 }
 
