@@ -42,10 +42,12 @@ fn a_retry_that_succeeds_still_names_the_bundle() {
 #[test]
 fn the_cost_is_this_tasks_own() {
     let rig = Rig::start(process().detailed_summaries(true).sandbox(isojit::Sandbox::Required));
-    let start = Instant::now();
+    let (gate, start) = (Gate::default(), Instant::now());
+    gate.hold(&rig);
     let large = rig
         .go("phase a; burn-ms 20; phase b; use-and-free-mib 100; phase a; on-a-thread burn-ms 20");
     let small = rig.go("");
+    gate.open();
     text(&small);
     let (large, small, elapsed) =
         (large.summary().unwrap(), small.summary().unwrap(), start.elapsed());

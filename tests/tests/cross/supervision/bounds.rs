@@ -226,8 +226,10 @@ fn cancelled_tasks_count_towards_the_queue_until_they_are_released() {
 
 #[test]
 fn isolates_are_let_go_though_the_last_results_were_never_polled() {
-    let (client, gate) =
-        (process().manual_dispatch(true).idle_timeout(SHORT).start().unwrap(), Gate::default());
+    let (client, gate) = (
+        process().manual_dispatch(true).lazy_start(true).idle_timeout(SHORT).start().unwrap(),
+        Gate::default(),
+    );
     let tickets: Vec<_> = (0..40)
         .map(|_| client.submit(Task::new("t", gate.step() + "; emit kept")).unwrap())
         .collect();
@@ -235,6 +237,17 @@ fn isolates_are_let_go_though_the_last_results_were_never_polled() {
     gate.open();
     eventually(|| client.stats().isolates == 0);
     assert!(tickets.iter().all(|ticket| text(ticket) == "kept"));
+}
+
+#[test]
+fn a_task_runs_though_its_isolate_was_let_go_before_the_first_poll() {
+    let client = process().manual_dispatch(true).idle_timeout(SHORT).start().unwrap();
+    eventually(|| client.stats().isolates == 0);
+    let ticket = client.submit(Task::new("t", "emit late")).unwrap();
+    eventually(
+        || matches!(client.stats(), stats if stats.isolates_started == 2 && stats.isolates == 0),
+    );
+    assert_eq!(text(&ticket), "late");
 }
 
 #[test]

@@ -160,9 +160,6 @@ impl State {
     pub fn count_death(&mut self, isolate: &IsolateHandle, had_begun: bool) {
         if had_begun {
             self.deaths_before_first_task = 0;
-            if self.unresolved > 0 && !self.wants_isolates {
-                (self.wants_isolates, self.wakeups.supervisor) = (true, true);
-            }
         } else if !isolate.is_retired() {
             self.deaths_before_first_task += 1;
             if self.deaths_before_first_task >= TOLERATED_EARLY_DEATHS {
@@ -175,7 +172,12 @@ impl State {
                     let retry_at = Instant::now() + EARLY_DEATH_BACK_OFF;
                     self.outage = Some(Outage { message, retry_at });
                 }
+                return;
             }
+        }
+        // Isolates may have been let go while tasks waited for dispatch to make room.
+        if self.unresolved > 0 && !self.wants_isolates {
+            (self.wants_isolates, self.wakeups.supervisor) = (true, true);
         }
     }
 }
