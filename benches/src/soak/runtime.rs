@@ -126,7 +126,7 @@ pub fn run_batch(client: &Client, is_clean: bool, random: &mut Rng, tally: &Tall
             Err(_) => std::thread::sleep(Duration::from_millis(1)),
         }
         match (random.u32(..64), random.choice(&mut batch)) {
-            (0, Some(earlier)) if seed % 16 == 0 => {
+            (0, Some(earlier)) if seed.is_multiple_of(16) => {
                 earlier.cancelled |= earlier.ticket.cancel_now()
             }
             (0, Some(earlier)) => earlier.cancelled |= earlier.ticket.cancel(),

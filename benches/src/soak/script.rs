@@ -149,7 +149,9 @@ impl Compiler for Soaked {
             // This spares the hook, whose backtrace would be most of the run.
             Ending::Panic => std::panic::resume_unwind(Box::new("as planned")),
             Ending::Oversized => job.succeed(&vec![0; MESSAGE_LIMIT + 1], None, None),
-            Ending::Large if seed % 2 == 0 => job.succeed(&vec![0; MESSAGE_LIMIT], None, None),
+            Ending::Large if seed.is_multiple_of(2) => {
+                job.succeed(&vec![0; MESSAGE_LIMIT], None, None)
+            }
             Ending::Large => {
                 let file = isojit::code_file()?;
                 file.set_len(MESSAGE_LIMIT as u64)?;
