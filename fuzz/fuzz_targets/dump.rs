@@ -28,7 +28,9 @@ libfuzzer_sys::fuzz_target!(|items: Vec<&[u8]>| {
     let (mut scopes, mut graphs) = (Scopes::new(1), 0);
     for item in items {
         if let Ok(Some(placed)) = scopes.follow(item) {
-            sinks.iter_mut().for_each(|sink| sink.write(&placed, &mut { u64::MAX }).unwrap());
+            sinks
+                .iter_mut()
+                .for_each(|sink| sink.write(&placed, &mut { u64::MAX }, &|| false).unwrap());
             graphs += 1;
         }
     }

@@ -90,6 +90,7 @@ impl Sink {
     }
 
     /// Writes a graph whole, out of `budget` bytes, or loses it for the reason given.
+    /// A listener is given up on as soon as `is_too_late` holds.
     pub fn write(
         &mut self,
         placed: &Placed<'_>,
