@@ -5,21 +5,21 @@ use crate::terms::named_enum;
 named_enum! {
     /// An [`Event`] without its data.
     EventKind {
-        /// [`Event::Queued`].
+        /// [`Event::Queued`](crate::Event::Queued).
         Queued = 0, "queued";
-        /// [`Event::Started`].
+        /// [`Event::Started`](crate::Event::Started).
         Started = 1, "started";
-        /// [`Event::Dequeued`].
+        /// [`Event::Dequeued`](crate::Event::Dequeued).
         Dequeued = 2, "dequeued";
-        /// [`Event::Phase`].
+        /// [`Event::Phase`](crate::Event::Phase).
         Phase = 3, "phase";
-        /// [`Event::TierFinished`].
+        /// [`Event::TierFinished`](crate::Event::TierFinished).
         TierFinished = 4, "tier_finished";
-        /// [`Event::Success`].
+        /// [`Event::Success`](crate::Event::Success).
         Success = 5, "success";
-        /// [`Event::Failure`].
+        /// [`Event::Failure`](crate::Event::Failure).
         Failure = 6, "failure";
-        /// [`Event::Retry`].
+        /// [`Event::Retry`](crate::Event::Retry).
         Retry = 7, "retry";
     }
 }

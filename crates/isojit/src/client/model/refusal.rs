@@ -26,7 +26,7 @@ impl Refusal {
 }
 
 impl From<Error> for Refusal {
-    /// A permanent refusal, so that `?` works on [`Compilation::resolve`].
+    /// A permanent refusal, so that `?` works on [`Compilation::resolve`](crate::Compilation::resolve).
     fn from(error: Error) -> Self {
         Self::permanent(error.to_string())
     }
