@@ -3,7 +3,7 @@
 use crate::terms::named_enum;
 
 named_enum! {
-    /// An [`Event`] without its data.
+    /// An [`Event`](crate::Event) without its data.
     EventKind {
         /// [`Event::Queued`](crate::Event::Queued).
         Queued = 0, "queued";
