@@ -81,3 +81,19 @@ fn a_crash_is_reported_though_the_wrapper_goes_on() {
     assert_eq!(failure(&rig.go("abort")).kind(), FailureKind::Crashed);
     assert_eq!(rig.run("emit next"), "next");
 }
+
+#[test]
+fn a_namespace_that_never_gets_to_its_compiler_is_killed_too() {
+    let (folder, mut words) = (tempfile::tempdir().unwrap(), WRAPPERS[0].split(' '));
+    // Its `/proc` is still ours, so this is the id that we know it by.
+    let script =
+        "read pid rest </proc/self/stat; echo $pid >pid.new; mv pid.new pid; exec sleep 600";
+    let isolate = Isolate::command(words.next().unwrap()).current_dir(folder.path());
+    let client = Client::builder(words.chain(["sh", "-c", script]).fold(isolate, Isolate::arg));
+    let client = client.lazy_start(true).start().unwrap();
+    client.submit(Task::new("t", "")).unwrap();
+    let read = || std::fs::read_to_string(folder.path().join("pid"));
+    eventually(|| read().is_ok());
+    drop(client);
+    eventually(|| is_gone(read().unwrap().trim().parse().unwrap()));
+}

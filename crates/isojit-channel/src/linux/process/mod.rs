@@ -17,8 +17,10 @@ pub use program::{Description, Program, own_arguments};
 use crate::linux::fork::UnforkedFd;
 use crate::linux::gauge::{CpuClock, MemoryGauge};
 use crate::linux::poller::wait_readable;
-use rustix::process::{Signal, WaitId, WaitIdOptions, pidfd_send_signal, waitid};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use rustix::process::{
+    Pid, Signal, WaitId, WaitIdOptions, kill_process_group, pidfd_send_signal, waitid,
+};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -28,6 +30,7 @@ const MARKER: &str = "ISOJIT_ISOLATE";
 const ANCESTRY: &str = "ISOJIT_ISOLATE_OF";
 pub(super) const SOCKET_FD: i32 = 3;
 const KILL_PIPE_FD: i32 = 4;
+const PIDFD_SIGNAL_PROCESS_GROUP: u32 = 4;
 
 /// A running isolate, in a process group of its own.
 ///
@@ -64,9 +67,34 @@ impl Child {
     pub fn kill(&self) {
         // A full pipe has signalled already, and a process that is gone needs no signal.
         let _ = rustix::io::write(&self.kill_pipe, &[0]);
-        // The first process of a namespace ignores the kill pipe's signal, but not this one.
+        // The first process of a namespace ignores the kill pipe's signal, but not these.
+        self.signal_group();
         if let Some(wrapped) = &self.wrapped {
             let _ = pidfd_send_signal(wrapped, Signal::KILL);
+        }
+    }
+
+    fn signal_group(&self) {
+        let (pidfd, no_details) = (self.pidfd.as_raw_fd(), std::ptr::null::<libc::siginfo_t>());
+        // SAFETY: it only signals the group that the child was made the leader of.
+        let status = unsafe {
+            libc::syscall(
+                libc::SYS_pidfd_send_signal,
+                pidfd,
+                libc::SIGKILL,
+                no_details,
+                PIDFD_SIGNAL_PROCESS_GROUP,
+            )
+        };
+        if status == 0 || io::Error::last_os_error().raw_os_error() == Some(libc::ESRCH) {
+            return;
+        }
+        // Before Linux 6.9 a group has only its number, which is ours until the child is reaped.
+        let look = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        if let (Ok(_), Some(group)) =
+            (waitid(WaitId::PidFd(self.pidfd.as_fd()), look), Pid::from_raw(self.pid as i32))
+        {
+            let _ = kill_process_group(group, Signal::KILL);
         }
     }
 
