@@ -175,3 +175,14 @@ fn it_works_under_a_wrapper() {
     assert_eq!(rig.run(&format!("attempt read {}", file.path().display())), "done");
     assert_ne!(rig.run(&format!("attempt read {SCRIPTED}")), "done");
 }
+
+#[test]
+fn a_later_isolate_that_lacks_something_earns_one_warning() {
+    let listed = tempfile::NamedTempFile::new().unwrap();
+    let builder = process().sandbox(Sandbox::BestEffort).sandbox_read(listed.path());
+    let rig = Rig::start(builder.recycle_after_tasks(1));
+    drop(listed);
+    (0..4).for_each(|_| drop(rig.run("")));
+    rig.shutdown(isojit::Shutdown::Cancel).unwrap();
+    assert!(matches!(&rig.log()[..], [only] if only.contains("cannot read all listed paths")));
+}

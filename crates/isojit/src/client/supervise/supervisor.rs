@@ -37,8 +37,10 @@ pub struct Supervisor<'a> {
     idle_since: Instant,
     /// What the isolates needed at the last tick.
     watching: Watching,
-    /// Every later isolate would earn the same warnings.
+    /// Every later isolate would earn the same warning about its memory.
     has_had_first_isolate: bool,
+    /// What the latest isolate lacked of the sandbox. A warning is due whenever that changes.
+    shortfall: Option<String>,
 }
 
 impl<'a> Supervisor<'a> {
@@ -53,6 +55,7 @@ impl<'a> Supervisor<'a> {
             idle_since: Instant::now(),
             watching: Watching::None,
             has_had_first_isolate: false,
+            shortfall: None,
         }
     }
 
@@ -196,7 +199,10 @@ impl<'a> Supervisor<'a> {
                      will run only one task: raise the memory limit, or the threshold for recycling"
                 )
             }));
-            warnings.extend(accepted.shortfall);
+        }
+        if self.shortfall != accepted.shortfall {
+            self.shortfall = accepted.shortfall;
+            warnings.extend(self.shortfall.clone());
         }
         self.back_off = FIRST_BACK_OFF;
         self.shared.change(|state| {
