@@ -116,7 +116,7 @@ impl isojit_job {
     /// For what cannot fail the job, and only reports a cancel.
     pub(crate) fn tell<T>(self, call: impl FnOnce(&mut Job<'_>) -> T) -> Checked<T> {
         self.call(|running| {
-            if running.job.is_cancelled() && running.finished.is_none() {
+            if running.finished.is_none() {
                 running.job.check_cancelled()?;
             }
             Ok(call(running.job))

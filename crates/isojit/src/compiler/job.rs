@@ -74,7 +74,7 @@ impl<'a> Job<'a> {
 
     /// Whether the task has been cancelled, also after the job has ended.
     #[inline]
-    pub fn is_cancelled(&self) -> bool {
+    pub(super) fn is_cancelled(&self) -> bool {
         self.client.end.is_cancelled(self.client.serial)
     }
 
