@@ -45,6 +45,19 @@ impl Inner {
     }
 }
 
+unsafe fn wait_with(
+    ticket: *const isojit_ticket,
+    code: *mut isojit_code,
+    wait: impl FnOnce(&Ticket) -> Result<Code, Error>,
+) -> isojit_status {
+    // SAFETY: the caller's contract. The clone lets a callback free the ticket.
+    guard(|| unsafe {
+        let inner = object(ticket, "ticket")?.0.clone();
+        wait(&inner.ticket)?;
+        inner.give_code(code)
+    })
+}
+
 /// The compilation's id, as listeners see it, or 0 for a null ticket.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn isojit_ticket_id(ticket: *const isojit_ticket) -> u64 {
@@ -60,12 +73,8 @@ pub unsafe extern "C" fn isojit_ticket_wait(
     timeout_ns: u64,
     code: *mut isojit_code,
 ) -> isojit_status {
-    // SAFETY: the caller's contract. The clone lets a callback free the ticket.
-    guard(|| unsafe {
-        let inner = object(ticket, "ticket")?.0.clone();
-        inner.ticket.wait_timeout(Duration::from_nanos(timeout_ns))?;
-        inner.give_code(code)
-    })
+    // SAFETY: the caller's contract.
+    unsafe { wait_with(ticket, code, |it| it.wait_timeout(Duration::from_nanos(timeout_ns))) }
 }
 
 /// Like `isojit_ticket_wait`, but returns `ISOJIT_ERROR_INTERRUPTED` once a signal's handler has run on
@@ -76,12 +85,8 @@ pub unsafe extern "C" fn isojit_ticket_wait_interruptible(
     timeout_ns: u64,
     code: *mut isojit_code,
 ) -> isojit_status {
-    // SAFETY: the caller's contract. The clone lets a callback free the ticket.
-    guard(|| unsafe {
-        let inner = object(ticket, "ticket")?.0.clone();
-        inner.ticket.wait_interruptible(Duration::from_nanos(timeout_ns))?;
-        inner.give_code(code)
-    })
+    // SAFETY: the caller's contract.
+    unsafe { wait_with(ticket, code, |it| it.wait_interruptible(Duration::from_nanos(timeout_ns))) }
 }
 
 /// Hears that a task has resolved. `ticket` is lent until it returns, and must not be freed.

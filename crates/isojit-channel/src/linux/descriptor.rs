@@ -3,6 +3,11 @@
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 
+// Commands of `fcntl` that the `libc` crate lacks. They are the same on x86-64 and AArch64.
+pub(super) const F_SETSIG: i32 = 10;
+pub(super) const F_GETSIG: i32 = 11;
+pub(super) const F_SETOWN_EX: i32 = 15;
+
 /// Names the system call in its error, since a host's own filter may be what refused it.
 pub(crate) fn named<T>(call: &str, result: Result<T, impl Into<io::Error>>) -> io::Result<T> {
     result.map_err(|error| {

@@ -5,7 +5,7 @@
 
 use super::KILL_PIPE_FD;
 use super::inside::exit_now;
-use crate::linux::descriptor::named;
+use crate::linux::descriptor::{F_GETSIG, named};
 use crate::linux::poller::{Notifier, wait_readable};
 use crate::linux::signals::spawn_thread;
 use crate::lock;
@@ -15,9 +15,6 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::JoinHandle;
-
-/// Missing from the `libc` crate; the same on x86-64 and AArch64.
-const F_GETSIG: i32 = 11;
 
 struct Watch {
     stop: Notifier,

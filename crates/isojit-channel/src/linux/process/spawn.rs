@@ -1,7 +1,7 @@
 //! Starting a process without copying the host's page tables or running its fork handlers.
 
 use super::{Child, KILL_PIPE_FD, MARKER, Output, Program, SOCKET_FD};
-use crate::linux::descriptor::{above_standard_streams, named, pair_made_by};
+use crate::linux::descriptor::{F_SETSIG, above_standard_streams, named, pair_made_by};
 use crate::linux::fork::UnforkedFd;
 use crate::linux::signals::{Blocked, set_of};
 use crate::linux::socket::Socket;
@@ -16,8 +16,6 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::ptr::{null, null_mut};
 
 const STACK_BYTES: usize = 64 << 10;
-/// Missing from the `libc` crate; the same on x86-64 and AArch64.
-const F_SETSIG: c_int = 10;
 /// Where the child keeps the executable, just past what it inherits.
 const PROGRAM_FD: c_int = 5;
 

@@ -1,5 +1,6 @@
 //! The system calls that a confined isolate is refused.
 
+use crate::linux::descriptor::{F_SETOWN_EX, F_SETSIG};
 use crate::linux::process::SOCKET_FD;
 use libc::*;
 use seccompiler::SeccompCmpOp::{self, Eq, Le, MaskedEq, Ne};
@@ -14,8 +15,6 @@ use std::error::Error;
 const FIRST_UNKNOWN: u32 = 451;
 /// `AUDIT_ARCH_`, which `libc` lacks.
 const ARCHITECTURE: u32 = if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 0xc000_00b7 };
-const F_SETSIG: c_int = 10;
-const F_SETOWN_EX: c_int = 15;
 
 #[rustfmt::skip]
 const ALWAYS: &[c_long] = &[
