@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
-# Builds libisojit, and installs it with its header, a pkg-config file and a CMake package.
-# Usage: ffi/install.sh PREFIX   (DESTDIR is honoured; the installed tree can be moved)
+# Builds libisojit, and installs it with its header, a pkg-config file and a CMake package. It also
+# installs isojitd and its systemd unit.
+# Usage: ffi/install.sh PREFIX   (DESTDIR is honoured; but for the unit, the installed tree can be moved)
 set -euo pipefail
 prefix=${DESTDIR:-}${1:?usage: install.sh PREFIX}
 here=$(cd "$(dirname "$0")" && pwd)
 target=${CARGO_TARGET_DIR:-$here/../target}
 
-cargo build --release --locked --manifest-path "$here/Cargo.toml" -p isojit-ffi --target-dir "$target"
+cargo build --release --locked --manifest-path "$here/Cargo.toml" -p isojit-ffi -p isojit-server --target-dir "$target"
 version=$(cargo pkgid --manifest-path "$here/Cargo.toml" | sed 's/.*[@#]//')
 
 install -Dm644 "$here/include/isojit.h" "$prefix/include/isojit.h"
@@ -17,4 +18,7 @@ ln -sf "libisojit.so.$version" "$prefix/lib/libisojit.so"
 for file in pkgconfig/isojit.pc cmake/isojit/isojit-config.cmake cmake/isojit/isojit-config-version.cmake; do
     sed "s/@VERSION@/$version/" "$here/package/${file##*/}" | install -Dm644 /dev/stdin "$prefix/lib/$file"
 done
+install -Dm755 "$target/release/isojitd" "$prefix/bin/isojitd"
+unit=$(<"$here/package/isojitd@.service")
+echo "${unit//@PREFIX@/"$(realpath -ms -- "$1")"}" | install -Dm644 /dev/stdin "$prefix/lib/systemd/system/isojitd@.service"
 echo "installed isojit $version in $prefix"

@@ -66,8 +66,17 @@ impl Contender {
         batch: usize,
         options: impl FnOnce(ClientBuilder) -> ClientBuilder,
     ) -> Outcome<Self> {
+        Self::of(name, details, batch, options(crate::limited(isojit::Isolate::current_exe())))
+    }
+
+    pub fn of(
+        name: &'static str,
+        details: bool,
+        batch: usize,
+        builder: ClientBuilder,
+    ) -> Outcome<Self> {
         let hearer = Arc::new(Hearer { details, pids: Mutex::default() });
-        let client = options(crate::limited().listener(hearer.clone())).start()?;
+        let client = builder.listener(hearer.clone()).start()?;
         Ok(Self { name, client, hearer, batch })
     }
 

@@ -52,7 +52,12 @@ pub fn measure(path: &Path) -> Outcome<Report> {
                 Contender::new("details", true, CHUNK, options)?,
                 Contender::new("one_at_a_time", false, 1, options)?,
             ];
-            sides.push((side, contenders, options(crate::limited().setup(probe::SETUP)).start()?));
+            sides.push((
+                side,
+                contenders,
+                options(crate::limited(isojit::Isolate::current_exe()).setup(probe::SETUP))
+                    .start()?,
+            ));
         }
         with_neighbours(neighbours, || {
             for chunk in functions.chunks(CHUNK).cycle().take(ROUNDS) {

@@ -41,11 +41,20 @@ pub fn heap() -> usize {
 pub fn resident(key: &str) -> Outcome<usize> {
     // SAFETY: it only returns free pages to the kernel.
     unsafe { libc::malloc_trim(0) };
-    let status = std::fs::read_to_string("/proc/self/status")?;
+    size_of_process(std::process::id(), key)
+}
+
+/// A size in a process's `status`, in bytes.
+pub fn size_of_process(pid: u32, key: &str) -> Outcome<usize> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
     let line = status.lines().find_map(|line| line.strip_prefix(key)).ok_or("no such size")?;
     Ok(line.trim_matches([':', ' ', '\t', 'k', 'B']).parse::<usize>()? << 10)
 }
 
 pub fn descriptors() -> Outcome<usize> {
-    Ok(std::fs::read_dir("/proc/self/fd")?.count())
+    descriptors_of(std::process::id())
+}
+
+pub fn descriptors_of(pid: u32) -> Outcome<usize> {
+    Ok(std::fs::read_dir(format!("/proc/{pid}/fd"))?.count())
 }

@@ -2,8 +2,10 @@
 
 mod corpus;
 mod crowd;
+mod helper;
 mod latency;
 mod machine;
+mod pool;
 mod probe;
 mod recovery;
 mod rounds;
@@ -60,6 +62,26 @@ enum Command {
         #[arg(long, value_name = "S", default_value_t = 1)]
         seed: u64,
     },
+    /// A CLIF file through a pool against own isolates, from one host and from 64; and 1,000 idle hosts.
+    Pool {
+        /// A large CLIF file.
+        file: PathBuf,
+    },
+    /// 64 hosts and a pool, which are killed and stopped at random, as are the isolates.
+    PoolSoak {
+        /// How long to run.
+        #[arg(long, value_name = "N", default_value_t = 60)]
+        seconds: u64,
+        /// It fixes the tasks, and the order of the faults.
+        #[arg(long, value_name = "S", default_value_t = 1)]
+        seed: u64,
+    },
+    /// Another process of `pool`.
+    #[command(hide = true, subcommand)]
+    PoolPart(pool::Part),
+    /// Another process of `pool-soak`.
+    #[command(hide = true, subcommand)]
+    PoolSoakPart(soak::PoolPart),
     /// The other process of a peer's measurement.
     #[command(hide = true)]
     Peer(latency::Peer),
@@ -69,8 +91,8 @@ enum Command {
 }
 
 /// Latency and corpus runs have a deadline and a memory limit on, as a careful host would.
-fn limited() -> isojit::ClientBuilder {
-    isojit::Client::builder(isojit::Isolate::current_exe())
+fn limited(isolate: isojit::Isolate) -> isojit::ClientBuilder {
+    isojit::Client::builder(isolate)
         .deadline(std::time::Duration::from_secs(60))
         .memory_limit(2 << 30)
 }
@@ -95,7 +117,7 @@ impl Compiler for Chosen {
 fn main() -> Outcome<()> {
     isojit::serve_if_isolate(|setup| match setup {
         probe::SETUP => Ok(Chosen::Probe(probe::Probe)),
-        soak::CLEAN | soak::SCRIBBLING => {
+        soak::CLEAN | soak::OTHER | soak::SCRIBBLING => {
             Ok(Chosen::Soaked(soak::Soaked::start(setup == soak::SCRIBBLING)))
         }
         _ => Ok(Chosen::Cranelift(Cranelift::from_setup(setup)?.into())),
@@ -109,6 +131,10 @@ fn main() -> Outcome<()> {
         Command::Crowd { file } => crowd::measure(&file)?,
         Command::Scale => scale::measure()?,
         Command::Soak { seconds, seed } => soak::run(seconds, seed)?,
+        Command::Pool { file } => pool::measure(&file)?,
+        Command::PoolSoak { seconds, seed } => soak::run_with_pool(seconds, seed)?,
+        Command::PoolPart(part) => return part.run(),
+        Command::PoolSoakPart(part) => return part.run(),
         Command::Load { name, size } => return scale::sample(&name, size),
         Command::Peer(peer) => return peer.serve(),
     };

@@ -17,11 +17,11 @@ fn builder() -> ClientBuilder {
 }
 
 /// The median of some samples, in microseconds.
-fn sampled(mut sample: impl FnMut() -> Outcome<u64>) -> Outcome<f64> {
+pub fn sampled(mut sample: impl FnMut() -> Outcome<u64>) -> Outcome<f64> {
     Ok(median((0..SAMPLES).map(|_| Ok(sample()? as f64 / 1e3)).collect::<Outcome<_>>()?))
 }
 
-fn nanoseconds<T>(work: impl FnOnce() -> Outcome<T>) -> Outcome<u64> {
+pub fn nanoseconds<T>(work: impl FnOnce() -> Outcome<T>) -> Outcome<u64> {
     let start = Instant::now();
     // What the work made is dropped after the clock is read.
     work().map(|_made| start.elapsed().as_nanos() as u64)
@@ -60,14 +60,16 @@ fn with_large_heap<T>(work: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
     }
 }
 
+/// Starting and reaping the least of programs, in microseconds.
+pub fn spawn_true() -> Outcome<f64> {
+    sampled(|| nanoseconds(|| Ok(Command::new("/bin/true").status()?)))
+}
+
 pub fn measure() -> Outcome<Report> {
     let mut rounds = Rounds::default();
     let start = || sampled(|| nanoseconds(|| Ok(builder().start()?)));
     for _ in 0..ROUNDS {
-        rounds.add(
-            "spawn_true_us",
-            sampled(|| nanoseconds(|| Ok(Command::new("/bin/true").status()?)))?,
-        );
+        rounds.add("spawn_true_us", spawn_true()?);
         let (alone, spared) = (builder().start()?, builder().spare(true).start()?);
         rounds.add("crash_to_result_us", sampled(|| crash_to_result(&alone, 1))?);
         rounds.add("crash_to_result_with_spare_us", sampled(|| crash_to_result(&spared, 2))?);

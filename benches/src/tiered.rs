@@ -44,7 +44,9 @@ fn call(main: *const u8, argument: u64) -> (u64, f64) {
 pub fn measure() -> Outcome<Report> {
     let (isa, store, main) =
         (crate::corpus::isa()?, ProfileStore::new(1 << 24)?, FuncId::from_u32(0));
-    let client = std::sync::Arc::new(crate::limited().profiles(&store).start()?);
+    let client = std::sync::Arc::new(
+        crate::limited(isojit::Isolate::current_exe()).profiles(&store).start()?,
+    );
     let builder = || JITBuilder::with_isa(isa.clone(), default_libcall_names());
     let mut rounds = Rounds::default();
     for (name, text, small, large) in PROGRAMS {
@@ -95,7 +97,7 @@ fn profile_reads(store: &ProfileStore, rounds: &mut Rounds) -> Outcome<()> {
     view.force_mature();
     let [here, there] = machine::two_cpus()?;
     machine::pin(here);
-    let client = crate::limited().setup(probe::SETUP).start()?;
+    let client = crate::limited(isojit::Isolate::current_exe()).setup(probe::SETUP).start()?;
     for _ in 0..ROUNDS {
         let times = Order { drill: Drill::Queries, count: 20_000, cpu: Some(there) }
             .run(&client, |task| task.compilable(probe::Echo))?;

@@ -95,6 +95,12 @@ typedef struct isojit_event_log isojit_event_log;
 // input, and with none of the host's descriptors. What cannot work is an error of `isojit_client_start`.
 typedef struct isojit_isolate isojit_isolate;
 
+// A few warm isolates, lent to all the processes of a machine. It runs on one thread of its own.
+typedef struct isojit_pool isojit_pool;
+
+// Collects a pool's options.
+typedef struct isojit_pool_builder isojit_pool_builder;
+
 // One method's profile. Any number of threads may count in it at once.
 typedef struct isojit_profile isojit_profile;
 
@@ -620,6 +626,35 @@ typedef struct isojit_expansion {
   size_t receiver_length;
 } isojit_expansion;
 
+// An `ISOJIT_POOL_` number. Times are nanoseconds, and switches are 0 or 1.
+typedef uint32_t isojit_pool_option;
+// The most isolates at once, from 1 to 256. The default is the number of cores.
+#define ISOJIT_POOL_ISOLATES 1
+// So many isolates are started at once, and stay however idle the pool is. The default is 0.
+#define ISOJIT_POOL_WARM 2
+// The most hosts that may wait for an isolate. Further ones are refused. The default is 4,096.
+#define ISOJIT_POOL_WAITING_HOSTS 3
+// The bytes at which an isolate is killed, whatever its host allows. The default is `ISOJIT_UNLIMITED`.
+#define ISOJIT_POOL_MEMORY_LIMIT 4
+// Replace an isolate after this many tasks, of all hosts together.
+#define ISOJIT_POOL_RECYCLE_AFTER_TASKS 5
+// Replace an isolate that holds more bytes between tasks. The default is three quarters of the memory limit.
+#define ISOJIT_POOL_RECYCLE_ABOVE_MEMORY 6
+// While others wait, a host begins no task once it has had its isolate for this long. The default is 10 ms.
+#define ISOJIT_POOL_TIME_SLICE 7
+// While others wait, a host loses its isolate once it has been stopped for this long, or has left the
+// compiler waiting. Its task ends as a temporary bailout. The default is 1 s.
+#define ISOJIT_POOL_STALL_LIMIT 8
+// How long a compiler gets to give up the task of a host that has gone. The default is 50 ms.
+#define ISOJIT_POOL_CANCEL_GRACE 9
+// How long an isolate gets to start and make its compiler. The default is 30 s.
+#define ISOJIT_POOL_START_TIMEOUT 10
+// An isolate exits after this long without a host, unless it is kept warm. The default is 60 s.
+#define ISOJIT_POOL_IDLE_TIMEOUT 11
+// Have this process adopt what its isolates leave behind. The pool then reaps EVERY child of the
+// process, so it suits a process that has no others.
+#define ISOJIT_POOL_ADOPT_ORPHANS 12
+
 // Facts about a view.
 typedef struct isojit_view_info {
   uint32_t struct_size;
@@ -854,6 +889,20 @@ isojit_status isojit_isolate_current_exe(struct isojit_isolate **isolate);
 isojit_status isojit_isolate_command(const char *program,
                                      size_t length,
                                      struct isojit_isolate **isolate);
+
+// Isolates that are borrowed from the pool whose socket is at `path`, for as long as there is work. The
+// host then has no child process. The pool must be its own user's or root's. The pool decides how its
+// isolates are started and confined, so `isojit_builder_sandbox` only says what the client needs.
+isojit_status isojit_isolate_pool(const char *path,
+                                  size_t length,
+                                  struct isojit_isolate **isolate);
+
+// Trusts a pool of this user's too. The host runs whatever code that pool returns.
+isojit_status isojit_isolate_pool_user(struct isojit_isolate *isolate, uint32_t user);
+
+// Uses processes of the client's own while the pool cannot be used, and ends them once it can. `own` is copied.
+isojit_status isojit_isolate_fall_back_to(struct isojit_isolate *isolate,
+                                          const struct isojit_isolate *own);
 
 // Adds an argument for the process.
 isojit_status isojit_isolate_arg(struct isojit_isolate *isolate,
@@ -1269,6 +1318,73 @@ isojit_status isojit_compilation_print_expansions(struct isojit_compilation comp
                                                   uint32_t style,
                                                   isojit_write_fn write,
                                                   void *data);
+
+// Begins to configure a pool that listens at the socket `path`, and whose compilers run in `isolate`.
+// That must be a process.
+isojit_status isojit_pool_builder_new(const char *path,
+                                      size_t length,
+                                      const struct isojit_isolate *isolate,
+                                      struct isojit_pool_builder **builder);
+
+// Sets an option. Values that cannot work are an error of `isojit_pool_start`.
+isojit_status isojit_pool_builder_set(struct isojit_pool_builder *builder,
+                                      isojit_pool_option option,
+                                      uint64_t value);
+
+// Sets the setup of the first warm isolates. Later ones have that of the latest host.
+isojit_status isojit_pool_builder_setup(struct isojit_pool_builder *builder,
+                                        const void *setup,
+                                        size_t length);
+
+// As `isojit_builder_sandbox`, for the pool's isolates.
+isojit_status isojit_pool_builder_sandbox(struct isojit_pool_builder *builder,
+                                          isojit_sandbox sandbox);
+
+// As `isojit_builder_sandbox_read`, for the pool's isolates.
+isojit_status isojit_pool_builder_sandbox_read(struct isojit_pool_builder *builder,
+                                               const char *path,
+                                               size_t length);
+
+// As `isojit_builder_sandbox_env`, for the pool's isolates.
+isojit_status isojit_pool_builder_sandbox_env(struct isojit_pool_builder *builder,
+                                              const char *name,
+                                              size_t length);
+
+// Lets hosts of this user connect, besides those of the pool's own. It may be repeated. Hosts share
+// compilers, so they must trust each other.
+isojit_status isojit_pool_builder_allow_user(struct isojit_pool_builder *builder, uint32_t user);
+
+// Sets where the pool's messages go. `log` runs on the pool's thread, so every host waits while it does.
+// It must not free the pool.
+isojit_status isojit_pool_builder_log(struct isojit_pool_builder *builder,
+                                      isojit_log_fn log,
+                                      void *data,
+                                      isojit_finalise_fn finalise);
+
+// Frees a builder, whether or not it has started a pool.
+void isojit_pool_builder_free(struct isojit_pool_builder *builder);
+
+// Takes the socket, and starts the pool's thread. A socket that a dead pool has left is replaced, and one
+// at which a process listens is an error. Whether it works or not, the builder is spent.
+isojit_status isojit_pool_start(struct isojit_pool_builder *builder,
+                                struct isojit_pool **pool);
+
+// Gives `write` the pool's status, as the JSON object that `isojitd status --json` prints.
+isojit_status isojit_pool_status(const struct isojit_pool *pool, isojit_write_fn write, void *data);
+
+// The same for the pool whose socket is at `path`, in whatever process it runs.
+isojit_status isojit_pool_status_of(const char *path,
+                                    size_t length,
+                                    isojit_write_fn write,
+                                    void *data);
+
+// Gives up the socket at once, and lends no more. Running tasks get `drain_ns` to finish. It returns when
+// the isolates have ended. A call from another thread can shorten the time.
+isojit_status isojit_pool_shutdown(const struct isojit_pool *pool,
+                                   uint64_t drain_ns);
+
+// Shuts the pool down without draining, and frees it. In a forked child it only forgets the pool.
+void isojit_pool_free(struct isojit_pool *pool);
 
 // The library's version, such as "0.1.0", ending with a NUL.
 const char *isojit_version(void);

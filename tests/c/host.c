@@ -115,7 +115,7 @@ static void ignores_or_reaps_children(void) {
         for (int crash = 0; crash < 5; crash++) GIVES(run(client, "segv"), "crashed: the isolate ");
         pid_t last = pid_of(client);
         isojit_client_free(client);
-        CHECK(is_gone(last));
+        CHECK(is_pooled(scripted) || is_gone(last));
     }
 }
 
@@ -192,14 +192,15 @@ static void forks_with_work_in_flight(void) {
             CHECK(!isojit_ticket_cancel(ticket, &done) && !done);
             isojit_client_free(client), isojit_ticket_free(ticket);
             client = plain();
-            CHECK(pid_of(client) != isolate);
+            // A pool lends its isolates to parent and child alike.
+            CHECK(pid_of(client) != isolate || is_pooled(scripted));
             isojit_client_free(client);
             _exit(0);
         }
         succeeded(child);
         GIVES(outcome(ticket), "parent's");
     }
-    CHECK(pid_of(client) == isolate);
+    CHECK(pid_of(client) == isolate || is_pooled(scripted));
 }
 
 static uint64_t now(void) {

@@ -39,12 +39,19 @@ static inline void append(void *text, const char *bytes, size_t length) {
     snprintf((char *)text + used, TEXT_BYTES - used, "%.*s", (int)length, bytes);
 }
 
+// Whether the tests have a pool of this program, which clients then use in its place.
+static inline int is_pooled(const char *program) {
+    return program && getenv("POOL") && strcmp(program, getenv("POOL_COMPILER")) == 0;
+}
+
 // `program` is null for this executable again.
 static inline isojit_builder *builder_for(const char *program) {
     isojit_isolate *isolate;
     isojit_builder *builder;
-    OK(program ? isojit_isolate_command(TEXT(program), &isolate)
-               : isojit_isolate_current_exe(&isolate));
+    const char *pool = is_pooled(program) ? getenv("POOL") : NULL;
+    OK(pool      ? isojit_isolate_pool(TEXT(pool), &isolate)
+       : program ? isojit_isolate_command(TEXT(program), &isolate)
+                 : isojit_isolate_current_exe(&isolate));
     OK(isojit_builder_new(isolate, &builder));
     isojit_isolate_free(isolate);
     return builder;

@@ -7,6 +7,7 @@ use std::io::Write;
 use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::process::Command;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 const MIB: usize = 1 << 20;
@@ -22,6 +23,16 @@ pub fn commit(word: &str, argument: &str) -> Result<String, CompileError> {
     let number = || argument.parse::<usize>();
     match word {
         "pid" => return Ok(std::process::id().to_string()),
+        "count" => {
+            static COUNT: AtomicU32 = AtomicU32::new(0);
+            return Ok(COUNT.fetch_add(1, Ordering::SeqCst).to_string());
+        }
+        // With no end of line, so it stays in the buffers of Rust and of C.
+        "mutter" => {
+            print!("{argument}");
+            // SAFETY: both are terminated strings.
+            unsafe { libc::printf(c"%s".as_ptr(), std::ffi::CString::new(argument)?.as_ptr()) };
+        }
         "read" => return Ok(std::fs::read_to_string(argument)?),
         "env" => return Ok(std::env::var(argument)?),
         "cwd" => return Ok(std::env::current_dir()?.display().to_string()),
@@ -36,6 +47,11 @@ pub fn commit(word: &str, argument: &str) -> Result<String, CompileError> {
             return Ok(String::from_utf8(Command::new(std::env::current_exe()?).output()?.stdout)?);
         }
         "start-child" => return Ok(Command::new("sleep").arg("600").spawn()?.id().to_string()),
+        "orphan" => {
+            let said =
+                Command::new("sh").args(["-c", "sleep 600 >/dev/null 2>&1 & echo $!"]).output()?;
+            return Ok(String::from_utf8(said.stdout)?.trim().into());
+        }
         "start-early-thread" => crate::forbidden::start_early_thread(),
         "attempt" => return Ok(crate::forbidden::attempt(argument)),
         "attempt-early" => return Ok(crate::forbidden::attempt_early(argument)),

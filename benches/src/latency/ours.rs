@@ -29,7 +29,10 @@ impl Listener for Counter {
 }
 
 fn run(order: Order, listener: impl Listener + 'static) -> Outcome<Vec<u64>> {
-    let client = crate::limited().setup(probe::SETUP).listener(listener).start()?;
+    let client = crate::limited(isojit::Isolate::current_exe())
+        .setup(probe::SETUP)
+        .listener(listener)
+        .start()?;
     order.run(&client, |task| task.compilable(Echo))
 }
 

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 /// The children of the main thread, or of all the others. The library starts none on the main thread,
 /// and the kernel gives it the orphans.
-fn children(of_main: bool) -> Vec<Pid> {
+pub fn children(of_main: bool) -> Vec<Pid> {
     let threads = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
     let lists: String = threads
         .filter(|thread| of_main == (thread.file_name() == *std::process::id().to_string()))

@@ -4,6 +4,7 @@
 //! The seed fixes the tasks, and the order of the faults. Where they strike is up to the scheduler.
 
 mod chaos;
+mod pool;
 mod runtime;
 mod script;
 mod shortage;
@@ -12,7 +13,8 @@ mod shortage;
 mod grammar;
 mod scribble;
 
-pub use script::{CLEAN, SCRIBBLING, Soaked};
+pub use pool::{PoolPart, run_with_pool};
+pub use script::{CLEAN, OTHER, SCRIBBLING, Soaked};
 
 use crate::rounds::Report;
 use crate::{Outcome, machine};

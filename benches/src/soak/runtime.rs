@@ -112,8 +112,9 @@ pub fn run_batch(client: &Client, is_clean: bool, random: &mut Rng, tally: &Tall
     for _ in 0..1 << random.u32(..9) {
         let seed = random.u64(..);
         let ledger = Arc::new(Ledger { seed, ..Ledger::default() });
-        let mut task =
-            Task::new(seed.to_string(), script::request(seed)).compilable(ledger.clone());
+        let mut task = Task::new(seed.to_string(), script::request(seed))
+            .tier(std::process::id())
+            .compilable(ledger.clone());
         let _ = ledger.lent.set(task.lend(ledger.clone()));
         task = match random.u32(..32) {
             0 => task.listener(pry),
@@ -179,13 +180,13 @@ impl Submitted {
         };
         match failure.kind() {
             // A wrapper passes the signal on in its own way.
-            FailureKind::Crashed => {
-                ["SIGKILL", "status 137"].iter().any(|it| failure.reason().contains(it))
-            }
+            FailureKind::Crashed => ["SIGKILL", "status 137", "the pool has ended"]
+                .iter()
+                .any(|it| failure.reason().contains(it)),
             FailureKind::TimedOut => true,
             FailureKind::Cancelled => self.cancelled,
             FailureKind::Protocol => false,
-            _ if is_shortage(error) => true,
+            _ if is_shortage(error) || failure.reason().contains("the pool took") => true,
             _ => match script::ending(self.ledger.seed) {
                 Ending::Code => false,
                 Ending::Oversized => failure.reason().contains("over the message limit"),

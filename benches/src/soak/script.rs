@@ -11,6 +11,8 @@ use std::time::Duration;
 /// The setups of the two kinds of isolate.
 pub const CLEAN: &[u8] = b"soak";
 pub const SCRIBBLING: &[u8] = b"soak and scribble";
+/// The same as `CLEAN`, but for a pool, which keeps it apart.
+pub const OTHER: &[u8] = b"soak apart";
 /// The kind of query with which an attempt says that it runs.
 pub const CHECK_IN: u32 = 0;
 pub const ECHO: u32 = 1;
@@ -125,6 +127,10 @@ impl Compiler for Soaked {
         let seed: u64 = job.name().parse()?;
         let (mut random, graph) = (Rng::with_seed(seed), Nested(seed));
         check(job.request() == request(seed), "the request")?;
+        // The tier is the host's process id, and no other host may get to see it.
+        if seed.is_multiple_of(64) {
+            std::io::stderr().write_all(format!("host {}\n", job.tier()).as_bytes())?;
+        }
         if random.u32(..16) == 0 {
             job.query(CHECK_IN, &[])?;
         }

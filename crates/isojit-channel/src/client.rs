@@ -76,20 +76,18 @@ impl Control {
 
     /// Wakes the isolate if it sleeps.
     pub fn wake(&self) {
-        if self.region.isolate.sleep.take(Sleep::WithTimer) {
-            self.wake_futex();
-        }
-    }
-
-    fn wake_futex(&self) {
-        futex::wake(&self.region.isolate.sleep.0);
+        self.region.wake_isolate();
     }
 
     /// Asks the isolate to leave.
     pub fn stop(&self) {
-        // Relaxed: the fence in `wake` orders it.
-        self.region.stop.store(1, Ordering::Relaxed);
-        self.wake();
+        self.region.stop_isolate();
+    }
+
+    /// Shows a pool that the client still watches the isolate that it has borrowed.
+    pub fn beat(&self) {
+        // Relaxed: only sampled.
+        self.region.heartbeat.fetch_add(1, Ordering::Relaxed);
     }
 
     /// Says that the isolate is gone. The caller must then wake the reader's [`Poller`].
@@ -176,7 +174,7 @@ impl Side for ClientSide {
     }
 
     fn wake_peer(&self) {
-        self.control.wake_futex();
+        futex::wake(&self.control.region.isolate.sleep.0);
     }
 
     fn is_closed(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use crate::endpoint::{ChannelError, Endpoint, Options, Side};
 use crate::linux::futex;
+use crate::linux::os::now;
 use crate::linux::poller::Notifier;
 use crate::region::{Layout, PHASE_WORDS, Region};
 use crate::sleep::Sleep;
@@ -25,6 +26,8 @@ impl Side for IsolateSide {
     }
 
     fn block(&self, sleep: Sleep) {
+        // Relaxed: only sampled.
+        self.region.isolate.sleeps.fetch_add(1, Ordering::Relaxed);
         // A waker clears the flag first, so the kernel's own check closes the last gap.
         futex::wait(&self.region.isolate.sleep.0, sleep as u32);
     }
@@ -55,16 +58,25 @@ impl IsolateEnd {
         Ok((Self::new(IsolateSide { region, notifier: Notifier(notifier) }, options), rest))
     }
 
-    /// Waits for an offer, claims it, copies it to `out` and returns its serial.
+    /// Waits for an offer, claims it, copies it to `out` and returns its serial. If a pool wants the
+    /// isolate back, it does not wait, and once the time is over it claims only a first offer.
     pub fn claim(&mut self, out: &mut Vec<u8>) -> Result<u64, ChannelError> {
+        // Relaxed: a request that carries no data; the sleep fences keep it from being missed.
+        let wanted_from = |side: &IsolateSide| side.region.wanted_from.load(Ordering::Relaxed);
         loop {
-            if self.side.is_closed() {
+            let (region, from) = (&self.side.region, wanted_from(&self.side));
+            // Relaxed: only this thread writes it.
+            let has_worked = || region.isolate.job.load(Ordering::Relaxed) != 0;
+            if self.side.is_closed() || from != 0 && has_worked() && now() >= from {
                 return Err(ChannelError::Closed);
             }
-            if let Some(serial) = self.side.region.offers.claim(out) {
-                return Ok(serial);
+            match region.offers.claim(out) {
+                Some(serial) => return Ok(serial),
+                None if from != 0 => return Err(ChannelError::Closed),
+                None => self.wait(Sleep::Asleep, |side, _| {
+                    side.region.offers.open_count() > 0 || wanted_from(side) != 0
+                })?,
             }
-            self.wait(Sleep::Asleep, |side, _| side.region.offers.open_count() > 0)?;
         }
     }
 
@@ -76,7 +88,7 @@ impl IsolateEnd {
         // Relaxed: the message publishes the zero, and the client can do without the time.
         self.side.region.called_at.0.store(0, Ordering::Relaxed);
         self.put(tag, head, body, true)?;
-        self.side.region.called_at.0.store(crate::linux::os::now(), Ordering::Relaxed);
+        self.side.region.called_at.0.store(now(), Ordering::Relaxed);
         self.wake(Sleep::WithTimer);
         Ok(())
     }

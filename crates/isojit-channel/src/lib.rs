@@ -28,6 +28,8 @@ mod endpoint;
 #[cfg(not(loom))]
 mod isolate;
 #[cfg(not(loom))]
+mod lease;
+#[cfg(not(loom))]
 pub mod linux;
 #[cfg(not(loom))]
 mod region;
@@ -39,6 +41,7 @@ pub use {
     client::{ClientEnd, Control},
     endpoint::{ChannelError, Endpoint, Options, Side, Wake},
     isolate::IsolateEnd,
+    lease::{LeaseControl, Progress},
     linux::poller::{Notifier, Poller, PollerGroup, wait_readable},
     linux::socket::{Packet, Socket},
     offers::{SLOT_BYTES, SLOTS},

@@ -1,15 +1,16 @@
 //! The memory that a client shares with one isolate, and its layout.
 
+use crate::linux::futex;
 use crate::linux::mapping::{Access, Mapping, SealFlags, memory_file, seal_size};
 use crate::offers::OfferSlots;
 use crate::ring::{Line, Ring};
 use crate::shared_line::SharedLine;
-use crate::sleep::SleepFlag;
+use crate::sleep::{Sleep, SleepFlag};
 use std::fs::File;
 use std::io;
 use std::ops::Deref;
 use std::os::unix::fs::FileExt;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 const RING_LINES: usize = 4096;
 pub(crate) const PHASE_WORDS: usize = 16;
@@ -26,6 +27,8 @@ pub struct SideMemory {
     pub(crate) cpu: AtomicU32,
     /// The isolate's only: twice the serial of its latest job, plus one once `compile` has returned.
     pub(crate) job: AtomicU64,
+    /// The isolate's only: how often it has gone to sleep.
+    pub(crate) sleeps: AtomicU64,
     released: CacheAligned<AtomicU64>,
     lines: [Line; RING_LINES],
 }
@@ -44,6 +47,10 @@ pub struct Layout {
     pub(crate) stop: AtomicU64,
     /// The serial of the latest offer that the client has cancelled.
     pub(crate) cancelled: AtomicU64,
+    /// Not zero while a pool wants the isolate back: the time from which it is to begin no more tasks.
+    pub(crate) wanted_from: AtomicU64,
+    /// The client adds to it as long as it watches the isolate.
+    pub(crate) heartbeat: AtomicU64,
     /// A short text that the isolate keeps current, to be read after its death.
     pub(crate) phase: CacheAligned<[AtomicU64; PHASE_WORDS]>,
     /// When the isolate made the call that it waits in, or 0 if it is yet to say.
@@ -54,7 +61,7 @@ pub struct Layout {
     pub(crate) offers: OfferSlots,
 }
 
-const SIZE: usize = size_of::<Layout>();
+pub(crate) const SIZE: usize = size_of::<Layout>();
 
 /// A mapping of the layout. In the file, the client's greeting follows it.
 pub(crate) struct Region(Mapping);
@@ -76,11 +83,26 @@ impl Region {
         Ok((Self::map(file)?, greeting))
     }
 
-    fn map(file: &File) -> io::Result<Self> {
+    pub fn map(file: &File) -> io::Result<Self> {
         let mapping = Mapping::new(file, SIZE, Access::ReadWrite)?;
         // SAFETY: a forked child never touches or drops its parent's client (see `linux::fork`).
         unsafe { mapping.keep_from_forks()? };
         Ok(Self(mapping))
+    }
+}
+
+impl Layout {
+    /// Wakes the isolate if it sleeps.
+    pub(crate) fn wake_isolate(&self) {
+        if self.isolate.sleep.take(Sleep::WithTimer) {
+            futex::wake(&self.isolate.sleep.0);
+        }
+    }
+
+    pub(crate) fn stop_isolate(&self) {
+        // Relaxed: the fence in `wake_isolate` orders it.
+        self.stop.store(1, Ordering::Relaxed);
+        self.wake_isolate();
     }
 }
 

@@ -1,7 +1,7 @@
 //! Results on standard output; messages, trace lines and progress on standard error.
 
 use indicatif::{ProgressBar, ProgressStyle};
-use isojit_dump::Escaped;
+use isojit_dump::printable;
 use std::io::{self, Write};
 use std::sync::{LazyLock, Mutex, PoisonError};
 
@@ -11,11 +11,6 @@ pub static PROGRESS: LazyLock<ProgressBar> = LazyLock::new(|| {
         ProgressStyle::with_template("{bar:32} {pos}/{len} functions").expect("a valid template");
     ProgressBar::new(0).with_style(style)
 });
-
-/// Names and reasons come from users' files, and must not drive the terminal.
-fn printable(text: &str) -> String {
-    text.split('\n').map(|line| Escaped(line).to_string()).collect::<Vec<_>>().join("\n")
-}
 
 /// Prints a result. A reader that has gone away does not change the exit status.
 pub fn say(text: &str) {

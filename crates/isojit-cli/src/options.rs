@@ -37,6 +37,9 @@ pub struct Options {
     /// Where compilers run.
     #[arg(long, value_enum, default_value_t = IsolateKind::Process)]
     pub isolate: IsolateKind,
+    /// Borrow compilers from the pool at this socket: see `isojitd pool`.
+    #[arg(long, value_name = "PATH", conflicts_with = "isolate")]
+    pub pool: Option<PathBuf>,
     /// How many compilers run at once.
     #[arg(long, value_name = "N", default_value_t = 1)]
     pub isolates: usize,
@@ -66,7 +69,7 @@ pub struct Options {
     #[arg(long, value_name = "TIME", value_parser = deadline)]
     pub cpu_limit: Option<Deadline>,
     /// Keep the compiler from files, sockets and other processes: off, best-effort or required.
-    #[arg(long, value_name = "MODE", value_parser = sandbox, default_value = "off")]
+    #[arg(long, value_name = "MODE", default_value = "off")]
     pub sandbox: isojit::Sandbox,
     /// The memory that a compiler may use, such as 256MiB.
     #[arg(long, value_name = "SIZE")]
@@ -213,11 +216,6 @@ pub struct Deadline(pub Option<std::time::Duration>);
 
 fn deadline(text: &str) -> Result<Deadline, humantime::DurationError> {
     (text != "off").then(|| humantime::parse_duration(text)).transpose().map(Deadline)
-}
-
-fn sandbox(text: &str) -> Result<isojit::Sandbox, &'static str> {
-    let named = isojit::Sandbox::ALL.iter().find(|mode| mode.name() == text);
-    named.copied().ok_or("it is not off, best-effort or required")
 }
 
 /// It is read from the end, since a name such as `u0:3` has a colon of its own.

@@ -18,5 +18,5 @@ pub use expansion::{Expansion, ExpansionTree, TreeStyle, grow};
 pub use graph::{Category, ClassId, DumpGraph, DumpNode, NodeClass};
 pub use scopes::{Item, Placed, ScopeMethod, Scopes};
 pub use sink::{Destination, DumpFormat, Sink};
-pub use text::{Escaped, file_name_from};
+pub use text::{Escaped, file_name_from, printable};
 pub use value::Property;

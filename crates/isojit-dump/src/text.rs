@@ -18,6 +18,11 @@ impl fmt::Display for Escaped<'_> {
     }
 }
 
+/// The same for text of several lines, which stay lines.
+pub fn printable(text: &str) -> String {
+    text.split('\n').map(|line| Escaped(line).to_string()).collect::<Vec<_>>().join("\n")
+}
+
 /// `text` as a short and harmless part of a file's name. Different texts may give the same.
 pub fn file_name_from(text: &str) -> String {
     let keep = |c: char| if c.is_ascii_alphanumeric() || "-.".contains(c) { c } else { '_' };

@@ -14,6 +14,8 @@ pub const FEATURE_CONFINED: u64 = 2;
 pub const FEATURE_LISTED_PATHS: u64 = 4;
 /// The client takes `WARNING`, and the isolate can send it.
 pub const FEATURE_WARNINGS: u64 = 8;
+/// The client is a pool, and the isolate can be lent.
+pub const FEATURE_LEASES: u64 = 16;
 /// The longest identity, in bytes.
 pub const IDENTITY_LIMIT: usize = 1024;
 /// The longest packet. A longer refusal is cut.

@@ -5,14 +5,18 @@
 //! protocol version: a later version or feature may add tags, flags and records.
 #![forbid(unsafe_code)]
 
+mod back_off;
 pub mod handshake;
+pub mod introduction;
+pub mod pool;
 mod records;
 mod strings;
 mod tags;
 mod violation;
 
+pub use back_off::BackOff;
 pub use records::*;
-pub use strings::{TEXT_LIMIT, decode_strings, push_string, short_text};
+pub use strings::{TEXT_LIMIT, decode_strings, mib, push_string, short_text};
 pub use tags::{down, service, up, wants};
 pub use violation::{Violation, split};
 

@@ -2,6 +2,8 @@
 
 use crate::violation::{Violation, split};
 use bytemuck::{Pod, Zeroable};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
 /// Room in a message for its record, beyond the client's limit on loose bytes.
 pub const RECORD_ALLOWANCE: usize = 256;
@@ -144,6 +146,15 @@ impl Offer {
 }
 
 impl Settings {
+    /// What an isolate finds after the shared memory. [`Settings::split`] is the inverse.
+    pub fn greeting(mut self, paths: &[PathBuf], setup: &[u8]) -> Vec<u8> {
+        let with_zero = |path: &PathBuf| [path.as_os_str().as_bytes(), &[0]].concat();
+        let paths: Vec<u8> = paths.iter().flat_map(with_zero).collect();
+        self.path_bytes = paths.len() as u64;
+        self.size = size_of::<Self>() as u64 + self.path_bytes;
+        [bytemuck::bytes_of(&self), &paths, setup].concat()
+    }
+
     /// Splits a greeting into the settings that this version knows, the paths, and the setup bytes.
     pub fn split(greeting: &[u8]) -> Result<(Self, &[u8], &[u8]), Violation> {
         let cut_short = || Violation::new("the settings are cut short");

@@ -50,3 +50,8 @@ fn try_copy(bytes: &[u8]) -> Option<String> {
 pub fn short_text(bytes: &[u8]) -> Cow<'_, str> {
     String::from_utf8_lossy(&bytes[..bytes.len().min(TEXT_LIMIT)])
 }
+
+/// For messages.
+pub fn mib(bytes: u64) -> f64 {
+    (bytes as f64 / f64::from(1 << 20) * 1000.0).round() / 1000.0
+}

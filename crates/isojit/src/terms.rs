@@ -114,3 +114,16 @@ named_enum! {
         Required = 3, "required";
     }
 }
+
+impl std::str::FromStr for Sandbox {
+    type Err = &'static str;
+
+    /// From its [name](Self::name).
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        Self::ALL
+            .iter()
+            .copied()
+            .find(|mode| mode.name() == name)
+            .ok_or("it is not off, best-effort or required")
+    }
+}

@@ -1,9 +1,10 @@
 //! A client's options.
 
 use super::events::{ForeignListener, isojit_listener};
+use super::isolate::copy;
 use crate::common::arguments::{
-    Owned, bytes, free, give, isojit_finalise_fn, isojit_write_fn, known, limit, object,
-    object_mut, parts, required, spend, text, update,
+    Owned, bytes, free, give, isojit_finalise_fn, isojit_write_fn, known, limit, object_mut, parts,
+    required, text, update,
 };
 use crate::common::isolate::isojit_isolate;
 use crate::common::status::{Checked, guard, isojit_status, same_numbers};
@@ -119,13 +120,7 @@ pub unsafe extern "C" fn isojit_builder_new(
     builder: *mut *mut isojit_builder,
 ) -> isojit_status {
     // SAFETY: the caller's contract.
-    guard(|| unsafe {
-        give(builder, || {
-            Ok(isojit_builder(Some(Client::builder(spend(
-                &mut object(isolate, "isolate")?.0.clone(),
-            )?))))
-        })
-    })
+    guard(|| unsafe { give(builder, || Ok(isojit_builder(Some(Client::builder(copy(isolate)?))))) })
 }
 
 /// Sets an option. Values that cannot work are an error of `isojit_client_start`.
@@ -205,6 +200,19 @@ pub unsafe extern "C" fn isojit_builder_listener(
     })
 }
 
+pub(crate) fn logger(
+    log: isojit_log_fn,
+    data: *mut c_void,
+    finalise: isojit_finalise_fn,
+) -> Checked<impl Fn(LogLevel, &str) + Send + Sync + 'static> {
+    let (data, log) = (Owned::new(data, finalise), required(log, "log")?);
+    Ok(move |level: LogLevel, message: &str| {
+        let (message, length) = parts(Some(message));
+        // SAFETY: the host gave the function and its data together.
+        unsafe { log(data.get(), level as u32, message, length) }
+    })
+}
+
 /// Sets where the library's messages go. Without this it says nothing.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn isojit_builder_log(
@@ -214,12 +222,7 @@ pub unsafe extern "C" fn isojit_builder_log(
     finalise: isojit_finalise_fn,
 ) -> isojit_status {
     guard(|| {
-        let (data, log) = (Owned::new(data, finalise), required(log, "log")?);
-        let logger = move |level: LogLevel, message: &str| {
-            let (message, length) = parts(Some(message));
-            // SAFETY: the host gave the function and its data together.
-            unsafe { log(data.get(), level as u32, message, length) }
-        };
+        let logger = logger(log, data, finalise)?;
         // SAFETY: the caller's contract.
         unsafe { configure(builder, |builder| builder.log(logger)) }
     })

@@ -132,6 +132,10 @@ pub unsafe extern "C" fn isojit_client_stats(
     })
 }
 
+pub(crate) fn shutdown_in(drain_ns: u64) -> Shutdown {
+    if drain_ns == 0 { Shutdown::Cancel } else { Shutdown::Drain(Duration::from_nanos(drain_ns)) }
+}
+
 /// Refuses new tasks, gives the unfinished ones `drain_ns` to finish, cancels the rest, and ends the
 /// isolates and the library's threads. Every ticket is then resolved.
 #[unsafe(no_mangle)]
@@ -139,11 +143,7 @@ pub unsafe extern "C" fn isojit_client_shutdown(
     client: *const isojit_client,
     drain_ns: u64,
 ) -> isojit_status {
-    let how = if drain_ns == 0 {
-        Shutdown::Cancel
-    } else {
-        Shutdown::Drain(Duration::from_nanos(drain_ns))
-    };
+    let how = shutdown_in(drain_ns);
     // SAFETY: the caller's contract. The clone lets a callback free the client.
     guard(|| Ok(unsafe { object(client, "client") }?.0.clone().shutdown(how)?))
 }

@@ -1,8 +1,8 @@
 //! Where compilers run.
 
-use crate::common::arguments::{free, give, object_mut, os_text, update};
+use crate::common::arguments::{free, give, object, object_mut, os_text, spend, update};
 use crate::common::isolate::isojit_isolate;
-use crate::common::status::{guard, isojit_status};
+use crate::common::status::{Checked, guard, isojit_status};
 use isojit::Isolate;
 use std::ffi::c_char;
 
@@ -26,6 +26,51 @@ pub unsafe extern "C" fn isojit_isolate_command(
     guard(|| unsafe {
         give(isolate, || Ok(isojit_isolate(Some(Isolate::command(os_text(program, length)?)))))
     })
+}
+
+/// Isolates that are borrowed from the pool whose socket is at `path`, for as long as there is work. The
+/// host then has no child process. The pool must be its own user's or root's. The pool decides how its
+/// isolates are started and confined, so `isojit_builder_sandbox` only says what the client needs.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_isolate_pool(
+    path: *const c_char,
+    length: usize,
+    isolate: *mut *mut isojit_isolate,
+) -> isojit_status {
+    // SAFETY: the caller's contract.
+    guard(|| unsafe {
+        give(isolate, || Ok(isojit_isolate(Some(Isolate::pool(os_text(path, length)?)))))
+    })
+}
+
+/// Trusts a pool of this user's too. The host runs whatever code that pool returns.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_isolate_pool_user(
+    isolate: *mut isojit_isolate,
+    user: u32,
+) -> isojit_status {
+    guard(|| {
+        // SAFETY: the caller's contract.
+        update(&mut unsafe { object_mut(isolate, "isolate") }?.0, |isolate| isolate.pool_user(user))
+    })
+}
+
+/// Uses processes of the client's own while the pool cannot be used, and ends them once it can. `own` is copied.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_isolate_fall_back_to(
+    isolate: *mut isojit_isolate,
+    own: *const isojit_isolate,
+) -> isojit_status {
+    // SAFETY: the caller's contract. The copy is made first, as the two may be one.
+    guard(|| unsafe {
+        let own = copy(own)?;
+        update(&mut object_mut(isolate, "isolate")?.0, |isolate| isolate.fall_back_to(own))
+    })
+}
+
+pub(crate) unsafe fn copy(isolate: *const isojit_isolate) -> Checked<Isolate> {
+    // SAFETY: the caller's contract.
+    spend(&mut unsafe { object(isolate, "isolate") }?.0.clone())
 }
 
 /// Adds an argument for the process.

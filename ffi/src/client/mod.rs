@@ -35,3 +35,5 @@ mod sandbox;
 mod profile;
 
 mod expansion;
+
+mod pool;

@@ -1,6 +1,6 @@
 //! The scripted compiler as an isolate.
 
-use isojit::{Client, Isolate, Task};
+use isojit::{Client, Compilation, Event, Isolate, Task};
 use isojit_tests::forbidden::remove_calls;
 use isojit_tests::{Scripted, text};
 
@@ -17,6 +17,30 @@ fn start_itself(argument: &str) -> String {
     };
     // A second try must fare no better.
     [start(), start()].concat()
+}
+
+/// `--borrows SOCKET SCRIPT`: a host that says when its task has started and how it has ended.
+fn borrow() {
+    let [socket, script] = [2, 3].map(|index| std::env::args().nth(index).unwrap());
+    let tell = |compilation: &Compilation<'_>, event: &Event<'_>| {
+        if let Event::Started { .. } = event {
+            println!("{}", compilation.pid().unwrap());
+        }
+    };
+    let client = Client::builder(Isolate::pool(socket)).deadline(None).listener(tell).start();
+    match client.and_then(|client| client.submit(Task::new("t", script))?.wait()) {
+        Ok(code) => println!("{}", String::from_utf8_lossy(&code)),
+        Err(error) => println!("{error}"),
+    }
+}
+
+/// `--lends SOCKET`: a pool of one isolate, until its standard input ends.
+fn lend() {
+    let isolate = Isolate::command(std::env::current_exe().unwrap());
+    let builder = isojit_pool::Pool::builder(std::env::args().nth(2).unwrap(), isolate);
+    let _pool = builder.isolates(1).adopt_orphans(true).start().unwrap();
+    println!("ready");
+    std::io::stdin().lines().for_each(drop);
 }
 
 fn main() {
@@ -41,6 +65,8 @@ fn main() {
             // SAFETY: it ends only this thread, whose stack nothing refers to.
             unsafe { libc::syscall(libc::SYS_exit, 0) };
         }
+        Some("--borrows") => return borrow(),
+        Some("--lends") => return lend(),
         Some("--hosts-itself") => {
             isojit::serve_if_isolate(Scripted::from_setup);
             let client = Client::builder(Isolate::current_exe()).start().unwrap();

@@ -1,7 +1,7 @@
 //! Builds libisojit and the C tests, and runs them. With `ISOJIT_VALGRIND` set, under valgrind.
 
 use crate::{SCRIPTED, Seen, answers, hear};
-use isojit::{Client, Event, Isolate, NameForm, Task};
+use isojit::{Event, Isolate, NameForm, Task};
 use isojit_tests::{Rig, failure, text};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -78,6 +78,7 @@ impl Program {
                 ])
                 .arg(self.path());
         }
+        crate::for_c_hosts(&mut command, self.0.path());
         succeeds(command.args(arguments).current_dir(&self.0))
     }
 }
@@ -98,6 +99,11 @@ fn an_interpreter_profiles_for_its_compiler() {
 }
 
 #[test]
+fn a_server_that_forks_runs_a_pool() {
+    Program::build(&["pool"]).run(&[SCRIPTED]);
+}
+
+#[test]
 fn every_export_is_called_by_a_c_test() {
     let sources = std::fs::read_dir(Path::new(WORKSPACE).join("tests/c")).unwrap();
     let sources: String =
@@ -111,7 +117,7 @@ fn every_export_is_called_by_a_c_test() {
 #[test]
 fn a_rust_client_works_with_a_c_compiler() {
     let (program, (seen, sink)) = (Program::build(&["api", "compiler"]), Seen::pair());
-    let rig = Rig::tracing(Client::builder(Isolate::command(program.path())).identity("c 1"));
+    let rig = Rig::tracing(crate::client_of(Isolate::command(program.path())).identity("c 1"));
     let task = Task::new("t", "?question")
         .compilable(answers(|_, question| Ok(question.to_ascii_uppercase())));
     let task = task.listener(hear(move |_, event| {

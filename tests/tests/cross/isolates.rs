@@ -11,7 +11,7 @@ fn a_command_gets_its_arguments_environment_directory_and_setup() {
         .arg("$c")
         .env("GREETING", "hello")
         .current_dir("/usr");
-    let rig = Rig::start(Client::builder(isolate).setup("x".repeat(1 << 20)));
+    let rig = Rig::start(crate::client_of(isolate).setup("x".repeat(1 << 20)));
     assert_eq!(rig.run("args; env GREETING; cwd"), "a b|$chello/usr");
     assert_eq!(rig.run("emit-setup").len(), 1 << 20);
     assert_ne!(rig.run("pid"), std::process::id().to_string());

@@ -1,100 +1,21 @@
-//! isojit across real processes and threads.
+//! The cross-process suite, over isolates of the client's own.
 
-mod c_abi;
-mod compat;
-mod dumps;
-mod events;
-mod handles;
-mod isolates;
-mod lazy;
-mod listeners;
-mod profiles;
-mod readme;
-mod retry;
-mod supervision;
-mod tickets;
+include!("suite.rs");
 
-use isojit::{Client, ClientBuilder, Compilable, Compilation, Isolate, Refusal};
-use isojit_tests::Scripted;
+const POOLED: bool = false;
 
-const SCRIPTED: &str = env!("CARGO_BIN_EXE_scripted");
-
-fn process() -> ClientBuilder {
-    Client::builder(Isolate::command(SCRIPTED))
+fn confined(
+    isolate: Isolate,
+    mode: isojit::Sandbox,
+    reads: &[&std::path::Path],
+    variables: &[&str],
+) -> ClientBuilder {
+    let builder =
+        reads.iter().fold(Client::builder(isolate).sandbox(mode), ClientBuilder::sandbox_read);
+    variables.iter().fold(builder, ClientBuilder::sandbox_env)
 }
 
-fn thread() -> ClientBuilder {
-    Client::builder(Isolate::thread(Scripted::from_setup))
-}
+/// A client's own isolates end with it.
+fn end_pools() {}
 
-/// Both kinds of isolate speak one protocol, so most tests run on both.
-fn both() -> [ClientBuilder; 2] {
-    [process(), thread()]
-}
-
-/// A compilable that only answers queries.
-struct Answers<F>(F);
-
-impl<F> Compilable for Answers<F>
-where
-    F: Fn(&Compilation<'_>, &[u8]) -> Result<Vec<u8>, Refusal> + Send + Sync + 'static,
-{
-    fn query(
-        &self,
-        compilation: &Compilation<'_>,
-        _: u32,
-        question: &[u8],
-    ) -> Result<Vec<u8>, Refusal> {
-        self.0(compilation, question)
-    }
-}
-
-fn answers(
-    answer: impl Fn(&Compilation<'_>, &[u8]) -> Result<Vec<u8>, Refusal> + Send + Sync + 'static,
-) -> impl Compilable {
-    Answers(answer)
-}
-
-/// Collects what callbacks see.
-struct Seen<T>(std::sync::Arc<std::sync::Mutex<Vec<T>>>);
-
-impl<T> Seen<T> {
-    fn pair() -> (Self, Self) {
-        let list = std::sync::Arc::<std::sync::Mutex<Vec<T>>>::default();
-        (Self(list.clone()), Self(list))
-    }
-
-    fn push(&self, item: T) {
-        self.0.lock().unwrap().push(item);
-    }
-
-    fn take(&self) -> Vec<T> {
-        std::mem::take(&mut self.0.lock().unwrap())
-    }
-}
-
-/// A closure with an interest.
-struct Narrow<F>(isojit::Interest, F);
-
-impl<F: Fn(&Compilation<'_>, &isojit::Event<'_>) + Send + Sync> isojit::Listener for Narrow<F> {
-    fn interest(&self) -> isojit::Interest {
-        self.0
-    }
-
-    fn on_event(&self, compilation: &Compilation<'_>, event: &isojit::Event<'_>) {
-        self.1(compilation, event);
-    }
-}
-
-fn hear(
-    listener: impl Fn(&Compilation<'_>, &isojit::Event<'_>) + Send + Sync,
-) -> impl isojit::Listener {
-    listener
-}
-
-fn hear_only(
-    interest: isojit::Interest,
-    listener: impl Fn(&Compilation<'_>, &isojit::Event<'_>) + Send + Sync,
-) -> impl isojit::Listener {
-    Narrow(interest, listener)
-}
+fn for_c_hosts(_: &mut std::process::Command, _: &std::path::Path) {}

@@ -221,7 +221,7 @@ fn a_compiler_that_queries_replays_without_its_runtime() {
         ("worse", "another failure: crashed"),
         ("curious", "a query that was never recorded"),
     ] {
-        let changed = isojit::Client::builder(
+        let changed = crate::client_of(
             isojit::Isolate::command(crate::SCRIPTED).env("SCRIPTED_MOOD", mood),
         );
         assert!(replay.run(changed).unwrap().to_string().starts_with(outcome));

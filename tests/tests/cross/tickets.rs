@@ -41,7 +41,7 @@ fn a_retry_that_succeeds_still_names_the_bundle() {
 
 #[test]
 fn the_cost_is_this_tasks_own() {
-    let rig = Rig::start(process().detailed_summaries(true).sandbox(isojit::Sandbox::Required));
+    let rig = Rig::start(crate::confined(isojit::Isolate::command(crate::SCRIPTED), isojit::Sandbox::Required, &[], &[]).detailed_summaries(true));
     let (gate, start) = (Gate::default(), Instant::now());
     gate.hold(&rig);
     let large = rig

@@ -2,10 +2,12 @@
 //!
 //! A forked child has none of the client's threads or mappings, and its locks may be held for
 //! ever. So the child must know that it is one, and must not hold the descriptors whose closing
-//! ends an isolate. A `pthread_atfork` handler sees to both.
+//! ends an isolate or a lease. A `pthread_atfork` handler sees to both.
 
 use std::cell::UnsafeCell;
+use std::collections::BTreeSet;
 use std::io;
+use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
@@ -14,13 +16,13 @@ static WATCHING: AtomicBool = AtomicBool::new(false);
 static mut ONCE: libc::pthread_once_t = libc::PTHREAD_ONCE_INIT;
 static GUARDED: Guarded = Guarded {
     lock: UnsafeCell::new(libc::PTHREAD_MUTEX_INITIALIZER),
-    fds: UnsafeCell::new(Vec::new()),
+    fds: UnsafeCell::new(BTreeSet::new()),
 };
 
 /// A pthread mutex, since it is locked in one handler and unlocked in another.
 struct Guarded {
     lock: UnsafeCell<libc::pthread_mutex_t>,
-    fds: UnsafeCell<Vec<RawFd>>,
+    fds: UnsafeCell<BTreeSet<RawFd>>,
 }
 
 // SAFETY: `fds` is touched only with `lock` held.
@@ -40,8 +42,10 @@ extern "C" fn in_child() {
     // Relaxed: the child has one thread.
     FORKS.fetch_add(1, Ordering::Relaxed);
     // SAFETY: the handler before the fork took the lock.
-    for fd in unsafe { &mut *GUARDED.fds.get() }.drain(..) {
-        // SAFETY: its owner belongs to the parent's client, which the child never drops.
+    let fds = ManuallyDrop::new(std::mem::take(unsafe { &mut *GUARDED.fds.get() }));
+    // The set is not freed, as this handler must be async-signal-safe.
+    for &fd in fds.iter() {
+        // SAFETY: its owner belongs to the parent's client or pool, which the child never drops.
         unsafe { libc::close(fd) };
     }
     unlock();
@@ -54,7 +58,7 @@ extern "C" fn register() {
     WATCHING.store(status == 0, Ordering::Relaxed);
 }
 
-fn with_fds<T>(change: impl FnOnce(&mut Vec<RawFd>) -> T) -> T {
+fn with_fds<T>(change: impl FnOnce(&mut BTreeSet<RawFd>) -> T) -> T {
     lock();
     // SAFETY: the lock is held.
     let result = change(unsafe { &mut *GUARDED.fds.get() });
@@ -87,15 +91,25 @@ impl Origin {
 }
 
 /// A descriptor that a forked child does not inherit.
-pub(crate) struct UnforkedFd(Option<OwnedFd>);
+pub struct UnforkedFd(Option<OwnedFd>);
 
 impl UnforkedFd {
     /// Holds off forks while `open` makes the descriptor.
-    pub fn open<T>(open: impl FnOnce() -> io::Result<(T, OwnedFd)>) -> io::Result<(T, Self)> {
+    pub(crate) fn made_by(
+        call: &str,
+        make: impl FnOnce() -> rustix::io::Result<OwnedFd>,
+    ) -> io::Result<Self> {
+        Self::open(|| Ok(((), super::descriptor::made_by(call, make())?))).map(|((), fd)| fd)
+    }
+
+    /// The same, for a call that makes something else besides.
+    pub(crate) fn open<T>(
+        open: impl FnOnce() -> io::Result<(T, OwnedFd)>,
+    ) -> io::Result<(T, Self)> {
         Origin::here()?;
         with_fds(|fds| {
             let (other, fd) = open()?;
-            fds.push(fd.as_raw_fd());
+            fds.insert(fd.as_raw_fd());
             Ok((other, Self(Some(fd))))
         })
     }
@@ -111,7 +125,7 @@ impl Drop for UnforkedFd {
     fn drop(&mut self) {
         let number = self.as_fd().as_raw_fd();
         with_fds(|fds| {
-            fds.retain(|&fd| fd != number);
+            fds.remove(&number);
             self.0 = None;
         });
     }

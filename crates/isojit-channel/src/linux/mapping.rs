@@ -27,6 +27,17 @@ pub fn seal_size(file: &File, more: SealFlags) -> io::Result<()> {
     named("fcntl", rustix::fs::fcntl_add_seals(file, seals))
 }
 
+/// The size of another process's file, if no access to a mapping of it can fault or wait for a device.
+pub fn size_if_safe_to_map(file: &File) -> io::Result<usize> {
+    let cannot_shrink =
+        rustix::fs::fcntl_get_seals(file).is_ok_and(|it| it.contains(SealFlags::SHRINK));
+    // Huge pages can run out.
+    if !cannot_shrink || rustix::fs::fstatfs(file)?.f_type != libc::TMPFS_MAGIC {
+        return Err(io::Error::other("the shared memory is not a sealed memfd"));
+    }
+    Ok(file.metadata()?.len() as usize)
+}
+
 #[derive(Clone, Copy)]
 pub enum Access {
     ReadWrite,

@@ -4,14 +4,22 @@ use super::mapping::{Access, Mapping, SealFlags, memory_file};
 use rustix::fs::{fcntl_add_seals, fcntl_get_seals};
 use std::fs::File;
 use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd};
-use std::os::unix::fs::MetadataExt;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::{FileExt, MetadataExt};
 
 const FROZEN: SealFlags = SealFlags::WRITE.union(SealFlags::SHRINK).union(SealFlags::GROW);
 
 /// An empty file in memory, which can be sealed.
 pub fn create() -> io::Result<File> {
     memory_file("isojit-code", 0)
+}
+
+/// A sealed file of these bytes.
+pub fn of_bytes(bytes: &[u8]) -> io::Result<File> {
+    let file = memory_file("isojit-setup", bytes.len())?;
+    file.write_all_at(bytes, 0)?;
+    seal(file.as_fd());
+    Ok(file)
 }
 
 /// Seals a file, if it can be. Whoever receives it checks.

@@ -1,6 +1,7 @@
 //! The socket that carries the handshake, and descriptors, which memory cannot.
 
 use super::descriptor::{above_standard_streams, named, pair_made_by};
+use super::poller::wait_readable;
 use rustix::io::retry_on_intr;
 use rustix::net::{
     AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags,
@@ -10,11 +11,12 @@ use rustix::net::{
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::{Duration, Instant};
 
 const MOST_FDS: usize = 8;
 
-/// One end of a nameless packet socket. It never blocks and never raises SIGPIPE.
-pub struct Socket(pub(crate) OwnedFd);
+/// One end of a packet socket. It never blocks and never raises SIGPIPE.
+pub struct Socket<F = OwnedFd>(pub(crate) F);
 
 impl Socket {
     /// Two connected ends.
@@ -23,10 +25,18 @@ impl Socket {
             socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None);
         pair_made_by("socketpair", pair).map(|(a, b)| (Self(a), Self(b)))
     }
+}
 
-    /// From now on, packets name their sender. This end must send no more, or it would get a name.
-    pub fn ask_for_senders(&self) -> io::Result<()> {
-        named("setsockopt", rustix::net::sockopt::set_socket_passcred(&self.0, true))
+impl<F: AsFd> Socket<F> {
+    /// Tells the peer that this end is done, whoever else has a copy of it.
+    pub fn hang_up(&self) {
+        // It fails only if the peer has gone first.
+        let _ = rustix::net::shutdown(&self.0, rustix::net::Shutdown::Both);
+    }
+
+    /// Whether packets name their sender from now on. This end must not send meanwhile, or it would get a name.
+    pub fn ask_for_senders(&self, asks: bool) -> io::Result<()> {
+        named("setsockopt", rustix::net::sockopt::set_socket_passcred(&self.0, asks))
     }
 
     /// Sends a packet, which must not be empty, with up to eight descriptors.
@@ -39,6 +49,30 @@ impl Socket {
         let flags = SendFlags::NOSIGNAL | SendFlags::DONTWAIT;
         let send = || sendmsg(&self.0, &[IoSlice::new(bytes)], &mut rights, flags);
         named("sendmsg", retry_on_intr(send)).map(drop)
+    }
+
+    /// The next packet, or `None` if none has come yet.
+    pub fn try_receive(&self, limit: usize) -> io::Result<Option<Packet>> {
+        match self.receive(limit) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(None),
+            // The peer has gone with a packet unread. Those that it had sent come after this error.
+            Err(error) if error.kind() == io::ErrorKind::ConnectionReset => self.try_receive(limit),
+            received => received.map(Some),
+        }
+    }
+
+    /// Sleeps until the next packet, or fails with `TimedOut`.
+    pub fn await_packet(&self, limit: usize, timeout: Option<Duration>) -> io::Result<Packet> {
+        let start = Instant::now();
+        loop {
+            let left = timeout.map(|timeout| timeout.saturating_sub(start.elapsed()));
+            wait_readable(&[self.as_fd()], left);
+            match self.try_receive(limit)? {
+                Some(packet) => return Ok(packet),
+                None if left == Some(Duration::ZERO) => return Err(io::ErrorKind::TimedOut.into()),
+                None => {}
+            }
+        }
     }
 
     /// Receives a packet's first `limit` bytes.
@@ -84,7 +118,7 @@ pub struct Packet {
     pub sender: Option<u32>,
 }
 
-impl AsFd for Socket {
+impl<F: AsFd> AsFd for Socket<F> {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }

@@ -1,16 +1,35 @@
 //! The isolate's connection to the client.
 
 use super::CompileError;
+use super::confine::decode_paths;
 use crate::Failure;
 use bytemuck::bytes_of;
-use isojit_channel::{ChannelError, IsolateEnd, Wake, linux::os};
-use isojit_protocol::{Query, Refused, Stamp, TEXT_LIMIT, Violation, down, service, split, up};
+use isojit_channel::linux::{os, process};
+use isojit_channel::{ChannelError, IsolateEnd, Socket, Wake};
+use isojit_profile::StoreReader;
+use isojit_protocol::pool::{CODE_FILE, FromIsolate, Message, ToIsolate};
+use isojit_protocol::{
+    Query, Refused, Settings, Stamp, TEXT_LIMIT, Violation, down, service, split, up,
+};
+use std::io::{self, Write};
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// What the client has sent ahead.
+pub(super) struct Greeting {
+    pub settings: Settings,
+    pub paths: Vec<PathBuf>,
+    pub setup: Vec<u8>,
+}
 
 pub(super) struct ClientConnection {
     pub end: IsolateEnd,
-    pub socket: std::sync::Arc<isojit_channel::Socket>,
+    /// To the client, or to the pool that has lent the isolate to it.
+    pub socket: Arc<Socket>,
     pub is_process: bool,
-    pub profiles: Option<isojit_profile::StoreReader>,
+    pub is_lent: bool,
+    pub profiles: Option<StoreReader>,
     pub takes_warnings: bool,
     /// Set if the client wants costs.
     pub costs: Option<super::cost::CostMeter>,
@@ -18,6 +37,8 @@ pub(super) struct ClientConnection {
     pub limit: usize,
     /// The isolate takes no further job.
     pub leaving: bool,
+    /// Those that it has begun for this client.
+    pub jobs: u64,
     /// The serial and the context handle of the offer being worked on.
     pub serial: u64,
     pub context: u64,
@@ -26,6 +47,75 @@ pub(super) struct ClientConnection {
 }
 
 impl ClientConnection {
+    /// Maps a channel, from its memory and notifier, and any profile store.
+    pub fn open(
+        socket: Arc<Socket>,
+        is_process: bool,
+        (memory, notifier): (OwnedFd, OwnedFd),
+        store: Option<OwnedFd>,
+    ) -> Result<(Self, Greeting), String> {
+        let (end, greeting) = IsolateEnd::open(memory, notifier, |greeting| {
+            let (settings, paths, setup) = Settings::split(greeting)
+                .map_err(|violation| io::Error::other(violation.to_string()))?;
+            let greeting = Greeting { settings, paths: decode_paths(paths), setup: setup.to_vec() };
+            Ok((settings.channel_options(), greeting))
+        })
+        .map_err(|error| format!("cannot map the shared memory: {error}"))?;
+        let profiles = store.map(StoreReader::open).transpose();
+        let client = Self {
+            end,
+            socket,
+            is_process,
+            is_lent: false,
+            profiles: profiles.map_err(|error| format!("cannot map the profile store: {error}"))?,
+            takes_warnings: false,
+            costs: None,
+            limit: greeting.settings.message_limit as usize,
+            leaving: false,
+            jobs: 0,
+            serial: 0,
+            context: 0,
+            inbox: Vec::new(),
+        };
+        Ok((client, greeting))
+    }
+
+    /// When this returns, the client can have the file.
+    pub fn send_code_file(&self, file: BorrowedFd<'_>) -> io::Result<()> {
+        self.socket.send(CODE_FILE, &[file])?;
+        // The sandbox allows no other socket, so a pool passes the descriptor on, and then answers.
+        if self.is_lent {
+            self.socket.await_packet(ToIsolate::LIMIT, None).map(drop)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Whoever does not hear it learns of the isolate's end instead.
+    pub fn say_it_leaves(&mut self) {
+        if self.is_lent {
+            let _ = self
+                .socket
+                .send(&FromIsolate::Returned { tasks: self.jobs, exits: true }.encode(), &[]);
+        } else {
+            let _ = self.send(up::LEAVING, &[], &[], Wake::Now);
+        }
+    }
+
+    /// Leaves without running any more of the compiler's code.
+    pub fn leave_now(&mut self) -> ! {
+        if self.is_process {
+            let _ = io::stdout().flush();
+        }
+        self.say_it_leaves();
+        if self.is_process {
+            process::exit_now(0);
+        }
+        loop {
+            std::thread::park();
+        }
+    }
+
     #[inline]
     pub fn stamp(&self) -> Stamp {
         Stamp { context: self.context, time: os::now() }
@@ -130,7 +220,8 @@ impl ClientConnection {
         if error != ChannelError::Closed {
             return self.broken(error.into());
         }
-        self.leaving = true;
+        // A lent one has a pool to go back to.
+        self.leaving |= !self.is_lent;
         CompileError::of(Failure::cancelled())
     }
 
@@ -139,7 +230,7 @@ impl ClientConnection {
     pub fn broken(&mut self, violation: Violation) -> CompileError {
         if self.is_process {
             eprintln!("isojit: {violation}");
-            isojit_channel::linux::process::exit_now(70);
+            process::exit_now(70);
         }
         self.leaving = true;
         CompileError::new(violation.to_string())

@@ -187,7 +187,7 @@ impl<'a> Job<'a> {
         }
         if let Some(file) = file {
             sealed::seal(file);
-            self.client.socket.send(b"code", &[file])?;
+            self.client.send_code_file(file)?;
         }
         // Code over the limit is not sent, and the failure that follows brings the cost.
         if code.len() <= self.client.limit {
@@ -231,7 +231,7 @@ impl<'a> Job<'a> {
     /// a C++ fatal error handler, say. A thread isolate's thread is parked for good.
     pub fn fatal(&mut self, error: CompileError) -> ! {
         self.fail(error);
-        super::serve::leave_now(self.client)
+        self.client.leave_now()
     }
 
     /// Asks for a fresh isolate after this job, because this one's state can no longer be trusted.

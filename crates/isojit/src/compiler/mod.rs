@@ -7,9 +7,12 @@ mod dumps;
 mod error;
 mod fault;
 mod job;
+mod jobs;
+mod leases;
 mod lending;
 mod panic;
 mod profiles;
+mod recycling;
 mod serve;
 mod start;
 

@@ -4,7 +4,7 @@ use super::{MIB, SHORT};
 use crate::c_abi::succeeds;
 use crate::{SCRIPTED, Seen, answers, hear, hear_only, process};
 use isojit::{
-    Client, DumpFormat, ErrorKind, Event, EventKind, EventLog, FailureKind, Interest, Isolate,
+    DumpFormat, ErrorKind, Event, EventKind, EventLog, FailureKind, Interest, Isolate,
     ProfileStore, Replay, Shutdown, StatisticsListener, Task,
 };
 use isojit_tests::{Gate, PATIENCE, Rig, eventually, failure, is_gone, text};
@@ -29,7 +29,7 @@ fn limits_hold_until_compile_has_returned() {
 #[test]
 fn the_memory_limit_holds_after_the_main_thread_has_exited() {
     let isolate = Isolate::command(SCRIPTED).arg("--main-exits");
-    let rig = Rig::start(Client::builder(isolate).memory_limit(64 * MIB).deadline(500 * SHORT));
+    let rig = Rig::start(crate::client_of(isolate).memory_limit(64 * MIB).deadline(500 * SHORT));
     assert_eq!(failure(&rig.go("allocate")).kind(), FailureKind::OutOfMemory);
 }
 
@@ -50,7 +50,9 @@ fn an_isolate_gets_work_again_once_compile_has_returned() {
     let slow = rig.run(&format!("pid; succeed-then {}", gate.step()));
     assert_ne!(rig.run("pid"), slow);
     gate.open();
-    eventually(|| rig.run("pid") == slow);
+    // A pool may have taken it back, and then lends it only to a client that has work for two.
+    let is_back = || [rig.go("pid; burn-ms 20"), rig.go("pid")].iter().any(|it| isojit_tests::text(it) == slow);
+    eventually(|| rig.run("pid") == slow || crate::POOLED && is_back());
 }
 
 #[test]
@@ -241,7 +243,7 @@ fn isolates_are_let_go_though_the_last_results_were_never_polled() {
 
 #[test]
 fn a_task_runs_though_its_isolate_was_let_go_before_the_first_poll() {
-    let client = process().manual_dispatch(true).idle_timeout(SHORT).start().unwrap();
+    let client = crate::own_process().manual_dispatch(true).idle_timeout(SHORT).start().unwrap();
     eventually(|| client.stats().isolates == 0);
     let ticket = client.submit(Task::new("t", "emit late")).unwrap();
     eventually(
@@ -307,7 +309,7 @@ fn the_event_log_outlives_a_stream_that_would_block() {
 #[test]
 fn a_program_that_forgets_to_serve_is_refused_at_the_first_level() {
     let error =
-        Client::builder(Isolate::command(SCRIPTED).arg("--forgets-to-serve")).start().unwrap_err();
+        crate::client_of(Isolate::command(SCRIPTED).arg("--forgets-to-serve")).start().unwrap_err();
     let (message, cause) = (error.to_string(), "call serve_if_isolate first");
     assert!(message.contains(cause) && message.matches("cannot start").count() == 1, "{message}");
 }
@@ -335,6 +337,6 @@ fn an_isolate_is_not_named_after_a_descriptor() {
     let folder = tempfile::tempdir().unwrap();
     std::os::unix::fs::symlink(SCRIPTED, folder.path().join("5")).unwrap();
     let script = format!("exec -a /any/compiler {}/5", folder.path().display());
-    let rig = Rig::start(Client::builder(Isolate::command("bash").arg("-c").arg(script)));
+    let rig = Rig::start(crate::client_of(Isolate::command("bash").arg("-c").arg(script)));
     assert_eq!(rig.run("read /proc/self/comm"), "compiler\n");
 }

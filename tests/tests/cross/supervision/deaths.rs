@@ -152,12 +152,13 @@ fn an_isolates_children_end_with_it_and_are_no_isolates() {
     eventually(|| is_gone(orphan));
     let orphan = rig.run("start-child").parse().unwrap();
     drop(rig);
+    crate::end_pools();
     eventually(|| is_gone(orphan));
 }
 
 #[test]
 fn a_spare_takes_over_and_is_replaced() {
-    let rig = Rig::start(process().spare(true));
+    let rig = Rig::start(crate::own_process().spare(true));
     assert_eq!(rig.stats().isolates, 2);
     failure(&rig.go("segv"));
     assert_eq!(rig.run("emit next"), "next");

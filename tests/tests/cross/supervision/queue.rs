@@ -1,7 +1,7 @@
 //! Order, bounds and shutdown.
 
 use super::SHORT;
-use crate::{both, process, thread};
+use crate::{process, thread};
 use isojit::{ErrorKind, FailureKind, Shutdown, Task};
 use isojit_tests::{Gate, PATIENCE, Rig, eventually, failure, is_gone, text};
 
@@ -63,6 +63,7 @@ fn a_draining_shutdown_finishes_every_task_even_across_a_crash() {
         (0..40).map(|index| rig.go(if index == 9 { "segv" } else { "pid" })).collect();
     rig.shutdown(Shutdown::Drain(PATIENCE)).unwrap();
     assert_eq!(tickets.iter().filter(|ticket| ticket.check().unwrap().is_ok()).count(), 39);
+    crate::end_pools();
     assert!(is_gone(text(&tickets[39]).parse().unwrap()));
     assert_eq!(rig.submit(Task::new("t", "")).unwrap_err().error().kind(), ErrorKind::Shutdown);
 }
@@ -85,7 +86,7 @@ fn shutdown_ends_though_the_compiler_is_stuck() {
 
 #[test]
 fn isolates_can_start_at_the_first_task_and_exit_when_idle() {
-    for builder in both() {
+    for builder in [crate::own_process(), thread()] {
         let rig = Rig::start(builder.lazy_start(true).idle_timeout(SHORT));
         assert_eq!(rig.stats().isolates_started, 0);
         for started in 1..=2 {

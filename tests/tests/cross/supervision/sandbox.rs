@@ -1,12 +1,13 @@
 //! A confined compiler, against files, sockets and processes that each test makes.
 
 use super::MIB;
-use crate::{SCRIPTED, answers, process, thread};
+use crate::{SCRIPTED, answers, confined, process, thread};
 use isojit::{Client, ClientBuilder, Isolate, Sandbox, Task};
 use isojit_tests::{Rig, eventually, failure, text};
 use std::net::{TcpListener, UdpSocket};
 use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command};
 
 const ON_FILES: &str = "read old-open write create mkdir link symlink rename remove chmod fchmodat2 chown touch \
@@ -63,8 +64,9 @@ impl Drop for Targets {
     }
 }
 
-fn lacking(what: &str) -> ClientBuilder {
-    Client::builder(Isolate::command(SCRIPTED).arg(format!("--without-{what}")))
+/// `lacks` is what the kernel is to lack, if anything.
+fn sandboxed(mode: Sandbox, lacks: &str, reads: &[&Path]) -> ClientBuilder {
+    confined(Isolate::command(SCRIPTED).arg(format!("--without-{lacks}")), mode, reads, &[])
 }
 
 /// Whether Landlock reaches threads that already run.
@@ -78,6 +80,8 @@ fn every_forbidden_act_works_when_not_confined() {
     for step in ["attempt", "attempt-early"] {
         let targets = Targets::new();
         let done = targets.attempt_all(process(), step);
+        // The bystander cannot be reaped while an isolate traces it.
+        crate::end_pools();
         for act in targets.acts.iter().map(|act| act.split(' ').next().unwrap()) {
             assert!(done.contains(&act) || OPTIONAL.contains(&act), "{step} {act}");
         }
@@ -89,14 +93,14 @@ fn every_forbidden_act_fails_when_confined() {
     let (targets, other) = (Targets::new(), tempfile::tempdir().unwrap());
     for step in ["attempt", "attempt-early", "on-a-thread attempt"] {
         for builder in [
-            process().sandbox(Sandbox::Required),
-            process().sandbox(Sandbox::BestEffort).sandbox_read(other.path()),
-            lacking("landlock").sandbox(Sandbox::Required),
-            lacking("landlock").sandbox(Sandbox::BestEffort).sandbox_read(targets.folder.path()),
+            sandboxed(Sandbox::Required, "", &[]),
+            sandboxed(Sandbox::BestEffort, "", &[other.path()]),
+            sandboxed(Sandbox::Required, "landlock", &[]),
+            sandboxed(Sandbox::BestEffort, "landlock", &[targets.folder.path()]),
         ] {
             assert_eq!(targets.attempt_all(builder, step), [""; 0], "{step}");
         }
-        let listed = process().sandbox(Sandbox::BestEffort).sandbox_read(targets.folder.path());
+        let listed = sandboxed(Sandbox::BestEffort, "", &[targets.folder.path()]);
         let reading =
             if has_landlock_for_all_threads() { &["list", "read", "old-open"][..] } else { &[] };
         assert_eq!(targets.attempt_all(listed, step), reading);
@@ -109,7 +113,7 @@ fn every_forbidden_act_fails_when_confined() {
 #[test]
 fn a_confined_compiler_can_still_do_its_work() {
     let folder = tempfile::tempdir().unwrap();
-    let builder = process().sandbox(Sandbox::Required).recycle_above_memory(200 * MIB);
+    let builder = sandboxed(Sandbox::Required, "", &[]).recycle_above_memory(200 * MIB);
     let rig = Rig::tracing(builder.diagnostics(folder.path()));
     let task = Task::new("t", "on-a-thread leak-mib 8; query; in-file")
         .compilable(answers(|_, _| Ok(b"code".into())));
@@ -129,7 +133,7 @@ fn a_confined_compiler_can_still_do_its_work() {
 fn only_listed_variables_reach_it() {
     let isolate = Isolate::command(SCRIPTED).env("GIVEN", "1");
     let rig = Rig::start(
-        Client::builder(isolate).sandbox(Sandbox::Required).sandbox_env("CARGO_PKG_NAME"),
+        confined(isolate, Sandbox::Required, &[], &["CARGO_PKG_NAME"]),
     );
     assert_eq!(rig.run("env GIVEN; env CARGO_PKG_NAME"), "1isojit-tests");
     assert!(failure(&rig.go("env PATH")).reason().contains("not found"));
@@ -141,20 +145,18 @@ fn less_than_all_of_it_is_an_error_or_a_warning() {
         let exchange = concat!(env!("CARGO_MANIFEST_DIR"), "/compat/0.1/exchange.txt");
         Client::builder(Isolate::command(crate::compat::PEER).arg(exchange))
     };
-    let cases: [(&dyn Fn() -> ClientBuilder, _, _); 3] = [
-        (&|| lacking("seccomp"), "the isolate is not confined: seccomp", 0),
-        (&|| lacking("landlock").sandbox_read("/usr"), "cannot read all listed paths: Landlock", 1),
-        (&|| process().sandbox_read("/no/such/path"), "cannot read all listed paths", 1),
+    let cases: [(_, &[&Path], _, _); 3] = [
+        ("seccomp", &[], "the isolate is not confined: seccomp", 0),
+        ("landlock", &[Path::new("/usr")], "cannot read all listed paths: Landlock", 1),
+        ("", &[Path::new("/no/such/path")], "cannot read all listed paths", 1),
     ];
-    for (builder, cause, confined) in cases {
-        let error = builder().sandbox(Sandbox::Required).start().unwrap_err().to_string();
+    for (lacks, reads, cause, confined) in cases {
+        let error = sandboxed(Sandbox::Required, lacks, reads).start().unwrap_err().to_string();
         assert!(error.contains("the sandbox is required") && error.contains(cause), "{error}");
-        let rig = Rig::start(builder().sandbox(Sandbox::BestEffort));
+        let rig = Rig::start(sandboxed(Sandbox::BestEffort, lacks, reads));
+        assert_eq!(rig.run("emit works"), "works");
         eventually(|| rig.log().iter().any(|message| message.contains(cause)));
-        assert_eq!(
-            (rig.run("emit works").as_str(), rig.stats().isolates_confined),
-            ("works", confined)
-        );
+        assert_eq!(rig.stats().isolates_confined, confined);
     }
     let error = old()
         .setup("fast")
@@ -170,8 +172,8 @@ fn less_than_all_of_it_is_an_error_or_a_warning() {
 #[test]
 fn it_works_under_a_wrapper() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    let wrapped = Client::builder(Isolate::command("unshare").arg("-Upf").arg(SCRIPTED));
-    let rig = Rig::start(wrapped.sandbox(Sandbox::Required).sandbox_read(file.path()));
+    let wrapped = Isolate::command("unshare").arg("-Upf").arg(SCRIPTED);
+    let rig = Rig::start(confined(wrapped, Sandbox::Required, &[file.path()], &[]));
     assert_eq!(rig.run(&format!("attempt read {}", file.path().display())), "done");
     assert_ne!(rig.run(&format!("attempt read {SCRIPTED}")), "done");
 }
@@ -179,7 +181,7 @@ fn it_works_under_a_wrapper() {
 #[test]
 fn a_later_isolate_that_lacks_something_earns_one_warning() {
     let listed = tempfile::NamedTempFile::new().unwrap();
-    let builder = process().sandbox(Sandbox::BestEffort).sandbox_read(listed.path());
+    let builder = sandboxed(Sandbox::BestEffort, "", &[listed.path()]);
     let rig = Rig::start(builder.recycle_after_tasks(1));
     drop(listed);
     (0..4).for_each(|_| drop(rig.run("")));

@@ -15,12 +15,12 @@ fn place(from: &str, to: &Path) {
 
 #[test]
 fn a_failed_start_names_its_cause_and_shows_the_output() {
-    let future = Client::builder(Isolate::command(SCRIPTED).arg("--from-the-future"));
+    let future = crate::client_of(Isolate::command(SCRIPTED).arg("--from-the-future"));
     for (builder, causes) in [
         (process().setup("!say-and-exit no licence"), ["exited with status 3", "no licence"]),
         (process().setup("!panic early"), ["panicked", "early"]),
         (process().setup("!sleep").start_timeout(SHORT), ["did not answer the handshake", "40ms"]),
-        (Client::builder(Isolate::command("true")), ["\"true\"", "status 0 before the handshake"]),
+        (crate::client_of(Isolate::command("true")), ["\"true\"", "status 0 before the handshake"]),
         (process().setup("identity build 2").identity("build 1"), ["\"build 2\"", "\"build 1\""]),
         (future, ["versions 1 to 1", "7 to 9"]),
     ] {
@@ -74,7 +74,7 @@ fn the_original_build_runs_after_its_file_is_replaced() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("compiler");
     place(SCRIPTED, &path);
-    let rig = Rig::start(Client::builder(Isolate::command(&path)));
+    let rig = Rig::start(crate::client_of(Isolate::command(&path)));
     place("/bin/false", &path);
     failure(&rig.go("segv"));
     assert_eq!(rig.run("emit original"), "original");
@@ -91,7 +91,7 @@ fn a_script_that_comes_to_start_another_build_is_refused() {
     };
     write("old");
     let rig =
-        Rig::start(Client::builder(Isolate::command(&script).arg(SCRIPTED)).memory_limit(32 << 20));
+        Rig::start(crate::client_of(Isolate::command(&script).arg(SCRIPTED)).memory_limit(32 << 20));
     write("new");
     let (greedy, next) = (rig.go("allocate"), rig.go(""));
     assert_eq!(failure(&greedy).kind(), isojit::FailureKind::OutOfMemory);

@@ -18,7 +18,7 @@ const WRAPPERS: [&str; 6] = [
 fn through(wrapper: &str) -> ClientBuilder {
     let mut words = wrapper.split(' ');
     let isolate = Isolate::command(words.next().unwrap());
-    Client::builder(words.fold(isolate, Isolate::arg).arg(SCRIPTED))
+    crate::client_of(words.fold(isolate, Isolate::arg).arg(SCRIPTED))
 }
 
 /// The process at the end of the line that `pid` has started.
@@ -77,7 +77,7 @@ fn a_hung_isolate_dies_with_its_host() {
 #[test]
 fn a_crash_is_reported_though_the_wrapper_goes_on() {
     let wrapper = Isolate::command("sh").arg("-c").arg("$0; exec sleep 600").arg(SCRIPTED);
-    let rig = Rig::start(Client::builder(wrapper).deadline(None).grace(SHORT));
+    let rig = Rig::start(crate::client_of(wrapper).deadline(None).grace(SHORT));
     assert_eq!(failure(&rig.go("abort")).kind(), FailureKind::Crashed);
     assert_eq!(rig.run("emit next"), "next");
 }

@@ -3,19 +3,23 @@
 mod found;
 mod host_watch;
 mod inside;
+mod orphans;
 mod output;
 mod program;
+mod redirect;
 mod spawn;
 
 pub(super) use host_watch::without_watcher;
 pub use inside::{
     Serving, exit_now, inherited_socket, prepare_isolate, segfault, serving, socket_for_refusal,
 };
+pub use orphans::{adopt_orphans, reap_orphans};
 pub use output::Output;
-pub use program::{Description, Program, own_arguments};
+pub use program::{Description, Program, limit_files, own_arguments};
+pub use redirect::OwnOutput;
 
 use crate::linux::fork::UnforkedFd;
-use crate::linux::gauge::{CpuClock, MemoryGauge};
+use crate::linux::gauge::Gauges;
 use crate::linux::poller::wait_readable;
 use rustix::process::{
     Pid, Signal, WaitId, WaitIdOptions, kill_process_group, pidfd_send_signal, waitid,
@@ -47,14 +51,6 @@ pub struct Child {
     wrapped: Option<OwnedFd>,
     /// The wrapper has ended before that isolate.
     wrapper_has_ended: bool,
-}
-
-/// What measures an isolate.
-pub struct Gauges {
-    /// Its memory.
-    pub memory: MemoryGauge,
-    /// Its CPU time.
-    pub cpu: CpuClock,
 }
 
 impl Child {
@@ -111,7 +107,7 @@ impl Child {
             let (pidfd, its_folder) = found::descendant(pid, folder)?;
             (self.wrapped, folder) = (Some(pidfd), its_folder);
         }
-        Ok(Gauges { memory: MemoryGauge::of(folder)?, cpu: CpuClock::of(pid)? })
+        Gauges::of(pid, folder)
     }
 
     /// Under a wrapper, this is readable once the isolate itself has ended.
@@ -164,6 +160,20 @@ pub enum Exit {
 }
 
 impl Exit {
+    /// From the signal or else the status, as they cross between processes.
+    pub fn from_numbers((signal, status): (Option<i32>, Option<i32>)) -> Self {
+        signal.map(Self::Signal).or(status.map(Self::Status)).unwrap_or(Self::Unknown)
+    }
+
+    /// The inverse of [`Exit::from_numbers`].
+    pub fn numbers(self) -> (Option<i32>, Option<i32>) {
+        match self {
+            Self::Signal(signal) => (Some(signal), None),
+            Self::Status(status) => (None, Some(status)),
+            Self::Unknown => (None, None),
+        }
+    }
+
     /// Whether it wrote a file past its limit. Wrappers pass a signal on as a shell does.
     pub fn is_for_file_size(self) -> bool {
         self == Self::Signal(libc::SIGXFSZ) || self == Self::Status(128 + libc::SIGXFSZ)

@@ -1,6 +1,10 @@
 //! An isolate's standard output and error, of which the end is kept.
 
+use crate::linux::descriptor::{named, pair_made_by};
+use rustix::fs::{OFlags, fcntl_setfl};
+use rustix::pipe::{PipeFlags, pipe_with};
 use std::collections::VecDeque;
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Mutex;
 
@@ -16,8 +20,11 @@ pub struct Output {
 }
 
 impl Output {
-    pub(super) fn new(pipe: OwnedFd) -> Self {
-        Self { pipe, tail: Mutex::default() }
+    /// Makes the pipe, and gives its writing end too.
+    pub fn pipe() -> io::Result<(Self, OwnedFd)> {
+        let (pipe, printed) = pair_made_by("pipe2", pipe_with(PipeFlags::CLOEXEC))?;
+        named("fcntl", fcntl_setfl(&pipe, OFlags::NONBLOCK))?;
+        Ok((Self { pipe, tail: Mutex::default() }, printed))
     }
 
     /// Reads what has come and shows it to `pass_on`. It is false once every writer has gone.

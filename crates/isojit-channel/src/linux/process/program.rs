@@ -1,8 +1,9 @@
 //! What to execute, pinned so that nothing the host does later changes it.
 
 use super::{ANCESTRY, MARKER};
-use crate::linux::descriptor::above_standard_streams;
+use crate::linux::descriptor::{above_standard_streams, named};
 use rustix::fs::{Access, Mode, OFlags};
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr, OsString};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -111,6 +112,14 @@ impl Program {
     pub fn is_in_ancestry(&self) -> bool {
         self.is_in_ancestry
     }
+}
+
+/// Changes the most bytes in any file that the isolate `pid` writes, within this process's own limit.
+pub fn limit_files(pid: u32, bytes: u64) -> io::Result<()> {
+    let (own, pid) =
+        (getrlimit(Resource::Fsize), Pid::from_raw(pid as i32).ok_or(io::ErrorKind::NotFound)?);
+    let limit = Rlimit { current: Some(own.current.map_or(bytes, |own| own.min(bytes))), ..own };
+    named("prlimit", prlimit(Some(pid), Resource::Fsize, limit)).map(drop)
 }
 
 /// The arguments with which `/proc/self/exe` runs this program again, from its name on. If it was

@@ -6,7 +6,7 @@ use crate::linux::fork::UnforkedFd;
 use crate::linux::signals::{Blocked, set_of};
 use crate::linux::socket::Socket;
 use libc::{c_char, c_int, c_void};
-use rustix::fs::{Mode, OFlags, RawDir, fcntl_setfl};
+use rustix::fs::{Mode, OFlags, RawDir};
 use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::ffi::{CStr, CString};
@@ -40,8 +40,7 @@ impl Program {
         let (file, path) = self.pinned.as_ref().expect("just pinned");
         let nothing: OwnedFd =
             above_standard_streams(named("/dev/null", std::fs::File::open("/dev/null"))?)?.into();
-        let (output, printed) = pair_made_by("pipe2", pipe_with(PipeFlags::CLOEXEC))?;
-        named("fcntl", fcntl_setfl(&output, OFlags::NONBLOCK))?;
+        let (output, printed) = Output::pipe()?;
         let flags = PipeFlags::CLOEXEC | PipeFlags::NONBLOCK;
         let (armed, kill_pipe) = UnforkedFd::open(|| pair_made_by("pipe2", pipe_with(flags)))?;
         let marker = CString::new(format!("{MARKER}={}", rustix::fs::fstat(&socket)?.st_ino))?;
@@ -68,7 +67,7 @@ impl Program {
                 return Err(error);
             }
         }
-        Ok((child, Output::new(output)))
+        Ok((child, output))
     }
 }
 

@@ -248,15 +248,15 @@ impl ClientBuilder {
     }
 
     pub(super) fn is_process(&self) -> bool {
-        matches!(self.isolate.0, Ok(Launch::Process(_)))
+        (self.isolate.0.as_ref()).is_ok_and(|it| !matches!(it.own, Some(Launch::Thread(_))))
     }
 
     /// Starts the client and, unless they start lazily, waits until its isolates are ready.
     pub fn start(self) -> Result<Client, Error> {
-        let (launch, mut config) = (self.isolate.0?, self.config);
-        config.is_process = matches!(launch, Launch::Process(_));
+        let (is_process, sources, mut config) = (self.is_process(), self.isolate.0?, self.config);
+        (config.is_process, config.has_pool) = (is_process, sources.pool.is_some());
         config.validate()?;
         config.pin_paths()?;
-        Client::start(launch, config)
+        Client::start(sources, config)
     }
 }

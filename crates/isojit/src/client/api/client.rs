@@ -1,7 +1,7 @@
 //! The client as the host holds it.
 
 use super::builder::ClientBuilder;
-use super::isolate::Isolate;
+use super::isolate::{Isolate, Sources};
 use super::ticket::Ticket;
 use crate::client::dispatch::{Driver, refuse_in_callback, run_dispatcher};
 use crate::client::model::{
@@ -48,9 +48,9 @@ pub struct ClientStats {
     pub queued: usize,
     /// Tasks between their start and their last event.
     pub running: usize,
-    /// Isolates that are up, the spare included.
+    /// Isolates that are up, the spare included. With a pool, those that are borrowed just now.
     pub isolates: usize,
-    /// Isolates that have ever come up.
+    /// Isolates that have ever come up, or been borrowed.
     pub isolates_started: u64,
     /// Those of them that were in the [sandbox](ClientBuilder::sandbox).
     pub isolates_confined: u64,
@@ -68,9 +68,9 @@ impl Client {
         ClientBuilder::new(isolate)
     }
 
-    pub(super) fn start(launch: Launch, config: Config) -> Result<Self, Error> {
+    pub(super) fn start(Sources { own, pool }: Sources, config: Config) -> Result<Self, Error> {
         let config = Arc::new(config);
-        let launcher = Launcher::new(launch.clone(), config.clone())?;
+        let launcher = own.clone().map(|own| Launcher::new(own, config.clone())).transpose()?;
         let driver = new_client_info()
             .and_then(|info| Shared::new(config.clone(), info))
             .and_then(|shared| Driver::new(shared.into()))
@@ -82,7 +82,7 @@ impl Client {
         };
         let supervisor = spawn(
             "isojit-watch".into(),
-            Box::new(|shared| Supervisor::new(shared, launcher).run()),
+            Box::new(|shared| Supervisor::new(shared, launcher, pool).run()),
         )?;
         let dispatchers = (0..config.isolates).filter(|_| !config.manual).map(|index| {
             spawn(format!("isojit-{index}"), Box::new(move |shared| run_dispatcher(shared, index)))
@@ -91,7 +91,7 @@ impl Client {
         let threads =
             Mutex::new(std::iter::once(supervisor).chain(threads.into_iter().flatten()).collect());
         // From here on, an error drops the client, which ends the threads that did start.
-        let client = Self { driver: driver.into(), threads, launch: Some(launch) };
+        let client = Self { driver: driver.into(), threads, launch: own };
         errors.into_iter().try_for_each(|started| started.map(drop))?;
         client.await_isolates().map(|()| client)
     }
@@ -104,7 +104,10 @@ impl Client {
         let (shared, config) = (self.shared(), &self.shared().config);
         let wanted = if config.lazy { 0 } else { config.isolates + usize::from(config.spare) };
         let mut state = shared.lock();
-        while state.isolates_started < wanted as u64 && state.wants_isolates {
+        while state.isolates_started < wanted as u64
+            && state.wants_isolates
+            && state.pool_capacity.is_none()
+        {
             let outage = state.outage.as_ref().map(|outage| &outage.message);
             if let Some(message) = state.defect.as_ref().or(outage) {
                 return Err(Error::new(ErrorKind::Unavailable, message));
@@ -203,7 +206,15 @@ impl Client {
         ClientStats {
             queued: state.scheduler.waiting(),
             running: state.scheduler.isolates.iter().filter(|it| it.running.is_some()).count(),
-            isolates: state.scheduler.isolates_up(),
+            isolates: state.scheduler.isolates_up()
+                - state
+                    .scheduler
+                    .isolates
+                    .iter()
+                    .filter(|it| {
+                        it.takes_work() && it.isolate().is_some_and(|it| it.awaits_grant())
+                    })
+                    .count(),
             isolates_started: state.isolates_started,
             isolates_confined: state.isolates_confined,
             // Relaxed: statistics.

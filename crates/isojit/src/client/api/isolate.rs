@@ -1,6 +1,6 @@
 //! Where a compiler runs.
 
-use crate::client::supervise::{Command, Launch};
+use crate::client::supervise::{Command, Launch, PoolAddress};
 use crate::compiler::{has_serve_hook, serve_thread};
 use crate::{CompileError, Compiler, Error, ErrorKind};
 use isojit_channel::linux::process::own_arguments;
@@ -14,7 +14,20 @@ use std::sync::Arc;
 /// started, with no
 /// standard input, and with none of the host's descriptors.
 #[derive(Clone)]
-pub struct Isolate(pub(super) Result<Launch, Error>);
+pub struct Isolate(pub(super) Result<Sources, Error>);
+
+/// It has at least one. With both, its own isolates are the fall-back.
+#[derive(Clone)]
+pub(super) struct Sources {
+    pub own: Option<Launch>,
+    pub pool: Option<PoolAddress>,
+}
+
+impl From<Launch> for Sources {
+    fn from(own: Launch) -> Self {
+        Self { own: Some(own), pool: None }
+    }
+}
 
 impl Isolate {
     /// This executable again, without arguments. Its `main` must first call
@@ -30,7 +43,7 @@ impl Isolate {
             own_arguments().map(|arguments| Command::new("/proc/self/exe".into(), arguments));
         Self(
             command
-                .map(Launch::Process)
+                .map(|command| Launch::Process(command).into())
                 .map_err(|error| Error::io("run this executable again", error)),
         )
     }
@@ -39,7 +52,7 @@ impl Isolate {
     /// without a slash is looked up in `PATH`.
     pub fn command(program: impl Into<OsString>) -> Self {
         let program = program.into();
-        Self(Ok(Launch::Process(Command::new(program.clone(), vec![program]))))
+        Self(Ok(Launch::Process(Command::new(program.clone(), vec![program])).into()))
     }
 
     /// A thread of this process, for debuggers and for hosts that may not start processes. It
@@ -47,14 +60,64 @@ impl Isolate {
     pub fn thread<C: Compiler>(
         make: impl Fn(&[u8]) -> Result<C, CompileError> + Send + Sync + 'static,
     ) -> Self {
-        Self(Ok(Launch::Thread(Arc::new(move |socket| serve_thread(socket, &make)))))
+        Self(Ok(Launch::Thread(Arc::new(move |socket| serve_thread(socket, &make))).into()))
+    }
+
+    /// Isolates that are borrowed from the pool whose socket is at `path`, for as long as there is work.
+    /// The host then has no child process. The pool must be its own user's or root's.
+    ///
+    /// The pool decides how its isolates are started and confined. So
+    /// [`sandbox`](crate::ClientBuilder::sandbox) only says what the client needs, and the options
+    /// for spares, idle isolates and the sandbox's paths and variables concern only a fall-back.
+    pub fn pool(path: impl Into<PathBuf>) -> Self {
+        let path = path.into();
+        // The host may change its working directory.
+        let path = std::path::absolute(&path)
+            .map_err(|error| Error::io(format_args!("find the pool at {path:?}"), error));
+        Self(path.map(|path| Sources { own: None, pool: Some(PoolAddress { path, user: None }) }))
+    }
+
+    /// Trusts a pool of this user's too. The host runs whatever code that pool returns.
+    #[must_use]
+    pub fn pool_user(mut self, user: u32) -> Self {
+        match &mut self.0 {
+            Ok(Sources { pool: Some(pool), .. }) => pool.user = Some(user),
+            Ok(_) => return Self::invalid("only a pool has a user to trust"),
+            Err(_) => {}
+        }
+        self
+    }
+
+    /// Uses processes of the client's own while its pool cannot be used, and ends them once it can.
+    #[must_use]
+    pub fn fall_back_to(self, own: Isolate) -> Self {
+        match (self.0, own.0) {
+            (Err(error), _) | (_, Err(error)) => Self(Err(error)),
+            (
+                Ok(Sources { pool: pool @ Some(_), .. }),
+                Ok(Sources { own: own @ Some(Launch::Process(_)), pool: None }),
+            ) => Self(Ok(Sources { own, pool })),
+            _ => Self::invalid("only a pool can have a fall-back, and that must be a process"),
+        }
+    }
+
+    /// For `isojit-pool`, which starts what this describes.
+    #[doc(hidden)]
+    pub fn __command(self) -> Result<Command, Error> {
+        match self.0? {
+            Sources { own: Some(Launch::Process(command)), pool: None } => Ok(command),
+            _ => Err(Error::new(
+                ErrorKind::InvalidArgument,
+                "a pool's isolates must be processes of its own",
+            )),
+        }
     }
 
     /// A thread that speaks the protocol itself, or fails to.
     #[cfg(fuzzing)]
     #[doc(hidden)]
     pub fn raw(body: impl Fn(isojit_channel::Socket) + Send + Sync + 'static) -> Self {
-        Self(Ok(Launch::Thread(Arc::new(body))))
+        Self(Ok(Launch::Thread(Arc::new(body)).into()))
     }
 
     /// Adds an argument for the process.
@@ -77,10 +140,10 @@ impl Isolate {
 
     fn change(mut self, change: impl FnOnce(&mut Command)) -> Self {
         match &mut self.0 {
-            Ok(Launch::Process(command)) => change(command),
-            Ok(Launch::Thread(_)) => {
+            Ok(Sources { own: Some(Launch::Process(command)), pool: None }) => change(command),
+            Ok(_) => {
                 return Self::invalid(
-                    "a thread isolate has no arguments, environment or directory",
+                    "a thread isolate or a pool has no arguments, environment or directory",
                 );
             }
             Err(_) => {}

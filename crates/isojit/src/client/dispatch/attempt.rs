@@ -2,6 +2,7 @@
 
 use super::callbacks::{Callbacks, announce};
 use super::calls::{LazyCalls, answer_query, reply};
+use super::code_file::receive_code_file;
 use super::diagnostics::take_message;
 use super::ending::{self, AttemptRecord, Ending};
 use super::timing::Timing;
@@ -9,19 +10,17 @@ use crate::client::model::{
     AcceptedTask, AttemptInfo, Code, Details, Event, Lazy, Refusal, RemoteGraph, RemoteResult,
     RemoteTrace, Retry,
 };
-use crate::client::schedule::{Claim, OfferSlots, TaskPayload};
+use crate::client::schedule::{Claim, TaskPayload};
 use crate::client::state::{IsolateHandle, Shared};
 use crate::handle::HandleKind;
 use crate::{CompilerHandle, Failure, FailureKind, ResultData, Stage, Summary, lock};
 use isojit_channel::ClientEnd;
 use isojit_channel::linux::os::now;
-use isojit_channel::linux::sealed::Sealed;
 use isojit_dump::Scopes;
 use isojit_protocol::{
     Cost, Failed, GraphRecord, Stamp, Success, TierFinished, Violation, down, service, short_text,
     split, up, wants,
 };
-use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -67,6 +66,9 @@ impl Attempt {
         time: u64,
     ) -> Self {
         let TaskPayload { task, retry } = claim.task.payload;
+        if isolate.awaits_grant() {
+            shared.hear_pool(&isolate);
+        }
         announce(shared, &task);
         let waited = Duration::from_nanos(time.saturating_sub(task.queued_at));
         let (number, event) = match retry {
@@ -181,7 +183,7 @@ impl Attempt {
                 let (isolate, status) = (&self.record.isolate, self.task.status());
                 let bundle = self.retry.as_mut().map(|it| &mut it.bundle);
                 // A slow listener must not hold up a cancel or a shutdown beyond the grace.
-                let is_too_late = &|| status.should_stop() && !isolate.takes_work();
+                let is_too_late = &|| status.should_stop() && !isolate.is_in_service();
                 take_message(
                     shared,
                     isolate.index(),
@@ -243,26 +245,6 @@ impl Attempt {
         Ok(if waits || stage == Stage::Backend { Heard::Call } else { Heard::Post })
     }
 
-    /// Takes the file that the isolate sent just before its success. The inner error is the host's own
-    /// shortage.
-    fn receive_code_file(&self, shared: &Shared) -> Result<Result<Code, Failure>, Violation> {
-        let unusable = |error| Violation::new(format!("the code's file cannot be used: {error}"));
-        let mut packet = self.record.isolate.socket.receive(1).map_err(unusable)?;
-        if packet.lacks_fds {
-            let reason = "the host has no descriptor to spare for the code's file";
-            return Ok(Err(Failure::bailout(reason, false)));
-        }
-        let file =
-            packet.fds.pop().ok_or_else(|| unusable(io::Error::other("no descriptor came")))?;
-        match Sealed::open(file, shared.config.code_file_limit, shared.config.message_limit) {
-            Ok(file) => Ok(Ok(Code::mapped(file))),
-            Err(error) if error.kind() == io::ErrorKind::OutOfMemory => {
-                Ok(Err(Failure::no_memory_for("the code's file")))
-            }
-            Err(error) => Err(unusable(error)),
-        }
-    }
-
     fn on_success(
         &mut self,
         shared: &Shared,
@@ -273,7 +255,7 @@ impl Attempt {
         let callbacks = self.callbacks(shared, 0).at(record.stamp)?;
         let code = match record.in_file {
             0 => Ok(Code::from_message(message, size_of::<Success>())),
-            _ => self.receive_code_file(shared)?,
+            _ => receive_code_file(shared, &self.record.isolate)?,
         };
         self.timing.end(self.task.status(), record.stamp.time);
         let install = |code: Code| {

@@ -3,6 +3,7 @@
 mod attempt;
 mod callbacks;
 mod calls;
+mod code_file;
 mod connection;
 mod diagnostics;
 mod dispatcher;

@@ -7,6 +7,8 @@ use crate::diagnostics::{DumpOptions, FailurePolicy};
 use crate::{Error, ErrorKind, FailureAction, Fault, ProfileStore, Sandbox};
 use isojit_dump::Destination;
 use isojit_protocol::Settings;
+use isojit_protocol::handshake::IDENTITY_LIMIT;
+use isojit_protocol::pool::SETUP_LIMIT;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -23,6 +25,7 @@ pub(crate) struct Injection {
 
 pub(crate) struct Config {
     pub is_process: bool,
+    pub has_pool: bool,
     pub isolates: usize,
     pub spare: bool,
     pub lazy: bool,
@@ -60,6 +63,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             is_process: true,
+            has_pool: false,
             isolates: 1,
             spare: false,
             lazy: false,
@@ -107,6 +111,14 @@ impl Config {
         require(
             (1..=MOST_ISOLATES).contains(&self.isolates),
             "the number of isolates must be from 1 to 256",
+        )?;
+        require(
+            !self.has_pool || self.setup.len() as u64 <= SETUP_LIMIT,
+            "the setup for a pool can have at most 16 MiB",
+        )?;
+        require(
+            !self.has_pool || self.identity.as_ref().is_none_or(|it| it.len() <= IDENTITY_LIMIT),
+            "no isolate has an identity of more than 1,024 bytes",
         )?;
         require(self.queue_capacity > 0, "the queue's capacity must not be 0")?;
         require(
@@ -197,18 +209,12 @@ impl Config {
 
     /// What an isolate finds after the shared memory.
     pub fn greeting(&self) -> Vec<u8> {
-        let with_zero = |path: &PathBuf| [path.as_os_str().as_bytes(), &[0]].concat();
-        let paths: Vec<u8> = self.sandbox_paths.iter().flat_map(with_zero).collect();
-        let (mut settings, path_bytes) = (self.settings(), paths.len() as u64);
-        (settings.size, settings.path_bytes) = (settings.size + path_bytes, path_bytes);
-        [bytemuck::bytes_of(&settings), &paths, &self.setup].concat()
+        self.settings().greeting(&self.sandbox_paths, &self.setup)
     }
 
     pub fn settings(&self) -> Settings {
         Settings {
-            size: size_of::<Settings>() as u64,
             sandbox: (self.sandbox != Sandbox::Off).into(),
-            path_bytes: 0,
             costs: self.detailed_summaries.into(),
             message_limit: self.message_limit as u64,
             spin_ns: self.spin.as_nanos().try_into().unwrap_or(u64::MAX),
@@ -218,6 +224,7 @@ impl Config {
                 .recycle_bytes
                 .or(self.memory_limit.map(|limit| limit / 4 * 3))
                 .unwrap_or(0),
+            ..Settings::default()
         }
     }
 

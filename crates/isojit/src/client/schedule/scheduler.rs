@@ -36,6 +36,28 @@ impl<S: OfferSlots> Scheduler<S> {
         self.queue.len() + held.sum::<usize>()
     }
 
+    /// An index with no isolate, if the tasks could keep one more busy and fewer than `most` work.
+    pub fn vacancy(&self, most: usize) -> Option<usize> {
+        let wanted = || {
+            self.isolates
+                .iter()
+                .enumerate()
+                .filter(|(_, it)| matches!(it.occupant, Occupant::Wanted))
+        };
+        let working = || self.isolates.iter().filter(|it| it.takes_work());
+        // A compiler that has not returned from its last task is as busy as one that has a task.
+        let held = working().map(|it| it.load().max(it.is_in_long_task.into()));
+        let (working, tasks) = (working().count(), self.queue.len() + held.sum::<usize>());
+        let for_retry = wanted().find(|(_, it)| it.retry.is_some());
+        for_retry.or_else(|| wanted().find(|_| working < tasks.min(most))).map(|(index, _)| index)
+    }
+
+    /// Gives a vacant index to an isolate.
+    pub fn occupy(&mut self, index: usize, isolate: S) {
+        debug_assert!(matches!(self.isolates[index].occupant, Occupant::Wanted));
+        self.isolates[index].occupant = Occupant::Isolate(isolate);
+    }
+
     pub fn isolates_up(&self) -> usize {
         self.spares.len() + self.isolates.iter().filter(|it| it.takes_work()).count()
     }

@@ -1,6 +1,7 @@
 //! One isolate, as the client's threads share it.
 
 use super::offer_writer::OfferWriter;
+use super::pool::Lease;
 use crate::client::model::{Config, IsolateInfo};
 use crate::client::schedule::{OfferSlots, QueuedTask, TaskPayload};
 use crate::{Failure, FailureKind};
@@ -19,9 +20,15 @@ pub struct Sample {
     pub peak: u64,
 }
 
+/// How descriptors cross between the client and the isolate.
+pub enum Route {
+    Own(Socket),
+    Pool(Arc<Lease>),
+}
+
 pub struct IsolateHandle {
     pub info: IsolateInfo,
-    pub socket: Socket,
+    pub route: Route,
     /// `None` for a thread.
     pub output: Option<Output>,
     pub identity: OnceLock<String>,
@@ -31,6 +38,8 @@ pub struct IsolateHandle {
     offers: OfferWriter,
     config: Arc<Config>,
     is_retired: AtomicBool,
+    /// It gets no more offers, and is retired once its task has ended.
+    is_winding_down: AtomicBool,
     /// The supervisor kills an isolate that has one, and its task fails in this way.
     kill_reason: OnceLock<Failure>,
 }
@@ -38,7 +47,7 @@ pub struct IsolateHandle {
 impl IsolateHandle {
     pub fn new(
         control: Arc<Control>,
-        socket: Socket,
+        route: Route,
         output: Option<Output>,
         config: Arc<Config>,
     ) -> Self {
@@ -47,7 +56,7 @@ impl IsolateHandle {
         let (identity, exit, last_sample, offers, is_retired, kill_reason) = Default::default();
         Self {
             info,
-            socket,
+            route,
             output,
             identity,
             exit,
@@ -55,6 +64,7 @@ impl IsolateHandle {
             offers,
             config,
             is_retired,
+            is_winding_down: false.into(),
             kill_reason,
         }
     }
@@ -68,6 +78,25 @@ impl IsolateHandle {
     #[inline]
     pub fn index(&self) -> usize {
         *self.info.index.get().expect("set when dispatch connects")
+    }
+
+    pub fn lease(&self) -> Option<&Lease> {
+        if let Route::Pool(lease) = &self.route { Some(lease) } else { None }
+    }
+
+    /// Whether it is a channel to which a pool has yet to lend an isolate.
+    pub fn awaits_grant(&self) -> bool {
+        self.lease().is_some() && self.info.pid.get().is_none()
+    }
+
+    /// False once it is leaving or dead.
+    pub fn is_in_service(&self) -> bool {
+        !(self.is_retired() || self.must_be_killed() || self.control().is_closed())
+    }
+
+    pub(super) fn mark_winding_down(&self) {
+        // Relaxed: as in `mark_retired`.
+        self.is_winding_down.store(true, Ordering::Relaxed);
     }
 
     /// It gets no more work. `State::retire` also tells it and the supervisor.
@@ -170,6 +199,7 @@ impl OfferSlots for Arc<IsolateHandle> {
     }
 
     fn takes_work(&self) -> bool {
-        !(self.is_retired() || self.must_be_killed() || self.control().is_closed())
+        // Relaxed: as in `mark_retired`.
+        self.is_in_service() && !self.is_winding_down.load(Ordering::Relaxed)
     }
 }

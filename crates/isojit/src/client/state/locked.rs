@@ -1,9 +1,11 @@
 //! The part of a client that is behind its lock.
 
 use super::isolate::IsolateHandle;
+use super::pool::Lease;
 use crate::client::model::{Config, DequeueReason, LogLevel};
 use crate::client::schedule::{PendingCallback, PendingCallbacks, Scheduler};
-use crate::{Failure, FailureKind};
+use crate::{Failure, FailureKind, Sandbox};
+use isojit_protocol::introduction::Introduction;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -37,6 +39,15 @@ pub struct Wakeups {
     pub(super) isolates: Vec<Arc<IsolateHandle>>,
 }
 
+/// What the tasks ask of a pool.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Demand {
+    /// An index that should get a lease.
+    pub vacancy: Option<usize>,
+    /// Of the most urgent task that waits for a grant.
+    pub priority: Option<i32>,
+}
+
 pub struct State {
     pub scheduler: Scheduler<Arc<IsolateHandle>>,
     pub pending: PendingCallbacks,
@@ -47,6 +58,10 @@ pub struct State {
     /// The supervisor should keep isolates running.
     pub wants_isolates: bool,
     pub outage: Option<Outage>,
+    /// How many isolates the pool has, from its first welcome on.
+    pub pool_capacity: Option<usize>,
+    /// As the supervisor was last told.
+    pub(super) last_demand: Demand,
     deaths_before_first_task: u32,
     /// The supervisor wakes at intervals, to enforce limits.
     pub is_ticking: bool,
@@ -54,6 +69,8 @@ pub struct State {
     pub had_work: bool,
     pub isolates_started: u64,
     pub isolates_confined: u64,
+    /// What the latest isolate lacked of the sandbox. A warning is due whenever that changes.
+    shortfall: Option<String>,
     /// The library has panicked, so the client ends and `unresolved` may never reach 0.
     pub defect: Option<String>,
     /// In manual dispatch, a thread of the host is running callbacks.
@@ -72,11 +89,14 @@ impl State {
             unresolved: 0,
             wants_isolates: !config.lazy,
             outage: None,
+            pool_capacity: None,
+            last_demand: Demand::default(),
             deaths_before_first_task: 0,
             is_ticking: false,
             had_work: false,
             isolates_started: 0,
             isolates_confined: 0,
+            shortfall: None,
             defect: None,
             host_is_dispatching: false,
             waiters: 0,
@@ -97,6 +117,36 @@ impl State {
     pub fn note_work(&mut self) {
         self.wakeups.supervisor |= !self.is_ticking;
         (self.had_work, self.is_ticking) = (true, true);
+    }
+
+    pub fn warn(&mut self, message: String) {
+        self.pending.push(PendingCallback::Log(LogLevel::Warning, message));
+    }
+
+    /// Counts an isolate that the client has not had before.
+    pub fn count_new(&mut self, introduction: &Introduction, config: &Config) {
+        // Every later isolate would earn the same warning about its memory.
+        let too_large = introduction
+            .recycling_warning(config.settings().recycle_bytes)
+            .filter(|_| self.isolates_started == 0);
+        let shortfall = introduction.shortfall.clone().filter(|_| config.sandbox != Sandbox::Off);
+        let has_changed = std::mem::replace(&mut self.shortfall, shortfall.clone()) != shortfall;
+        too_large.into_iter().chain(shortfall.filter(|_| has_changed)).for_each(|it| self.warn(it));
+        self.isolates_started += 1;
+        self.isolates_confined += u64::from(introduction.is_confined());
+    }
+
+    /// Takes over what the pool has said of a borrowed isolate, once that has been read.
+    pub fn note_grant(&mut self, isolate: &IsolateHandle, config: &Config) {
+        let Some(grant) = isolate.lease().and_then(Lease::grant).filter(|_| isolate.awaits_grant())
+        else {
+            return;
+        };
+        isolate.identity.get_or_init(|| grant.introduction.identity.clone());
+        isolate.info.pid.get_or_init(|| grant.pid);
+        if grant.is_new {
+            self.count_new(&grant.introduction, config);
+        }
     }
 
     /// Ends the client after a panic of the library's own.
@@ -152,6 +202,30 @@ impl State {
         }
         if let Some(index) = self.index_of(isolate) {
             self.scheduler.withdraw_all(index);
+        }
+    }
+
+    /// Retires it, but only once it is between tasks. To be called until then.
+    pub fn wind_down(&mut self, isolate: &Arc<IsolateHandle>) {
+        isolate.mark_winding_down();
+        self.scheduler.spares.retain(|spare| !Arc::ptr_eq(spare, isolate));
+        let index = self.index_of(isolate).inspect(|&index| self.scheduler.withdraw_all(index));
+        if index.is_none_or(|index| self.scheduler.isolates[index].load() == 0) {
+            self.retire(isolate);
+        }
+    }
+
+    pub fn demand(&self) -> Demand {
+        let ungranted = self
+            .scheduler
+            .isolates
+            .iter()
+            .filter(|it| it.isolate().is_some_and(|it| it.awaits_grant()));
+        Demand {
+            vacancy: self.scheduler.vacancy(self.pool_capacity.unwrap_or(1)),
+            priority: ungranted
+                .filter_map(|it| Some(it.offers.front()?.task.status.priority()))
+                .max(),
         }
     }
 

@@ -4,9 +4,11 @@ mod counters;
 mod isolate;
 mod locked;
 mod offer_writer;
+mod pool;
 mod shared;
 mod waker;
 
-pub(super) use isolate::{IsolateHandle, Sample};
-pub(super) use locked::{Outage, Phase, State};
+pub(super) use isolate::{IsolateHandle, Route, Sample};
+pub(super) use locked::{Demand, Outage, Phase, State};
+pub(super) use pool::{Lease, PoolConnection};
 pub(super) use shared::Shared;

@@ -73,6 +73,10 @@ impl Shared {
         let isolates = scheduler.isolates.iter().filter_map(|it| it.isolate());
         wakeups.isolates.extend(isolates.filter(|it| it.has_unwritten_offers()).cloned());
         let (is_urgent, is_awaited) = (pending.take_urgency(), *waiters > 0);
+        if self.config.has_pool {
+            let demand = guard.demand();
+            wakeups.supervisor |= std::mem::replace(&mut guard.last_demand, demand) != demand;
+        }
         if !wakeups.isolates.is_empty() {
             guard.note_work();
             wakeups.supervisor |= std::mem::take(&mut guard.wakeups.supervisor);
@@ -110,6 +114,16 @@ impl Shared {
             self.changed.wait_timeout(state, timeout).unwrap_or_else(PoisonError::into_inner);
         state.waiters -= 1;
         state
+    }
+
+    /// Reads what a pool has sent about this isolate, if it is a pool's.
+    pub fn hear_pool(&self, isolate: &IsolateHandle) {
+        if isolate.lease().is_some_and(|lease| lease.pool.read()) {
+            self.supervisor.notify();
+        }
+        if isolate.awaits_grant() {
+            self.change(|state| state.note_grant(isolate, &self.config));
+        }
     }
 
     /// Reads what the isolate has printed, for the host's output callback if there is one. It is

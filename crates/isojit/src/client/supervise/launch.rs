@@ -1,9 +1,10 @@
 //! Starting one isolate, up to the client's half of the handshake.
 
 use crate::client::model::Config;
-use crate::client::state::IsolateHandle;
+use crate::client::state::{IsolateHandle, Lease, Route};
 use crate::compiler::refuse_unless_serving;
 use crate::{Error, ErrorKind, Sandbox};
+use isojit_channel::linux::named_socket::{Connection, own_user};
 use isojit_channel::linux::process::{Child, Description, Program};
 use isojit_channel::{Control, Socket, linux::signals};
 use isojit_protocol::handshake::{FEATURE_PROFILES, FEATURE_WARNINGS, Hello};
@@ -22,7 +23,7 @@ pub(crate) enum Launch {
 }
 
 #[derive(Clone)]
-pub(crate) struct Command {
+pub struct Command {
     file: OsString,
     pub arguments: Vec<OsString>,
     pub variables: Vec<(OsString, OsString)>,
@@ -34,13 +35,67 @@ impl Command {
     pub fn new(file: OsString, arguments: Vec<OsString>) -> Self {
         Self { file, arguments, variables: Vec::new(), directory: None }
     }
+
+    /// Its program, and a name for messages. With `inherited`, it gets only those of the host's variables.
+    pub fn prepare(
+        &self,
+        inherited: Option<&[OsString]>,
+        file_limit: u64,
+    ) -> Result<(Program, String), Error> {
+        let mut name = format!("{:?}", self.arguments[0]);
+        if let Some(directory) = &self.directory {
+            name += &format!(" in {directory:?}");
+        }
+        let mut program = Program::new(&Description {
+            file: &self.file,
+            arguments: &self.arguments,
+            variables: &self.variables,
+            inherited,
+            directory: self.directory.as_deref(),
+            file_limit,
+        })
+        .map_err(|error| {
+            Error::new(
+                ErrorKind::InvalidArgument,
+                format!("cannot use the command {name}: {error}"),
+            )
+        })?;
+        if program.is_in_ancestry() {
+            refuse_unless_serving()?;
+        }
+        // If the file is missing, the first start says so.
+        let _ = program.pin();
+        Ok((program, name))
+    }
+}
+
+/// Where a pool is, and whose it may be.
+#[derive(Clone)]
+pub(crate) struct PoolAddress {
+    pub path: PathBuf,
+    /// Besides the host's own user and root.
+    pub user: Option<u32>,
+}
+
+impl PoolAddress {
+    pub fn connect(&self) -> io::Result<Connection> {
+        let connection = Connection::to(&self.path)?;
+        // A host runs whatever code comes back, and anyone might have taken a free name.
+        match connection.peer()?.user {
+            user if user == 0 || user == own_user() || Some(user) == self.user => Ok(connection),
+            user => Err(io::Error::other(format!(
+                "it belongs to user {user}, whom the client does not trust"
+            ))),
+        }
+    }
 }
 
 /// What runs an isolate.
-pub(crate) enum ProcessOrThread {
+pub(crate) enum RunsIn {
     Process(Child),
     /// The socket hangs up when the thread ends.
     Thread(Socket),
+    Pool(Arc<Lease>),
 }
 
 enum Starter {
@@ -70,33 +125,12 @@ impl Launcher {
             }
             Launch::Process(command) => command,
         };
-        let mut name = format!("{:?}", command.arguments[0]);
-        if let Some(directory) = &command.directory {
-            name += &format!(" in {directory:?}");
-        }
-        let mut program = Program::new(&Description {
-            file: &command.file,
-            arguments: &command.arguments,
-            variables: &command.variables,
-            inherited: (config.sandbox != Sandbox::Off).then_some(&config.sandbox_variables),
-            directory: command.directory.as_deref(),
-            file_limit: config.code_file_limit,
-        })
-        .map_err(|error| {
-            Error::new(
-                ErrorKind::InvalidArgument,
-                format!("cannot use the command {name}: {error}"),
-            )
-        })?;
-        if program.is_in_ancestry() {
-            refuse_unless_serving()?;
-        }
-        // If the file is missing, the first start says so.
-        let _ = program.pin();
+        let inherited = (config.sandbox != Sandbox::Off).then_some(&*config.sandbox_variables);
+        let (program, name) = command.prepare(inherited, config.code_file_limit)?;
         Ok(Self { starter: Starter::Process(program), name, greeting, config })
     }
 
-    pub fn launch(&mut self) -> io::Result<(IsolateHandle, ProcessOrThread)> {
+    pub fn launch(&mut self) -> io::Result<(IsolateHandle, RunsIn)> {
         let (control, memory) = Control::create(&self.greeting)?;
         let (socket, theirs) = Socket::pair()?;
         let (mut hello, mut fds) =
@@ -108,14 +142,14 @@ impl Launcher {
         }
         socket.send(&hello.encode(), &fds)?;
         drop(memory);
-        socket.ask_for_senders()?;
+        socket.ask_for_senders(true)?;
         let config = self.config.clone();
         match &mut self.starter {
             Starter::Process(program) => {
                 let (child, output) = program.spawn(theirs)?;
                 Ok((
-                    IsolateHandle::new(control, socket, Some(output), config),
-                    ProcessOrThread::Process(child),
+                    IsolateHandle::new(control, Route::Own(socket), Some(output), config),
+                    RunsIn::Process(child),
                 ))
             }
             Starter::Thread(body) => {
@@ -127,8 +161,8 @@ impl Launcher {
                     body(theirs);
                 })?;
                 Ok((
-                    IsolateHandle::new(control, socket, None, config),
-                    ProcessOrThread::Thread(watched),
+                    IsolateHandle::new(control, Route::Own(socket), None, config),
+                    RunsIn::Thread(watched),
                 ))
             }
         }

@@ -6,7 +6,8 @@
 use crate::client::model::{Config, Limits};
 use crate::client::state::{IsolateHandle, Phase, Sample, State};
 use crate::{Failure, FailureKind, lock};
-use isojit_channel::linux::process::Gauges;
+use isojit_channel::linux::gauge::Gauges;
+use isojit_protocol::mib;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -75,11 +76,11 @@ impl Activity {
                 may_be_ended: config.is_process || state.phase >= Phase::Cancelling,
                 holds_others_up: state.scheduler.isolates.len() > 1 && !schedule.is_in_long_task,
             },
-            (None, Some(offer)) => Self::NotClaiming {
+            (None, Some(offer)) if !isolate.awaits_grant() => Self::NotClaiming {
                 attempts_begun: schedule.attempts_begun,
                 limits: offer.task.status.limits,
             },
-            (None, None) => Self::Idle,
+            (None, _) => Self::Idle,
         }
     }
 
@@ -201,7 +202,7 @@ impl Meter {
     }
 
     fn cpu_time(&mut self, gauges: &Gauges) -> Option<Duration> {
-        let now = gauges.cpu.read()?;
+        let now = gauges.cpu_time()?;
         Some(now.saturating_sub(*self.cpu_before.get_or_insert(now)))
     }
 
@@ -222,10 +223,6 @@ impl Meter {
         let deadline = limits.deadline.filter(|&deadline| self.spent >= deadline)?;
         Some(Failure::new(FailureKind::TimedOut, format!("the deadline of {deadline:?} passed")))
     }
-}
-
-pub fn mib(bytes: u64) -> f64 {
-    (bytes as f64 / f64::from(1 << 20) * 1000.0).round() / 1000.0
 }
 
 pub fn over_memory(limit: Option<u64>, gauges: Option<&Gauges>) -> Option<Failure> {

@@ -1,10 +1,14 @@
-//! Starting isolates and holding them to limits.
+//! Getting isolates, and holding them to limits.
 
-mod hello;
+mod isolates;
 mod launch;
+mod leases;
 mod meter;
+mod starts;
 mod supervised;
 mod supervisor;
+mod tick;
 
-pub(super) use launch::{Command, Launch, Launcher};
+pub use launch::Command;
+pub(super) use launch::{Launch, Launcher, PoolAddress};
 pub(super) use supervisor::Supervisor;

@@ -1,16 +1,21 @@
 //! One isolate as the supervisor has it, from its start to its end.
 
-use super::hello::{Accepted, check_hello};
-use super::launch::ProcessOrThread;
+use super::launch::RunsIn;
 use super::meter::Meter;
+use crate::Sandbox;
 use crate::client::model::Config;
 use crate::client::schedule::OfferSlots;
-use crate::client::state::{IsolateHandle, Shared};
-use isojit_channel::linux::process::Gauges;
+use crate::client::state::{IsolateHandle, Route, Shared};
+use isojit_channel::linux::gauge::Gauges;
 use isojit_protocol::handshake::PACKET_LIMIT;
+use isojit_protocol::introduction::Introduction;
+use isojit_protocol::pool::FromHost;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+
+/// How long a pool gets to say that it has killed an isolate.
+const KILL_PATIENCE: Duration = Duration::from_secs(2);
 
 /// What a readable descriptor of an isolate means.
 #[derive(Clone, Copy)]
@@ -40,7 +45,7 @@ pub enum Life {
 
 pub struct SupervisedIsolate {
     pub handle: Arc<IsolateHandle>,
-    runs_in: ProcessOrThread,
+    runs_in: RunsIn,
     pub start: Start,
     pub life: Life,
     /// A process has them from its handshake on.
@@ -54,11 +59,11 @@ pub struct SupervisedIsolate {
 }
 
 impl SupervisedIsolate {
-    pub fn new(handle: IsolateHandle, runs_in: ProcessOrThread) -> Self {
+    pub fn new(handle: IsolateHandle, runs_in: RunsIn) -> Self {
         Self {
             handle: Arc::new(handle),
+            start: if let RunsIn::Pool(_) = runs_in { Start::Up } else { Start::AwaitsHello },
             runs_in,
-            start: Start::AwaitsHello,
             life: Life::Alive,
             gauges: None,
             meter: Meter::default(),
@@ -74,21 +79,29 @@ impl SupervisedIsolate {
 
     /// Whether it counts towards the isolates that the client wants.
     pub fn is_staying(&self) -> bool {
-        self.life == Life::Alive && self.wrapped_died.is_none() && self.handle.takes_work()
+        self.life == Life::Alive && self.wrapped_died.is_none() && self.handle.is_in_service()
+    }
+
+    pub fn takes_work(&self) -> bool {
+        self.handle.takes_work()
     }
 
     pub fn descriptors(&self) -> impl Iterator<Item = (Readable, BorrowedFd<'_>)> {
         let output = self.handle.output.as_ref().filter(|_| self.may_print);
-        let hello = matches!(self.start, Start::AwaitsHello).then(|| self.handle.socket.as_fd());
+        let hello = match (&self.start, &self.handle.route) {
+            (Start::AwaitsHello, Route::Own(socket)) => Some(socket.as_fd()),
+            _ => None,
+        };
         let (death, wrapped) = match &self.runs_in {
-            ProcessOrThread::Process(child) => (child.as_fd(), child.wrapped()),
-            ProcessOrThread::Thread(socket) => (socket.as_fd(), None),
+            RunsIn::Process(child) => (Some(child.as_fd()), child.wrapped()),
+            RunsIn::Thread(socket) => (Some(socket.as_fd()), None),
+            RunsIn::Pool(_) => (None, None),
         };
         let all = [
             (Readable::Output, output.map(AsFd::as_fd)),
             (Readable::Hello, hello),
             (Readable::WrappedDeath, wrapped.filter(|_| self.wrapped_died.is_none())),
-            (Readable::Death, Some(death)),
+            (Readable::Death, death),
         ];
         all.into_iter().filter_map(|(meaning, fd)| Some((meaning, fd?)))
     }
@@ -103,9 +116,10 @@ impl SupervisedIsolate {
         &mut self,
         identity: &mut Option<String>,
         config: &Config,
-    ) -> Option<Accepted> {
+    ) -> Option<Introduction> {
         self.start = Start::Silent;
-        let packet = match self.handle.socket.receive(PACKET_LIMIT) {
+        let Route::Own(socket) = &self.handle.route else { return None };
+        let packet = match socket.receive(PACKET_LIMIT) {
             Ok(packet) if !packet.bytes.is_empty() && self.life == Life::Alive => packet,
             // It died with the client's hello unread.
             Err(error) if error.kind() == std::io::ErrorKind::ConnectionReset => return None,
@@ -115,8 +129,13 @@ impl SupervisedIsolate {
             }
             Ok(_) => return None,
         };
-        let accepted = check_hello(&packet.bytes, identity, config)
-            .and_then(|accepted| self.find_process(packet.sender).map(|()| accepted));
+        let accepted = Introduction::decode(&packet.bytes).and_then(|introduction| {
+            introduction.check(identity, config.sandbox == Sandbox::Required)?;
+            self.find_process(packet.sender)?;
+            // Measuring would slow every restart.
+            let gauges = self.gauges.as_ref().filter(|_| config.settings().recycle_bytes != 0);
+            Ok(Introduction { held: gauges.and_then(|it| it.memory.held()), ..introduction })
+        });
         let accepted = accepted.map_err(|reason| self.refuse(reason)).ok()?;
         self.handle.identity.get_or_init(|| accepted.identity.clone());
         (self.start, self.waited) = (Start::Up, Duration::ZERO);
@@ -125,7 +144,7 @@ impl SupervisedIsolate {
 
     fn find_process(&mut self, sender: Option<u32>) -> Result<(), String> {
         let pid = sender.ok_or("the kernel does not say which process has answered")?;
-        if let ProcessOrThread::Process(child) = &mut self.runs_in {
+        if let RunsIn::Process(child) = &mut self.runs_in {
             let gauges = child.find_isolate(pid);
             self.gauges =
                 Some(gauges.map_err(|error| format!("it cannot be held to limits: {error}"))?);
@@ -137,8 +156,8 @@ impl SupervisedIsolate {
     /// Its descriptor for [`Readable::Death`] is ready.
     pub fn note_death(&mut self) {
         let has_ended = match &mut self.runs_in {
-            ProcessOrThread::Process(child) => child.has_ended(),
-            ProcessOrThread::Thread(_) => true,
+            RunsIn::Process(child) => child.has_ended(),
+            RunsIn::Thread(_) | RunsIn::Pool(_) => true,
         };
         self.life = if has_ended { Life::Dead } else { Life::Killed };
     }
@@ -167,17 +186,46 @@ impl SupervisedIsolate {
     pub fn kill(&mut self) {
         match &self.runs_in {
             _ if self.life != Life::Alive => {}
-            ProcessOrThread::Process(child) => {
+            RunsIn::Process(child) => {
                 child.kill();
                 self.life = Life::Killed;
             }
-            ProcessOrThread::Thread(_) => self.life = Life::Dead,
+            RunsIn::Thread(_) => self.life = Life::Dead,
+            // Only the pool knows whether the isolate has gone on to another host.
+            RunsIn::Pool(lease) => {
+                lease.pool.tell(&FromHost::Kill { lease: lease.number });
+                self.life = Life::Killed;
+            }
+        }
+    }
+
+    /// Acts on what other threads have decided about it.
+    pub fn end_if_due(&mut self) {
+        match &self.runs_in {
+            _ if self.handle.must_be_killed() => self.kill(),
+            _ if !self.handle.is_retired() => {}
+            // The pool sees to the rest.
+            RunsIn::Pool(lease) if self.life == Life::Alive => {
+                lease.pool.tell(&FromHost::Release { lease: lease.number });
+                self.life = Life::Dead;
+            }
+            // One that is still starting has no state worth an orderly exit.
+            _ if !self.is_up() => self.kill(),
+            _ => {}
+        }
+    }
+
+    /// A pool that is stopped must not hold up a task's failure.
+    pub fn time_kill_by_pool(&mut self, time: Duration) {
+        if let (Life::Killed, RunsIn::Pool(_)) = (self.life, &self.runs_in) {
+            self.waited += time;
+            self.life = if self.waited < KILL_PATIENCE { Life::Killed } else { Life::Dead };
         }
     }
 
     /// For a process that has outlived the kill of its group by a tick.
     pub fn kill_again(&self) {
-        if let (Life::Killed, ProcessOrThread::Process(child)) = (self.life, &self.runs_in) {
+        if let (Life::Killed, RunsIn::Process(child)) = (self.life, &self.runs_in) {
             child.kill_directly();
         }
     }
@@ -185,8 +233,8 @@ impl SupervisedIsolate {
     /// Collects what a dead isolate left, and closes its channel.
     pub fn reap(&mut self, shared: &Shared) {
         match &self.runs_in {
-            ProcessOrThread::Process(child) => _ = self.handle.exit.get_or_init(|| child.reap()),
-            ProcessOrThread::Thread(_) => self.handle.control().stop(),
+            RunsIn::Process(child) => _ = self.handle.exit.get_or_init(|| child.reap()),
+            RunsIn::Thread(_) | RunsIn::Pool(_) => self.handle.control().stop(),
         }
         self.read_output(shared);
         self.handle.control().close();

@@ -1,0 +1,63 @@
+//! The setups that hosts and isolates have. Equal bytes are kept once.
+
+use isojit_protocol::BackOff;
+use isojit_protocol::introduction::Introduction;
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::rc::{Rc, Weak};
+
+pub struct Setup {
+    pub bytes: Rc<[u8]>,
+    /// How the latest start with it went.
+    pub outcome: RefCell<Option<Result<Introduction, String>>>,
+    pub back_off: Cell<BackOff>,
+    table: Weak<Table>,
+}
+
+impl Setup {
+    pub fn has_started(&self) -> bool {
+        matches!(*self.outcome.borrow(), Some(Ok(_)))
+    }
+
+    /// Why no isolate is started with it just now.
+    pub fn outage(&self) -> Option<String> {
+        self.back_off.get().left()?;
+        self.outcome.borrow().as_ref()?.as_ref().err().cloned()
+    }
+}
+
+impl PartialEq for Setup {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
+impl Drop for Setup {
+    fn drop(&mut self) {
+        if let Some(table) = self.table.upgrade() {
+            table.borrow_mut().remove(&self.bytes);
+        }
+    }
+}
+
+type Table = RefCell<HashMap<Rc<[u8]>, Weak<Setup>>>;
+
+#[derive(Default)]
+pub struct Setups(Rc<Table>);
+
+impl Setups {
+    pub fn of(&self, bytes: &[u8]) -> Rc<Setup> {
+        let known = self.0.borrow().get(bytes).and_then(Weak::upgrade);
+        known.unwrap_or_else(|| {
+            let (outcome, back_off) = Default::default();
+            let setup = Rc::new(Setup {
+                bytes: bytes.into(),
+                outcome,
+                back_off,
+                table: Rc::downgrade(&self.0),
+            });
+            self.0.borrow_mut().insert(setup.bytes.clone(), Rc::downgrade(&setup));
+            setup
+        })
+    }
+}
