@@ -254,9 +254,13 @@ fn drive(folder: &Path, length: Duration, mut random: Rng, ledger: &Ledger) -> O
     ledger.add("leaked_processes", status.hosts + status.hosts_waiting + status.isolates.len());
     ledger.add("last_pools_leases", status.leases);
     ledger.add("last_pools_stalls", status.stalls);
-    // The least of some samples, since its own checks open files too.
-    let descriptors = (0..50).map(|_| machine::descriptors_of(pid)).collect::<Outcome<Vec<_>>>()?;
-    ledger.add("leaked_fds", descriptors.into_iter().min().unwrap_or(0).saturating_sub(at_rest));
+    // It is still closing the last connection, and its own checks open files too.
+    let end = Instant::now() + Duration::from_secs(10);
+    let mut extra = usize::MAX;
+    while extra > 0 && Instant::now() < end {
+        extra = machine::descriptors_of(pid)?.saturating_sub(at_rest);
+    }
+    ledger.add("leaked_fds", extra);
     ledger.add("leaked_mappings", channel_mappings(pid)?);
     let growth = machine::size_of_process(pid, "RssAnon")?.saturating_sub(fresh_bytes);
     pool.kill(ledger).map(|()| growth)

@@ -182,3 +182,28 @@ fn nonsense_to_an_isolate_costs_others_only_a_wait() {
         assert_eq!(good.run("emit served"), "served");
     }
 }
+
+#[test]
+fn a_task_whose_lease_is_ended_under_it_was_not_cancelled() {
+    // Stands between a host and its pool, and lets only the pool see the connection end.
+    let (place, front) = (Place::new(), Place::new());
+    let _pool = place.pool().start().unwrap();
+    let listener = isojit_channel::linux::listener::Listener::at(&front.socket, 0o600).unwrap();
+    let host = Rig::start(front.client().lazy_start(true));
+    let (ticket, mut accepted) = (host.go("heed-cancel"), None);
+    eventually(|| {
+        accepted = listener.accept().unwrap();
+        accepted.is_some()
+    });
+    let ends = [accepted.unwrap(), Connection::to(&place.socket).unwrap()];
+    // Join, welcome, ask, grant.
+    for from in [0, 1, 0, 1] {
+        let packet = ends[from].await_packet(ToHost::LIMIT, Some(PATIENCE)).unwrap();
+        ends[1 - from]
+            .send(&packet.bytes, &Vec::from_iter(packet.fds.iter().map(AsFd::as_fd)))
+            .unwrap();
+    }
+    host.history.await_event(&ticket, "started");
+    ends[1].hang_up();
+    assert_eq!(failure(&ticket).reason(), "the pool took the isolate back");
+}

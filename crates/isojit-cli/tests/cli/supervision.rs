@@ -76,3 +76,22 @@ fn the_cpu_limit_ends_a_long_compilation() {
     ran.ends(1, "0 compiled, 1 failed");
     assert!(ran.out.contains("the limit of 10ms of CPU time passed"), "{}", ran.out);
 }
+
+#[test]
+fn a_pool_serves_cranelift() {
+    let folder = Folder::new();
+    let missing = folder.isojit("run fib.clif --pool pool");
+    assert!(
+        missing.status == 2 && missing.err.contains("cannot use the pool at"),
+        "{}",
+        missing.err
+    );
+    let cranelift = isojit::Isolate::command(env!("CARGO_BIN_EXE_isojit"));
+    let pool = isojit_pool::Pool::builder(folder.path("pool"), cranelift).start().unwrap();
+    for command in ["run fib.clif --tier auto", "compile fib.clif", "run mixed.clif"] {
+        let (own, pooled) =
+            (folder.isojit(command), folder.isojit(&format!("{command} --pool pool")));
+        pooled.ends(own.status, own.out.lines().last().unwrap());
+    }
+    assert!(pool.status().unwrap().leases >= 3);
+}

@@ -301,6 +301,12 @@ impl Attempt {
         let reason = short_text(reason);
         let failure = match FailureKind::from_number(record.kind) {
             Some(FailureKind::Bailout) => Failure::bailout(reason, record.permanent != 0),
+            // To a compiler, the end of its lease looks like a cancel.
+            Some(FailureKind::Cancelled)
+                if self.record.isolate.lease().is_some() && !self.task.status().should_stop() =>
+            {
+                self.record.isolate.cause_of_lost_lease()
+            }
             Some(kind @ (FailureKind::Cancelled | FailureKind::Error)) => {
                 Failure::new(kind, reason)
             }

@@ -142,6 +142,12 @@ impl IsolateHandle {
         failure
     }
 
+    /// The failure of a task that was running when its lease ended.
+    pub fn cause_of_lost_lease(&self) -> Failure {
+        let unexplained = || Failure::bailout("the pool took the isolate back", false);
+        self.kill_reason.get().cloned().unwrap_or_else(unexplained)
+    }
+
     pub fn how_it_ended(&self) -> String {
         self.exit.get().map_or("ended".into(), Exit::to_string)
     }
