@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds libisojit, and installs it with its header, a pkg-config file and a CMake package. It also
+# Builds libisojit, and installs it with its headers, a pkg-config file and a CMake package. It also
 # installs isojitd and its systemd unit.
 # Usage: ffi/install.sh PREFIX   (DESTDIR is honoured; but for the unit, the installed tree can be moved)
 set -euo pipefail
@@ -10,7 +10,8 @@ target=${CARGO_TARGET_DIR:-$here/../target}
 cargo build --release --locked --manifest-path "$here/Cargo.toml" -p isojit-ffi -p isojit-server --target-dir "$target"
 version=$(cargo pkgid --manifest-path "$here/Cargo.toml" | sed 's/.*[@#]//')
 
-install -Dm644 "$here/include/isojit.h" "$prefix/include/isojit.h"
+install -Dm644 -t "$prefix/include" "$here"/include/isojit.{h,hpp}
+install -Dm644 -t "$prefix/include/isojit" "$here"/include/isojit/*.hpp
 install -Dm644 "$target/release/libisojit.a" "$prefix/lib/libisojit.a"
 install -Dm755 "$target/release/libisojit.so" "$prefix/lib/libisojit.so.$version"
 ln -sf "libisojit.so.$version" "$prefix/lib/libisojit.so.${version%%.*}"

@@ -362,6 +362,8 @@ typedef uint32_t isojit_log_level;
 #define ISOJIT_LOG_ERROR 1
 // Something was contained, such as a crash or a failed start.
 #define ISOJIT_LOG_WARNING 2
+// Only from a pool: one host's failure, of which that host is told as well.
+#define ISOJIT_LOG_INFO 3
 
 // Takes one of the library's messages.
 typedef void (*isojit_log_fn)(void *data, isojit_log_level level, const char *message, size_t length);
@@ -1466,6 +1468,9 @@ isojit_status isojit_isolate_thread(const struct isojit_compiler *compiler,
 
 // Adds one string to a lazy value. Those of a trace are joined.
 isojit_status isojit_supply_push(struct isojit_supply supply, const char *string, size_t length);
+
+// Has the listener get an error with this reason, whatever the supplier then returns.
+isojit_status isojit_supply_fail(struct isojit_supply supply, const char *reason, size_t length);
 
 // Like `isojit_job_query`, for a supplier.
 isojit_status isojit_supply_query(struct isojit_supply supply,

@@ -43,6 +43,7 @@ static void misuse(isojit_job job, isojit_job_info *info) {
         BAD_HANDLE(isojit_job_replace_isolate(bad[i]));
     }
     BAD_HANDLE(isojit_supply_push(stale_supply, NULL, 0));
+    BAD_HANDLE(isojit_supply_fail(stale_supply, NULL, 0));
     BAD_HANDLE(isojit_supply_query((isojit_supply){job.bits}, 0, NULL, 0, &answer, &length));
     isojit_graph sizeless = {0};
     isojit_result_data figures = {.struct_size = sizeof figures, .present = 1u << 20};

@@ -11,7 +11,7 @@ enum { WORKERS = 4 };
 static char messages[TEXT_BYTES];
 
 static void note(void *data, isojit_log_level level, const char *message, size_t length) {
-    CHECK(data && level == ISOJIT_LOG_WARNING);
+    CHECK(data && (level == ISOJIT_LOG_INFO || level == ISOJIT_LOG_WARNING));
     append(messages, message, length);
 }
 

@@ -112,12 +112,15 @@ impl Options {
     }
 
     pub fn warn(&self, message: &str) {
-        match &self.logger {
+        self.log(LogLevel::Warning, message);
+    }
+
+    pub fn log(&self, level: LogLevel, message: &str) {
+        match (&self.logger, level) {
             // The hook has reported the panic, and the pool must go on.
-            Some(logger) => {
-                drop(catch_unwind(AssertUnwindSafe(|| logger(LogLevel::Warning, message))))
-            }
-            None => log::warn!(target: "isojit", "{message}"),
+            (Some(logger), _) => drop(catch_unwind(AssertUnwindSafe(|| logger(level, message)))),
+            (None, LogLevel::Info) => log::info!(target: "isojit", "{message}"),
+            (None, _) => log::warn!(target: "isojit", "{message}"),
         }
     }
 }

@@ -84,6 +84,9 @@ pub struct PoolOptions {
     /// Let hosts of this user connect too, by name or number. It may be repeated.
     #[arg(long, value_name = "USER", value_parser = user)]
     pub allow_user: Vec<u32>,
+    /// Print only warnings and errors. A failure of which its host is told is neither.
+    #[arg(long)]
+    pub quiet: bool,
     /// The compiler's program and its arguments.
     #[arg(last = true, required = true, value_name = "COMPILER")]
     pub command: Vec<OsString>,

@@ -2,7 +2,7 @@
 
 use crate::options::PoolOptions;
 use crate::{Trouble, log};
-use isojit::{Isolate, Shutdown};
+use isojit::{Isolate, LogLevel, Shutdown};
 use isojit_pool::{Pool, PoolBuilder};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sd_notify::NotifyState;
@@ -28,13 +28,19 @@ pub fn run(options: PoolOptions) -> Result<(), Trouble> {
     }
     let mut signals = Signals::new([SIGTERM, SIGINT])?;
     let (socket, drain) = (options.socket.clone(), Shutdown::Drain(options.drain_timeout.into()));
-    let pool = Arc::new(builder(options)?.start()?);
-    log(&format!("listening at {socket:?}"));
+    let quiet = options.quiet;
+    let log_at = move |level, message: &str| {
+        if !(quiet && level == LogLevel::Info) {
+            log(message);
+        }
+    };
+    let pool = Arc::new(builder(options)?.log(log_at).start()?);
+    log_at(LogLevel::Info, &format!("listening at {socket:?}"));
     if let Err(error) = sd_notify::notify(false, &[NotifyState::Ready]) {
         log(&format!("cannot tell systemd that the pool is ready: {error}"));
     }
     signals.forever().next();
-    log("draining");
+    log_at(LogLevel::Info, "draining");
     let hurried = pool.clone();
     std::thread::Builder::new()
         .spawn(move || signals.forever().next().map(|_| hurried.shutdown(Shutdown::Cancel)))?;
@@ -48,8 +54,7 @@ fn builder(options: PoolOptions) -> Result<PoolBuilder, Trouble> {
         .warm(options.warm)
         .memory_limit(options.memory_limit.map(|size| size.as_u64()))
         .sandbox(options.sandbox)
-        .adopt_orphans(true)
-        .log(|_, message| log(message));
+        .adopt_orphans(true);
     if let Some(path) = options.setup {
         let mut setup = Vec::new();
         std::fs::File::open(&path)

@@ -5,7 +5,7 @@ use isojit_tests::{Rig, Scripted, eventually, failure, is_gone, text};
 use rustix::process::{Pid, Signal, kill_process};
 use std::os::unix::net::UnixDatagram;
 use std::path::PathBuf;
-use std::process::{Child, Command, Output, Stdio};
+use std::process::{Child, Command, Output};
 
 isojit::register_compiler!(Scripted::from_setup);
 
@@ -27,7 +27,8 @@ impl Daemon {
         let (systemd, mut command) = (UnixDatagram::bind(&notify).unwrap(), isojitd());
         command.args(["pool", "--socket"]).arg(&socket).args(options.split_whitespace());
         command.arg("--").arg(std::env::current_exe().unwrap()).env("NOTIFY_SOCKET", notify);
-        let child = command.stderr(Stdio::null()).spawn().unwrap();
+        let log = std::fs::File::create(folder.path().join("log")).unwrap();
+        let child = command.stderr(log).spawn().unwrap();
         let mut said = [0; 8];
         systemd.set_read_timeout(Some(isojit_tests::PATIENCE)).unwrap();
         systemd.recv(&mut said).unwrap();
@@ -82,6 +83,19 @@ fn it_confines_by_default_and_its_status_shows_what_happened() {
     let line = format!("{isolate}: lent, host {}", std::process::id());
     for part in [&line, "1 connected, 0 waiting", "1 crashed", "on average", "\\u{1b}[2J"] {
         assert!(words.contains(part), "{words}");
+    }
+}
+
+#[test]
+fn quiet_leaves_out_what_a_host_is_told() {
+    for (options, is_said) in [("", true), ("--quiet", false)] {
+        let mut daemon = Daemon::start(options);
+        let host = daemon.host();
+        failure(&host.go("abort"));
+        daemon.terminate();
+        daemon.child.wait().unwrap();
+        let log = std::fs::read_to_string(daemon.folder.path().join("log")).unwrap();
+        assert_eq!([log.contains("listening"), log.contains("SIGABRT")], [is_said; 2], "{log}");
     }
 }
 

@@ -69,7 +69,9 @@ pub type isojit_log_level = u32;
 pub const ISOJIT_LOG_ERROR: isojit_log_level = 1;
 /// Something was contained, such as a crash or a failed start.
 pub const ISOJIT_LOG_WARNING: isojit_log_level = 2;
-same_numbers!(LogLevel: ISOJIT_LOG_ERROR = Error, ISOJIT_LOG_WARNING = Warning);
+/// Only from a pool: one host's failure, of which that host is told as well.
+pub const ISOJIT_LOG_INFO: isojit_log_level = 3;
+same_numbers!(LogLevel: ISOJIT_LOG_ERROR = Error, ISOJIT_LOG_WARNING = Warning, ISOJIT_LOG_INFO = Info);
 
 /// Takes one of the library's messages.
 pub type isojit_log_fn = Option<

@@ -53,6 +53,7 @@ growable!(isojit_graph.reserved = 32, isojit_code_info.reserved = 32);
 struct Supplying<'a, 's> {
     out: &'a mut Supply<'s>,
     answer: Vec<u8>,
+    reason: Option<String>,
 }
 
 // SAFETY: no other type has this kind.
@@ -64,11 +65,11 @@ pub(crate) fn supply(
     out: &mut Supply<'_>,
     supplier: impl FnOnce(isojit_supply) -> isojit_status,
 ) -> Result<(), CompileError> {
-    match scope::lend(&mut Supplying { out, answer: Vec::new() }, |bits| {
-        supplier(isojit_supply { bits })
-    }) {
-        ISOJIT_OK => Ok(()),
-        status => Err(CompileError::new(format!("the supplier returned status {status}"))),
+    let mut supplying = Supplying { out, answer: Vec::new(), reason: None };
+    match (scope::lend(&mut supplying, |bits| supplier(isojit_supply { bits })), supplying.reason) {
+        (_, Some(reason)) => Err(CompileError::new(reason)),
+        (ISOJIT_OK, None) => Ok(()),
+        (status, None) => Err(CompileError::new(format!("the supplier returned status {status}"))),
     }
 }
 
@@ -114,6 +115,23 @@ pub unsafe extern "C" fn isojit_supply_push(
         scope::with(supply.bits, |Supplying { out, .. }| {
             // SAFETY: the caller's contract.
             unsafe { text(string, length) }.map(|string| out.push(&string))
+        })
+    })
+}
+
+/// Has the listener get an error with this reason, whatever the supplier then returns.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_supply_fail(
+    supply: isojit_supply,
+    reason: *const c_char,
+    length: usize,
+) -> isojit_status {
+    guard(|| {
+        // SAFETY: the caller's contract.
+        let reason = unsafe { text(reason, length) }?;
+        scope::with(supply.bits, |supplying: &mut Supplying<'_, '_>| {
+            supplying.reason = Some(reason.into());
+            Ok(())
         })
     })
 }

@@ -41,12 +41,16 @@ pub struct Program(pub tempfile::TempDir);
 
 impl Program {
     pub fn build(sources: &[&str]) -> Self {
+        Self::build_with("cc", "-std=c11", "c", sources)
+    }
+
+    fn build_with(compiler: &str, standard: &str, extension: &str, sources: &[&str]) -> Self {
         let program = Self(tempfile::tempdir().unwrap());
-        let mut cc = Command::new("cc");
+        let mut cc = Command::new(compiler);
         cc.current_dir(WORKSPACE)
-            .args(["-std=c11", "-g", "-Wall", "-Wextra", "-Werror", "-Iffi/include", "-o"])
+            .args([standard, "-g", "-Wall", "-Wextra", "-Werror", "-Iffi/include", "-o"])
             .arg(program.path());
-        cc.args(sources.iter().map(|source| format!("tests/c/{source}.c")));
+        cc.args(sources.iter().map(|source| format!("tests/c/{source}.{extension}")));
         cc.arg("-L").arg(&*LIBRARY).args([
             "-Wl,--as-needed",
             "-lisojit",
@@ -101,6 +105,12 @@ fn an_interpreter_profiles_for_its_compiler() {
 #[test]
 fn a_server_that_forks_runs_a_pool() {
     Program::build(&["pool"]).run(&[SCRIPTED]);
+}
+
+#[test]
+#[ignore = "it needs a C++ compiler"]
+fn the_cpp_face_owns_and_catches() {
+    Program::build_with("c++", "-std=c++17", "cpp", &["face"]).run(&[]);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use super::isolate::PooledIsolate;
 use super::setups::Setup;
 use super::state::State;
 use crate::status::IsolateState;
-use isojit::{FailureKind, Sandbox};
+use isojit::{FailureKind, LogLevel, Sandbox};
 use isojit_channel::Packet;
 use isojit_protocol::BackOff;
 use isojit_protocol::handshake::PACKET_LIMIT;
@@ -39,7 +39,7 @@ impl State {
         back_off.fail();
         setup.back_off.set(back_off);
         setup.outcome.replace(Some(Err(message.clone())));
-        self.report(|counts| &mut counts.failed_starts, message);
+        self.report_as(LogLevel::Warning, |counts| &mut counts.failed_starts, message);
     }
 
     /// Handles its next message. It is false if there is none.

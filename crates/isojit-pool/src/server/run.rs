@@ -5,7 +5,7 @@ use super::orders::Orders;
 use super::state::State;
 use crate::options::Options;
 use crate::status::IsolateState;
-use isojit::FailureKind;
+use isojit::{FailureKind, LogLevel};
 use isojit_channel::linux::listener::{Connections, Listener};
 use isojit_channel::linux::process::reap_orphans;
 use isojit_channel::wait_readable;
@@ -165,7 +165,8 @@ impl Server {
         let Some(listener) = &self.listener else { return };
         for accepted in std::iter::from_fn(|| listener.accept().transpose()).take(ACCEPTS_A_TURN) {
             if let Err(error) = accepted.and_then(|connection| self.state.add_host(connection)) {
-                self.state.report(
+                self.state.report_as(
+                    LogLevel::Warning,
                     |counts| &mut counts.refusals,
                     format!("a host cannot be accepted: {error}"),
                 );

@@ -6,6 +6,7 @@ use super::queue::{Queue, Turn};
 use super::setups::{Setup, Setups};
 use crate::options::Options;
 use crate::status::PoolStatus;
+use isojit::LogLevel;
 use isojit_channel::linux::listener::Connections;
 use isojit_channel::linux::named_socket::{Connection, Peer};
 use isojit_protocol::BackOff;
@@ -82,12 +83,17 @@ impl State {
         }
     }
 
-    /// Counts a failure, and logs it unless it repeats the one before.
+    /// For a failure that concerns one host, which hears of it too.
     pub fn report(&mut self, counter: Counter, message: String) {
+        self.report_as(LogLevel::Info, counter, message);
+    }
+
+    /// Counts a failure, and logs it unless it repeats the one before.
+    pub fn report_as(&mut self, level: LogLevel, counter: Counter, message: String) {
         *counter(&mut self.counts) += 1;
         let message = short_reason(&message);
         if self.counts.last_failure.as_ref() != Some(&message) {
-            self.options.warn(self.counts.last_failure.insert(message));
+            self.options.log(level, self.counts.last_failure.insert(message));
         }
     }
 

@@ -64,7 +64,7 @@ pub fn log(shared: &Shared, level: LogLevel, message: &str) {
     let _ = catch_unwind(AssertUnwindSafe(|| match (&shared.config.logger, level) {
         (Some(logger), _) => logger(level, message),
         (None, LogLevel::Error) => log::error!(target: "isojit", "{message}"),
-        (None, LogLevel::Warning) => log::warn!(target: "isojit", "{message}"),
+        (None, _) => log::warn!(target: "isojit", "{message}"),
     }));
 }
 

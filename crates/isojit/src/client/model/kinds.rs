@@ -43,5 +43,7 @@ named_enum! {
         Error = 1, "error";
         /// Something was contained, such as a crash or a failed start.
         Warning = 2, "warning";
+        /// Only from a pool: one host's failure, of which that host is told as well.
+        Info = 3, "info";
     }
 }
