@@ -1,0 +1,65 @@
+// Moves an LLJIT's optimising and code generation into isolates. It needs no exceptions.
+#ifndef ISOJIT_ORC_HPP
+#define ISOJIT_ORC_HPP
+
+#include <isojit.h>
+#include <llvm/ExecutionEngine/Orc/LLJIT.h>
+
+#include <functional>
+#include <string>
+
+namespace isojit::orc {
+
+struct Options {
+    // The passes for each module, as for `opt -passes`. Empty runs none, as a plain LLJIT does.
+    std::string pipeline = "default<O2>";
+    // A name without a slash is looked up in PATH.
+    std::string program = "isojit-llvm";
+    // The socket of a pool to borrow from, in place of starting `program`.
+    std::string pool;
+    // How many modules are compiled at once. 0 is one for each of the builder's compile threads.
+    unsigned isolates = 0;
+    // Sets anything else: limits, the sandbox, bundles, listeners. An error fails the JIT's
+    // creation.
+    std::function<isojit_status(isojit_builder *)> configure;
+};
+
+// Why a module gave no object. Like every error of compiling, it goes to the session's error
+// reporter, and the lookup then fails.
+class CompileFailure : public llvm::ErrorInfo<CompileFailure> {
+   public:
+    static char ID;
+
+    std::string module;
+    // 0 if no isolate began on it.
+    isojit_failure_kind kind = 0;
+    std::string reason;
+    // What an isolate printed before it died.
+    std::string trace;
+    // The folder of the bundle, if the failure left one.
+    std::string bundle;
+
+    void log(llvm::raw_ostream &out) const override;
+    std::error_code convertToErrorCode() const override;
+};
+
+// For a JIT that is put together from layers. `options.isolates` of 0 is one isolate here.
+llvm::Expected<std::unique_ptr<llvm::orc::IRCompileLayer::IRCompiler>> make_compiler(
+    llvm::orc::JITTargetMachineBuilder target, const Options &options = {});
+
+// For an `LLJITBuilder` or an `LLLazyJITBuilder`, which it gives back. It adds compile threads if
+// `options.isolates` needs them.
+template <class Builder>
+Builder &&isolate(Builder &&builder, Options options = {}) {
+    if (options.isolates == 0) options.isolates = builder.NumCompileThreads;
+    if (options.isolates > 1 && builder.NumCompileThreads == 0)
+        builder.setNumCompileThreads(options.isolates);
+    builder.setCompileFunctionCreator([options](llvm::orc::JITTargetMachineBuilder target) {
+        return make_compiler(std::move(target), options);
+    });
+    return std::forward<Builder>(builder);
+}
+
+} // namespace isojit::orc
+
+#endif

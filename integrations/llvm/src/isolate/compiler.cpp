@@ -1,0 +1,171 @@
+#include "compiler.hpp"
+
+#include <llvm/Bitcode/BitcodeReader.h>
+#include <llvm/ExecutionEngine/Orc/CompileUtils.h>
+#include <llvm/IR/DiagnosticHandler.h>
+#include <llvm/IR/DiagnosticInfo.h>
+#include <llvm/IR/DiagnosticPrinter.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/IRReader/IRReader.h>
+#include <llvm/Support/SourceMgr.h>
+
+#include "../versions.hpp"
+#include "graphs.hpp"
+#include "passes.hpp"
+
+namespace isojit::llvm_isolate {
+namespace {
+
+constexpr size_t MOST_TARGETS = 8;
+
+// For the handlers of fatal errors. Only the thread that has the job can end it.
+thread_local const Job *current_job = nullptr;
+
+[[noreturn]] void end_fatally(void *, const char *reason, bool) {
+    if (current_job) current_job->fatal(reason);
+    std::fprintf(stderr, "LLVM ERROR: %s\n", reason);
+    std::abort();
+}
+
+// Without a handler, LLVM would exit at the first error.
+class Diagnostics : public llvm::DiagnosticHandler {
+   public:
+    Diagnostics(const Job &job, std::string &errors) : job_(job), errors_(errors) {}
+
+    bool handleDiagnostics(const llvm::DiagnosticInfo &info) override {
+        const auto severity = info.getSeverity();
+        if (severity != llvm::DS_Error && severity != llvm::DS_Warning) return true;
+        std::string text;
+        llvm::raw_string_ostream out(text);
+        llvm::DiagnosticPrinterRawOStream printer(out);
+        info.print(printer);
+        const llvm::StringRef message = llvm::StringRef(out.str()).rtrim();
+        if (severity == llvm::DS_Warning) {
+            // LLVM's frames cannot take an exception, and a cancel is seen again later.
+            isojit_job_warn(job_.get(), message.data(), message.size());
+        } else {
+            errors_.append(errors_.empty() ? "" : "\n").append(message);
+        }
+        return true;
+    }
+
+   private:
+    const Job &job_;
+    std::string &errors_;
+};
+
+[[noreturn]] void fail(const llvm::Twine &reason) {
+    throw std::runtime_error(llvm::StringRef(reason.str()).rtrim().str());
+}
+
+// The layout decides the offsets that the optimiser folds, and the alignments that text leaves out.
+std::unique_ptr<llvm::Module> parse(llvm::StringRef bytes, llvm::StringRef name,
+                                    const llvm::TargetMachine &machine,
+                                    llvm::LLVMContext &context) {
+    const llvm::DataLayout layout = machine.createDataLayout();
+    // The reader of text needs a zero at the end.
+    const bool is_bitcode =
+        bytes.size() >= 4 && llvm::isBitcode(bytes.bytes_begin(), bytes.bytes_end());
+    const auto buffer = is_bitcode ? llvm::MemoryBuffer::getMemBuffer(bytes, name, false)
+                                   : llvm::MemoryBuffer::getMemBufferCopy(bytes, name);
+    llvm::SMDiagnostic problem;
+#if LLVM_VERSION_MAJOR >= 16
+    const llvm::ParserCallbacks give_layout([&](llvm::StringRef, llvm::StringRef own) {
+        return own.empty() ? layout.getStringRepresentation() : own.str();
+    });
+#else
+    // This version does not say whether the module names a layout.
+    auto give_layout = [&](llvm::StringRef) -> llvm::Optional<std::string> {
+        if (is_bitcode || bytes.contains("target datalayout")) return llvm::None;
+        return layout.getStringRepresentation();
+    };
+#endif
+    auto module = llvm::parseIR(*buffer, problem, context, give_layout);
+    if (!module) {
+        std::string text;
+        llvm::raw_string_ostream out(text);
+        problem.print(nullptr, out, false, false);
+        fail(out.str());
+    }
+    if (module->getDataLayoutStr().empty()) module->setDataLayout(layout);
+    if (module->getDataLayout() != layout) {
+        fail("the module's data layout is " + module->getDataLayoutStr() + ", and the target's " +
+             layout.getStringRepresentation());
+    }
+    if (llvm::Triple(module->getTargetTriple()).str().empty())
+        module->setTargetTriple(versions::triple(machine.getTargetTriple().str()));
+    return module;
+}
+
+void verify(const llvm::Module &module) {
+    std::string text;
+    llvm::raw_string_ostream out(text);
+    if (llvm::verifyModule(module, &out)) fail("the module is invalid: " + out.str());
+}
+
+void attach(const Job &job, std::string_view name, const llvm::Module &module) {
+    job.attach(name, [&] {
+        std::string text;
+        llvm::raw_string_ostream(text) << module;
+        return text;
+    });
+}
+
+} // namespace
+
+Compiler::Compiler(Prepare prepare) : prepare_(std::move(prepare)) {
+    llvm::install_fatal_error_handler(end_fatally);
+    llvm::install_bad_alloc_error_handler(end_fatally);
+    llvm::install_out_of_memory_new_handler();
+    // On some CPUs this reads a file, which the sandbox would later refuse.
+    target_for({});
+}
+
+llvm_request::Target &Compiler::target_for(llvm::StringRef header) {
+    if (auto known = targets_.find(std::string_view(header)); known != targets_.end())
+        return known->second;
+    // The first is this machine's, and stays.
+    if (targets_.size() == MOST_TARGETS)
+        targets_.erase(std::next(targets_.begin()), targets_.end());
+    return targets_.emplace(header.str(), llvm_request::decode(header)).first->second;
+}
+
+void Compiler::operator()(Job &job) {
+    current_job = &job;
+    const std::unique_ptr<Job, void (*)(Job *)> forget_job(&job,
+                                                           [](Job *) { current_job = nullptr; });
+    job.phase("parse");
+    const llvm_request::Parts parts = llvm_request::split(job.request());
+    const llvm_request::Target &target = target_for(parts.header);
+    std::string errors;
+    auto fail_on_errors = [&] { errors.empty() ? void() : fail(errors); };
+    llvm::LLVMContext context;
+    context.setDiagnosticHandler(std::make_unique<Diagnostics>(job, errors));
+    job.attach("request.bin", [&] { return job.request(); });
+    const auto module = parse(parts.module, job.name(), *target.machine, context);
+    attach(job, "input.ll", *module);
+    job.phase("verify");
+    verify(*module);
+    job.open_scope(job.name());
+    dump_module(job, *module, "before optimisation");
+    const Graph parsed = graph_of(*module);
+    job.tier_finished(ISOJIT_STAGE_FRONTEND, &parsed);
+
+    if (prepare_) prepare_(*module, job);
+    run_pipeline(job, *module, *target.machine, target.pipeline);
+    fail_on_errors();
+    attach(job, "optimised.ll", *module);
+    dump_module(job, *module, "after optimisation");
+
+    job.phase("codegen");
+    auto object = llvm::orc::SimpleCompiler(*target.machine)(*module);
+    if (!object)
+        errors.append(errors.empty() ? "" : "\n").append(llvm::toString(object.takeError()));
+    fail_on_errors();
+    const Graph emitted = graph_of(*module);
+    job.tier_finished(ISOJIT_STAGE_BACKEND, &emitted);
+    const CodeInfo info = info_of(*module, **object);
+    job.succeed((*object)->getBuffer(), &emitted, &info);
+}
+
+} // namespace isojit::llvm_isolate
