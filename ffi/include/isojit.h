@@ -489,6 +489,9 @@ typedef struct isojit_summary {
   const struct isojit_string *phase_names;
   const uint64_t *phase_ns;
   size_t phase_count;
+  // The phase in which the first failure happened, unless that was a bailout.
+  const char *failed_phase;
+  size_t failed_phase_length;
 } isojit_summary;
 
 // Facts about a compilation.

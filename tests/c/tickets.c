@@ -56,6 +56,7 @@ static void summaries(int detailed) {
         CHECK(summary.cpu_ns == -1 && summary.peak_bytes == -1 && summary.phase_count == 0);
     }
     OK(isojit_ticket_summary(bad, &summary));
+    CHECK(equals(summary.failed_phase, summary.failed_phase_length, "parse"));
     CHECK(memmem(summary.trace, summary.trace_length, TEXT("\"assert\"")) && messages == 1);
     CHECK(detailed ? memmem(summary.bundle, summary.bundle_length, TEXT("/bundles/")) != NULL
                    : summary.bundle == NULL);

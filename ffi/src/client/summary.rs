@@ -34,8 +34,11 @@ pub struct isojit_summary {
     pub phase_names: *const isojit_string,
     pub phase_ns: *const u64,
     pub phase_count: usize,
+    /// The phase in which the first failure happened, unless that was a bailout.
+    pub failed_phase: *const c_char,
+    pub failed_phase_length: usize,
 }
-growable!(isojit_summary = 112);
+growable!(isojit_summary = 128);
 
 /// A summary, and the arrays that C is given of it.
 pub(crate) struct KeptSummary {
@@ -68,6 +71,7 @@ impl KeptSummary {
     pub fn for_c(&self) -> isojit_summary {
         let summary = &self.summary;
         let (trace, trace_length) = parts(summary.trace());
+        let (failed_phase, failed_phase_length) = parts(summary.failed_phase());
         let bundle = summary.bundle().map(|path| path.as_os_str().as_bytes());
         let figure = |value: Option<u64>| value.map_or(-1, |it| it.try_into().unwrap_or(i64::MAX));
         isojit_summary {
@@ -86,6 +90,8 @@ impl KeptSummary {
             phase_names: self.phase_names.as_ptr(),
             phase_ns: self.phase_ns.as_ptr(),
             phase_count: self.phase_ns.len(),
+            failed_phase,
+            failed_phase_length,
         }
     }
 }

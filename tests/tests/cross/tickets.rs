@@ -26,6 +26,16 @@ fn a_crash_leaves_its_output_and_an_error_its_trace_if_asked() {
 }
 
 #[test]
+fn a_failure_names_its_phase_but_a_bailout_does_not() {
+    let rig = Rig::start(process());
+    for (ending, phase) in [("abort", Some("b")), ("error", Some("b")), ("bailout", None)] {
+        let ticket = rig.go(&format!("phase a; phase b; {ending}"));
+        failure(&ticket);
+        assert_eq!(ticket.summary().unwrap().failed_phase(), phase, "{ending}");
+    }
+}
+
+#[test]
 fn a_retry_that_succeeds_still_names_the_bundle() {
     let folder = tempfile::tempdir().unwrap();
     let rig = Rig::start(process().diagnostics(folder.path()));

@@ -57,7 +57,10 @@ pub fn fail(
         let keeps =
             failure.kind != FailureKind::Error || config.detailed_summaries || bundle.is_some();
         let text = trace.filter(|_| keeps).and_then(|trace| trace.text().ok());
-        status.change_summary(|it| it.set_evidence(text, bundle.as_ref().map(|it| &*it.path)));
+        // The isolate is dead, or waits for this event to end.
+        let phase = record.isolate.control().phase();
+        status
+            .change_summary(|it| it.set_evidence(phase, text, bundle.as_ref().map(|it| &*it.path)));
     }
     if let Some(retry) = retry.filter(|_| failure.kind == FailureKind::Error) {
         note_trace(&mut retry.bundle, trace);

@@ -27,6 +27,7 @@ struct Rest {
     phases: Vec<(String, Duration)>,
     warnings: Vec<String>,
     trace: Option<String>,
+    failed_phase: Option<String>,
     bundle: Option<PathBuf>,
 }
 
@@ -76,6 +77,11 @@ impl Summary {
         self.rest.as_ref()?.trace.as_deref()
     }
 
+    /// The [phase](crate::Job::phase) in which the first failure happened, unless that was a bailout.
+    pub fn failed_phase(&self) -> Option<&str> {
+        self.rest.as_ref()?.failed_phase.as_deref()
+    }
+
     /// The folder of the bundle that the failure left.
     pub fn bundle(&self) -> Option<&Path> {
         self.rest.as_ref()?.bundle.as_deref()
@@ -119,10 +125,16 @@ impl Summary {
         self.rest().warnings.clear();
     }
 
-    pub(crate) fn set_evidence(&mut self, trace: Option<&str>, bundle: Option<&Path>) {
+    pub(crate) fn set_evidence(
+        &mut self,
+        phase: String,
+        trace: Option<&str>,
+        bundle: Option<&Path>,
+    ) {
         let rest = self.rest();
         rest.trace =
             trace.filter(|text| !text.is_empty()).map(|text| cut(text, TRACE_BYTES).into());
+        rest.failed_phase = Some(phase).filter(|name| !name.is_empty());
         rest.bundle = bundle.map(Into::into);
     }
 }
