@@ -8,7 +8,8 @@
 isojit_status submit_task(isojit_task *task, uint32_t tier, isojit_ticket **ticket,
                           const char **trouble);
 
-// Returns when a task may have resolved, or after the time unless that is -1. It acts on interrupts.
+// Returns when a task may have resolved, or after the time unless that is -1. It acts on
+// interrupts.
 void wait_for_any_task(long milliseconds);
 
 extern _Atomic uint64_t isojit_tasks_resolved;

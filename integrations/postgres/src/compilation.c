@@ -111,7 +111,7 @@ static void fail(Compilation *compilation, isojit_status status, const char *rea
 
 // `isojit-llvm`'s first line of a request. The target is this machine, as for the stock provider.
 static const char *header_for(int flags) {
-#define HEADER(level, pipeline)                                                                \
+#define HEADER(level, pipeline)                                                               \
     "{\"isojit-llvm\":1,\"relocation\":\"static\",\"code-model\":\"large\",\"level\":" #level \
     ",\"pipeline\":\"" pipeline "\"}\n"
     if (flags & PGJIT_OPT3) return HEADER(3, "default<O3>");

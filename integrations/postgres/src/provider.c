@@ -35,7 +35,8 @@ void load_stock_provider(void) {
 
 static Datum evaluate_meanwhile(ExprState *state, ExprContext *context, bool *is_null);
 
-// Gives the expression its code if that is there, and leaves it to the interpreter if none will come.
+// Gives the expression its code if that is there, and leaves it to the interpreter if none will
+// come.
 static Datum look_and_evaluate(ExprState *state, ExprContext *context, bool *is_null) {
     Expression *expression = state->evalfunc_private;
     expression->seen = tasks_resolved();

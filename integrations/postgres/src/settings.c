@@ -26,10 +26,9 @@ void define_settings(void) {
     DefineCustomIntVariable("isojit.isolates", "Sets how many compilers can run at once.",
                             "0 is one for each core.", &own->isolates, 0, 0, 256, PGC_SIGHUP, 0,
                             NULL, NULL, NULL);
-    DefineCustomEnumVariable("isojit.sandbox",
-                             "Keeps compilers from files, sockets and other processes.", NULL,
-                             &own->sandbox, own->sandbox, SANDBOXES, PGC_SIGHUP, 0, NULL, NULL,
-                             NULL);
+    DefineCustomEnumVariable(
+        "isojit.sandbox", "Keeps compilers from files, sockets and other processes.", NULL,
+        &own->sandbox, own->sandbox, SANDBOXES, PGC_SIGHUP, 0, NULL, NULL, NULL);
     DefineCustomStringVariable("isojit.bundle_directory",
                                "Sets where a failed compilation leaves what it takes to replay it.",
                                "If it is empty, nothing is left.", &own->bundle_directory, "",

@@ -1,17 +1,25 @@
-"""PostgreSQL's own suite, with every query compiled. REGRESS names a tar file that has its folder."""
+"""The suite of PostgreSQL 15.18, with every query compiled. REGRESS names its tar file.
+
+Any other release gives other output, so there the expected output is that of its interpreter.
+"""
 
 import contextlib
 import os
 import random
 import re
+import shutil
 import signal
 import subprocess
+import tempfile
 import threading
+import warnings
+from pathlib import Path
 
 import pytest
-from cluster import ALWAYS, FULLY, WAIT, pg_config
+from cluster import ALWAYS, FULLY, WAIT, Cluster, pg_config
 from conftest import Server
 
+COMMON = {"max_prepared_transactions": "2"}
 MODES = {
     "waiting": {**ALWAYS, **WAIT},
     "not_waiting": ALWAYS,
@@ -20,15 +28,39 @@ MODES = {
 }
 
 
-def unpack(folder):
-    subprocess.run(["tar", "xf", os.environ["REGRESS"], "-C", folder], check=True)
-    suite = folder / "regress"
-    include = f"-I{pg_config('--includedir-server')}"
-    flags = ["-shared", "-fPIC", "-O1", "-D_GNU_SOURCE", "-fwrapv", "-fno-strict-aliasing"]
-    subprocess.run(["cc", *flags, include, "regress.c", "-oregress.so"], cwd=suite, check=True)
-    for name in ["refint.so", "autoinc.so"]:
-        (suite / name).symlink_to(pg_config("--pkglibdir") / name)
-    return suite
+def pg_regress(cluster, suite):
+    return cluster.run(
+        [
+            pg_config("--pgxs").parents[1] / "test/regress/pg_regress",
+            *[f"--{folder}={suite}" for folder in ["inputdir", "dlpath"]],
+            f"--bindir={cluster.programs}",
+            f"--schedule={suite}/parallel_schedule",
+            f"--host={cluster.folder}",
+            "--user=postgres",
+        ]
+    )
+
+
+@pytest.fixture(scope="module")
+def suite():
+    with tempfile.TemporaryDirectory() as folder:
+        # The server's user must be able to read it.
+        os.chmod(folder, 0o755)
+        subprocess.run(["tar", "xf", os.environ["REGRESS"], "-C", folder], check=True)
+        suite = Path(folder, "regress")
+        for name in ["refint.so", "autoinc.so"]:
+            (suite / name).symlink_to(pg_config("--pkglibdir") / name)
+        version = str(pg_config("--version")).split()[1]
+        if version.startswith("15."):
+            flags = ["-shared", "-fPIC", "-D_GNU_SOURCE", f"-I{pg_config('--includedir-server')}"]
+            subprocess.run(["cc", *flags, "regress.c", "-oregress.so"], cwd=suite, check=True)
+        if version != "15.18":
+            warnings.warn(f"the suite is compared with {version}'s interpreter", stacklevel=1)
+            with Cluster({**COMMON, "jit": "off"}) as cluster:
+                with contextlib.suppress(RuntimeError):
+                    pg_regress(cluster, suite)
+                shutil.copytree(cluster.folder / "results", suite / "expected", dirs_exist_ok=True)
+        yield suite
 
 
 def kill_isolates(server, done):
@@ -40,35 +72,22 @@ def kill_isolates(server, done):
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_regression(mode):
-    with Server({**MODES[mode], "max_prepared_transactions": "2"}) as server:
-        suite = unpack(server.folder)
-        schedule = suite / "parallel_schedule"
-        tests = sum(len(line.split()) for line in re.findall("(?m)^test:(.*)", schedule.read_text()))
+def test_regression(suite, mode):
+    with Server({**COMMON, **MODES[mode]}) as server:
         done = threading.Event()
         killer = threading.Thread(target=kill_isolates, args=(server, done))
         if mode == "with_kills":
             killer.start()
         try:
-            output = server.run(
-                [
-                    pg_config("--pgxs").parents[1] / "test/regress/pg_regress",
-                    f"--bindir={server.programs}",
-                    f"--host={server.folder}",
-                    "--user=postgres",
-                    f"--inputdir={suite}",
-                    f"--dlpath={suite}",
-                    f"--schedule={schedule}",
-                ]
-            )
+            output = pg_regress(server, suite)
         except RuntimeError:
             print((server.folder / "regression.diffs").read_text(errors="replace")[:20000])
             raise
         finally:
             done.set()
         view = server.view()
-        print(tests, "tests:", view, server.pool())
-        assert f"All {tests} tests passed" in output
+        print(mode, view, server.pool())
+        assert "All 217 tests passed" in output
         server.assert_no_restart()
         assert view["compiled"] > (100 if mode == "not_waiting" else 20000)
         assert view["submitted"] == view["compiled"] + view["failed"] + view["cancelled"]

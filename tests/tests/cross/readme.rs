@@ -14,6 +14,12 @@ fn the_c_embedding_is_the_example() {
     assert!(README.contains(include_str!("../../../ffi/examples/embed.c")));
 }
 
+#[test]
+fn the_cpp_embedding_is_the_example() {
+    let guide = include_str!("../../../docs/cpp.md");
+    assert!(guide.contains(include_str!("../../../ffi/examples/embed.cpp")));
+}
+
 /// The guide's blocks in this language, in one piece.
 fn blocks(guide: &str, language: &str) -> String {
     let opening = format!("```{language}\n");

@@ -21,7 +21,8 @@ struct Definition {
 
 class Bitcode {
    public:
-    // It maps every file, because a confined isolate cannot open one. Only what is read takes memory.
+    // It maps every file, because a confined isolate cannot open one. Only what is read takes
+    // memory.
     explicit Bitcode(std::string folder);
 
     // Whether the library has been installed, replaced or removed since.

@@ -162,8 +162,7 @@ class Importer {
         // Flags such as the PIC level are about the server's build, and not about this code.
         if (auto *flags = source.module->getModuleFlagsMetadata()) flags->eraseFromParent();
         source.module->setModuleInlineAsm("");
-        check(mover.move(
-            std::move(source.module), functions, [](auto &, auto) {}, true));
+        check(mover.move(std::move(source.module), functions, [](auto &, auto) {}, true));
     }
 
     llvm::Module &module_;
