@@ -1,0 +1,31 @@
+//! The native half of the Python package. `python/isojit/_native.pyi` describes it.
+//!
+//! While the interpreter exits, CPython ends any other thread that wants the GIL, by unwinding. Rust's
+//! frames cannot take that. So in a host no Python code ever runs above them: the library's threads
+//! leave messages in an [`inbox`], and threads of Python's own fetch and answer those.
+
+mod bridge;
+mod client;
+mod errors;
+mod events;
+mod inbox;
+mod job;
+mod options;
+mod pool;
+mod serve;
+mod ticket;
+
+#[pyo3::pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::{
+        bridge::Call,
+        client::{Client, replay},
+        errors::NativeError,
+        inbox::Inbox,
+        job::Job,
+        pool::{Pool, pool_status},
+        serve::serve,
+        ticket::Ticket,
+    };
+}

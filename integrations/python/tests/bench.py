@@ -1,0 +1,80 @@
+"""Compiles 100 kernels with stock Numba and with isojit, each time in a fresh process."""
+
+import json
+import random
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+BODIES = [
+    "t = 0.0\n    for i in range(len(a)): t += a[i] * {n} + b[i]\n    return t",
+    "return (a * {n} + np.sqrt(b)).sum()",
+    "c = np.empty_like(a)\n    for i in range(1, len(a)): c[i] = a[i - 1] * {n} - b[i]\n    return c[1]",
+    "t = 0\n    for x in a:\n        if x * {n} % 3 > 1: t += 1\n    return t",
+    "v = [x + {n} for x in b]\n    return max(v)",
+]
+KERNELS, ROUNDS = 100, 5
+
+
+def resident_mib() -> float:
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith("RssAnon:")) / 1024
+
+
+def measure(contender: str) -> dict[str, float]:
+    """The wall time includes importing, and starting the isolate."""
+    start = time.perf_counter()
+    if contender != "stock":
+        import isojit
+
+        isojit.numba.enable()
+    import numba
+    import numpy as np
+
+    a, b = np.arange(20000.0), np.ones(20000)
+
+    def kernel(n: int) -> Any:
+        scope: dict[str, Any] = {"np": np, "__name__": "kernels"}
+        exec(f"def k{n}(a, b):\n    {BODIES[n % len(BODIES)].format(n=n)}", scope)  # noqa: S102
+        compiled = numba.njit(scope[f"k{n}"])
+        compiled(a, b)
+        return compiled
+
+    # Numba loads most of itself at its first compilations.
+    kernels = [kernel(n) for n in range(len(BODIES))]
+    before = resident_mib()
+    kernels += [kernel(n) for n in range(len(BODIES), len(BODIES) + KERNELS)]
+    figures = {"wall_s": time.perf_counter() - start, "growth_mib": resident_mib() - before}
+
+    def run_all() -> float:
+        began = time.perf_counter()
+        for each in kernels:
+            each(a, b)
+        return time.perf_counter() - began
+
+    return figures | {"run_ms": min(run_all() for _ in range(50)) * 1e3}
+
+
+def main() -> None:
+    if len(sys.argv) > 1:
+        return print(json.dumps(measure(sys.argv[1])))
+    chance = random.Random(1)
+    runs: dict[str, list[dict[str, float]]] = {"stock": [], "isojit": []}
+    for _ in range(ROUNDS):
+        for name in chance.sample(list(runs), len(runs)):
+            runs[name].append(json.loads(subprocess.check_output([sys.executable, __file__, name])))
+    for key in runs["stock"][0]:
+        line: dict[str, object] = {"figure": key}
+        for name, own in runs.items():
+            line[name] = round(statistics.median(run[key] for run in own), 2)
+            if name != "stock":
+                ratios = (run[key] / stock[key] for run, stock in zip(own, runs["stock"]))
+                line[name + "_over_stock"] = round(statistics.median(ratios), 3)
+        print(json.dumps(line))
+
+
+if __name__ == "__main__":
+    main()
