@@ -33,7 +33,7 @@ class Compiler:
             if not callable(self._compile):
                 raise TypeError(f"{name} cannot be called")
             self.identity = str(getattr(self._compile, "identity", name))
-        except BaseException as error:
+        except BaseException as error:  # noqa: BLE001
             traceback.print_exc()
             raise _for_library(error) from None
         self._setup = setup
@@ -46,7 +46,7 @@ class Compiler:
             if not isinstance(made, (bytes, bytearray, memoryview)):
                 raise TypeError(f"a compiler returns bytes or a Result, not {type(made).__name__}")
             return bytes(made), None, None
-        except BaseException as error:
+        except BaseException as error:  # noqa: BLE001
             raise _for_library(error) from None
 
 
