@@ -128,8 +128,10 @@ fn a_draining_pool_finishes_what_runs_and_leaves_the_rest_to_the_next() {
         let fresh = run_once_it_can(&other, "pid");
         gate.open();
         assert_eq!((text(&running), text(&queued)), (isolate.to_string(), fresh));
+        // Before the new pool ends, which is worth a warning if its isolate is still lent.
+        eventually(|| is_gone(isolate));
+        assert_eq!(busy.log(), [""; 0]);
     });
-    assert!(is_gone(isolate) && busy.log().is_empty());
 }
 
 #[test]
