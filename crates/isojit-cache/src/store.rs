@@ -1,0 +1,127 @@
+//! The folder: one immutable file an entry, renamed into place. There is no index and no lock.
+
+use crate::{Digest, Entry, Record, at};
+use isojit_channel::linux::descriptor::above_standard_streams;
+use isojit_channel::linux::os::random;
+use rustix::fs::{OFlags, Timespec, Timestamps, UTIME_NOW};
+use std::fs::{self, DirBuilder, File, Metadata};
+use std::io::{self, BufReader};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// How many entries a key can have. They differ in their queries' answers.
+pub const SLOTS: u8 = 4;
+/// An entry's time of change is its last use. Setting it is a write, so it is only this exact.
+const USE_PRECISION: Duration = Duration::from_secs(60);
+const READ_BYTES: u64 = 256 << 10;
+
+/// Where an entry is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub struct Place {
+    pub key: Digest,
+    pub slot: u8,
+}
+
+impl Place {
+    fn name(self) -> String {
+        format!("{}.{}", blake3::Hash::from(self.key).to_hex(), self.slot)
+    }
+
+    /// From the name of an entry, or of one that is being written. It says whether it is the former.
+    pub(crate) fn from_name(name: &str) -> Option<(Self, bool)> {
+        let (key, rest) = name.split_once('.')?;
+        let (slot, suffix) = rest.split_at_checked(1)?;
+        let place =
+            Self { key: blake3::Hash::from_hex(key).ok()?.into(), slot: slot.parse().ok()? };
+        let is_ours = suffix.is_empty() || suffix.len() == 22 && suffix.ends_with(".part");
+        (is_ours && name.starts_with(&place.name())).then_some((place, suffix.is_empty()))
+    }
+}
+
+/// A cache's folder.
+pub struct Store {
+    pub(crate) folder: PathBuf,
+    user: u32,
+}
+
+impl Store {
+    /// Opens a folder that exists, unless others can write it.
+    pub fn open(folder: &Path) -> io::Result<Self> {
+        let user = rustix::process::geteuid().as_raw();
+        let store = Self { folder: std::path::absolute(folder).map_err(at(folder))?, user };
+        let check = |metadata: Metadata| match metadata.is_dir() {
+            true => store.check_writers(&metadata),
+            false => Err(io::ErrorKind::NotADirectory.into()),
+        };
+        fs::metadata(folder).and_then(check).map_err(at(folder)).map(|()| store)
+    }
+
+    /// Like [`Store::open`], but makes a missing folder, for its owner alone.
+    pub fn create(folder: &Path) -> io::Result<Self> {
+        if !folder.exists() {
+            DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(at(folder))?;
+        }
+        Self::open(folder)
+    }
+
+    /// Whoever can write an entry chooses the host's machine code.
+    fn check_writers(&self, metadata: &Metadata) -> io::Result<()> {
+        let why = if ![self.user, 0].contains(&metadata.uid()) {
+            format!("it belongs to user {}, who could choose this process's code", metadata.uid())
+        } else if metadata.mode() & 0o022 != 0 {
+            "others can write it, and so could choose this process's code: use chmod go-w".into()
+        } else {
+            return Ok(());
+        };
+        Err(io::Error::new(io::ErrorKind::PermissionDenied, why))
+    }
+
+    /// The file that an entry has, or would have.
+    pub fn path(&self, place: Place) -> PathBuf {
+        self.folder.join(place.name())
+    }
+
+    /// Opens an entry, if it is there. With `is_use`, that puts off its eviction.
+    pub fn read(&self, place: Place, is_use: bool) -> io::Result<Option<Entry<BufReader<File>>>> {
+        // Opening a pipe under an entry's name would otherwise wait for ever.
+        let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY).bits() as i32;
+        let file = match File::options().read(true).custom_flags(flags).open(self.path(place)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            opened => above_standard_streams(opened?)?,
+        };
+        // The folder may have been replaced since it was checked.
+        let metadata = file.metadata()?;
+        self.check_writers(&metadata)?;
+        if is_use && !metadata.modified()?.elapsed().is_ok_and(|age| age < USE_PRECISION) {
+            let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
+            // A cache that can only be read is still of use.
+            let _ = rustix::fs::futimens(
+                &file,
+                &Timestamps { last_access: now, last_modification: now },
+            );
+        }
+        let reader = BufReader::with_capacity(metadata.len().min(READ_BYTES) as usize, file);
+        Entry::read(&place.key, reader, metadata.len()).map(Some)
+    }
+
+    /// Adds or replaces an entry, and gives its checksum and length. It is not synced: what a power cut
+    /// leaves of it fails its checksum.
+    pub fn write(&self, place: Place, record: &Record, code: &[u8]) -> io::Result<(Digest, u64)> {
+        let unique = u64::from_ne_bytes(random()?);
+        let part = self.folder.join(format!("{}.{unique:016x}.part", place.name()));
+        let create = || File::options().write(true).create_new(true).mode(0o600).open(&part);
+        let file = match create() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                Self::create(&self.folder)?;
+                create()
+            }
+            created => created,
+        };
+        let written =
+            above_standard_streams(file?).and_then(|file| record.write(&place.key, code, file));
+        let placed = written.and_then(|it| fs::rename(&part, self.path(place)).map(|()| it));
+        placed.inspect_err(|_| _ = fs::remove_file(&part))
+    }
+}
