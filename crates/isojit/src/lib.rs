@@ -26,6 +26,7 @@
 //! ```
 #![forbid(unsafe_code)]
 
+mod cache;
 mod client;
 mod compiler;
 mod diagnostics;
@@ -36,6 +37,7 @@ mod listeners;
 mod profiles;
 mod terms;
 
+pub use cache::{Cache, CacheUsage, CacheUse};
 pub use client::{
     Client, ClientBuilder, ClientStats, Code, Compilable, Compilation, DequeueReason, Event,
     EventKind, Interest, Isolate, Listener, LogLevel, Refusal, Rejected, RemoteGraph, RemoteResult,

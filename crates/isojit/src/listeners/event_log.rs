@@ -104,6 +104,10 @@ impl Listener for EventLog {
                 );
             }
         }
+        if matches!(event, Event::Success { .. } | Event::Failure { .. }) && compilation.is_cached()
+        {
+            line.put("cached", true);
+        }
         if let Event::Success { expansion: Some(tree), .. }
         | Event::Failure { expansion: Some(tree), .. } = event
         {

@@ -10,7 +10,7 @@ use tracing::{Dispatch, Span, debug, dispatcher, info, info_span, warn};
 /// Makes a span called `compile` for each attempt, under the span in which its task was submitted.
 /// It needs the feature `tracing`.
 ///
-/// A span has the fields `task`, `id`, `tier`, `attempt` and `pid`, and at its end `outcome` and
+/// A span has the fields `task`, `id`, `tier`, `attempt`, and `pid` or `cached`, and at its end `outcome` and
 /// `elapsed_us`. It opens and closes when its events are delivered, which may be up to 10 ms after
 /// they happened, so `elapsed_us` is the figure to trust. The target is `isojit`.
 #[derive(Default)]
@@ -40,7 +40,8 @@ impl TracingListener {
                     (compilation.tier(), compilation.attempt(), compilation.pid());
                 let span = info_span!(
                     target: "isojit", parent: submitter, "compile",
-                    task, id, tier, attempt, pid, outcome = Empty, elapsed_us = Empty
+                    task, id, tier, attempt, pid, cached = compilation.is_cached().then_some(true),
+                    outcome = Empty, elapsed_us = Empty
                 );
                 lock(&self.open).insert(id, span);
             }

@@ -22,6 +22,8 @@ pub struct StatisticsListener {
 #[derive(Default)]
 struct Totals {
     events: BTreeMap<EventKind, u64>,
+    /// Successes and failures that came from the cache.
+    cached: u64,
     /// By failure kind, or `dequeued`.
     reasons: BTreeMap<&'static str, Histogram>,
     tiers: BTreeMap<u32, Tier>,
@@ -123,7 +125,8 @@ impl Listener for StatisticsListener {
                 listed = self.detailed.then(|| (types, graph.node_types(NameForm::Simple)));
             }
             Event::Success { result, .. } => {
-                figures.push(("time_us", compilation.elapsed().as_micros() as u64));
+                let time = if compilation.is_cached() { "cached_time_us" } else { "time_us" };
+                figures.push((time, compilation.elapsed().as_micros() as u64));
                 if let Some(result) = result {
                     figures
                         .extend(result.data().iter().map(|(figure, value)| (figure.name(), value)));
@@ -134,6 +137,8 @@ impl Listener for StatisticsListener {
         }
         let mut totals = lock(&self.totals);
         *totals.events.entry(event.kind()).or_default() += 1;
+        let is_last = matches!(event, Event::Success { .. } | Event::Failure { .. });
+        totals.cached += u64::from(is_last && compilation.is_cached());
         if let Some((kind, reason)) = reason {
             totals.reasons.entry(kind).or_default().add(reason);
         }
@@ -165,6 +170,9 @@ impl fmt::Display for StatisticsListener {
             writeln!(f, "  {event:<26}{:>8}", self.count(event))?;
         }
         let totals = lock(&self.totals);
+        if totals.cached > 0 {
+            writeln!(f, "  {:<26}{:>8}", "cached", totals.cached)?;
+        }
         for (kind, reasons) in &totals.reasons {
             writeln!(f, "  reasons for {kind}:")?;
             reasons.print(f)?;

@@ -9,7 +9,8 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 /// Prints one aligned line a finished attempt: the time in all and in each stage, the nodes after
-/// each stage, and the code size or the reason. What a compiler does not report shows as `-`.
+/// each stage, and the code size or the reason. What a compiler does not report shows as `-`. A line from
+/// the cache ends with `|Cached`.
 ///
 /// ```text
 /// opt done   id=1     %fib                     |Tier 2|Time    0.31(   0.12+0.19   )ms|Nodes    14/   12|CodeSize     71
@@ -44,7 +45,7 @@ impl TraceListener {
             time.map_or("-".into(), |time| format!("{:.2}", time.as_secs_f64() * 1e3))
         };
         let line = format!(
-            "opt {verb:<6} id={:<5} {:<24} |Tier {}|Time {:>7}({:>7}+{:<7})ms|Nodes {:>5}/{:>5}|{ending}\n",
+            "opt {verb:<6} id={:<5} {:<24} |Tier {}|Time {:>7}({:>7}+{:<7})ms|Nodes {:>5}/{:>5}|{ending}{}\n",
             compilation.id(),
             Escaped(compilation.name()),
             compilation.tier(),
@@ -53,6 +54,7 @@ impl TraceListener {
             milliseconds(stages.frontend_time.map(|frontend| total.saturating_sub(frontend))),
             count(stages.frontend_nodes),
             count(stages.backend_nodes),
+            if compilation.is_cached() { "|Cached" } else { "" },
         );
         self.lines.write(line.as_bytes());
     }

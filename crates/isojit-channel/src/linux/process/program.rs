@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr, OsString};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -34,6 +34,8 @@ pub struct Program {
     candidates: Vec<PathBuf>,
     pub(super) arguments: Vec<CString>,
     pub(super) environment: Vec<CString>,
+    /// The part of that which the command sets, in order of name.
+    own_variables: Vec<OsString>,
     pub(super) directory: CString,
     /// The host has named it, so failing to enter it is an error.
     pub(super) needs_directory: bool,
@@ -81,6 +83,9 @@ impl Program {
             candidates: candidates.iter().flat_map(std::path::absolute).collect(),
             arguments: command.arguments.iter().map(c_string).collect::<Result<_, _>>()?,
             environment: environment.iter().map(pair).collect::<Result<_, _>>()?,
+            own_variables: (BTreeMap::from_iter(set()).into_iter())
+                .map(|pair| <[_; 2]>::from(pair).join(OsStr::new("=")))
+                .collect(),
             directory: c_string(directory)?,
             needs_directory: command.directory.is_some(),
             file_limit: command.file_limit,
@@ -106,6 +111,38 @@ impl Program {
     /// Lets go of the file, so that the next start finds a repaired one.
     pub fn unpin(&mut self) {
         self.pinned = None;
+    }
+
+    /// Where the pinned file is now.
+    pub fn path(&self) -> io::Result<PathBuf> {
+        let missing = || io::Error::other(format!("there is no program {:?}", self.arguments[0]));
+        let (file, _) = self.pinned.as_ref().ok_or_else(missing)?;
+        std::fs::read_link(format!("/proc/thread-self/fd/{}", file.as_raw_fd()))
+    }
+
+    /// Its name, its arguments, and the variables that the host has set for it.
+    pub fn words(&self) -> impl Iterator<Item = &OsStr> {
+        self.arguments
+            .iter()
+            .map(|it| OsStr::from_bytes(it.as_bytes()))
+            .chain(self.own_variables.iter().map(|it| &**it))
+    }
+
+    /// Its working directory.
+    pub fn directory(&self) -> &Path {
+        Path::new(OsStr::from_bytes(self.directory.as_bytes()))
+    }
+
+    /// Gives another command its environment and working directory.
+    pub fn surround(&self, command: &mut std::process::Command) {
+        let pairs = self.environment.iter().filter_map(|pair| {
+            let mut parts = pair.as_bytes().splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
+            parts.next().zip(parts.next())
+        });
+        command.env_clear().envs(pairs);
+        if self.needs_directory {
+            command.current_dir(self.directory());
+        }
     }
 
     /// Whether this is a command that led to this process.

@@ -4,7 +4,7 @@ use super::client::Client;
 use super::isolate::Isolate;
 use crate::client::model::{Config, Injection, Listener, LogLevel};
 use crate::client::supervise::Launch;
-use crate::{Error, FailureAction, Fault, Sandbox};
+use crate::{Cache, Error, FailureAction, Fault, Sandbox};
 use isojit_dump::{Destination, DumpFormat};
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -198,6 +198,13 @@ impl ClientBuilder {
         self
     }
 
+    /// Keeps outcomes in `cache`, and takes them from there instead of compiling. Isolates then start
+    /// [lazily](Self::lazy_start), at the first miss.
+    pub fn cache(mut self, cache: Cache) -> Self {
+        self.config.cache = Some(cache);
+        self
+    }
+
     /// Lets compilers read the profiles in `store`.
     pub fn profiles(mut self, store: &crate::ProfileStore) -> Self {
         self.config.profiles = Some(store.clone());
@@ -255,6 +262,7 @@ impl ClientBuilder {
     pub fn start(self) -> Result<Client, Error> {
         let (is_process, sources, mut config) = (self.is_process(), self.isolate.0?, self.config);
         (config.is_process, config.has_pool) = (is_process, sources.pool.is_some());
+        config.lazy |= config.cache.is_some();
         config.validate()?;
         config.pin_paths()?;
         Client::start(sources, config)

@@ -2,20 +2,20 @@
 
 use super::builder::ClientBuilder;
 use super::isolate::{Isolate, Sources};
+use super::stats::ClientStats;
 use super::ticket::Ticket;
-use crate::client::dispatch::{Driver, refuse_in_callback, run_dispatcher};
+use crate::client::dispatch::{Driver, refuse_in_callback, run_cache_writer, run_dispatcher};
 use crate::client::model::{
     AcceptedTask, ClientInfo, Config, EventKind, Rejected, Task, instant_after,
 };
 use crate::client::schedule::{PendingCallback, Queued, TaskPayload};
-use crate::client::state::{Phase, Shared, State};
+use crate::client::state::{ClientCache, Phase, Shared, State};
 use crate::client::supervise::{Launch, Launcher, Supervisor};
 use crate::{Error, ErrorKind, lock};
 use isojit_channel::linux::os;
 use isojit_channel::linux::signals::spawn_thread;
 use std::fmt;
 use std::os::fd::BorrowedFd;
-use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
@@ -40,28 +40,6 @@ pub enum Shutdown {
     Cancel,
 }
 
-/// A client's state at one moment.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct ClientStats {
-    /// Tasks whose start has not been heard.
-    pub queued: usize,
-    /// Tasks between their start and their last event.
-    pub running: usize,
-    /// Isolates that are up, the spare included. With a pool, those that are borrowed just now.
-    pub isolates: usize,
-    /// Isolates that have ever come up, or been borrowed.
-    pub isolates_started: u64,
-    /// Those of them that were in the [sandbox](ClientBuilder::sandbox).
-    pub isolates_confined: u64,
-    /// Handles that either side has lent and not released.
-    pub live_handles: usize,
-    /// Bytes of output that the [output callback](ClientBuilder::output) was too slow for.
-    pub output_dropped: u64,
-    /// Graphs that a dump sink did not get, once for each sink.
-    pub dumps_lost: u64,
-}
-
 impl Client {
     /// Begins to configure a client whose compilers run in `isolate`.
     pub fn builder(isolate: Isolate) -> ClientBuilder {
@@ -71,8 +49,11 @@ impl Client {
     pub(super) fn start(Sources { own, pool }: Sources, config: Config) -> Result<Self, Error> {
         let config = Arc::new(config);
         let launcher = own.clone().map(|own| Launcher::new(own, config.clone())).transpose()?;
+        let program = launcher.as_ref().and_then(Launcher::program).filter(|_| pool.is_none());
+        let cache =
+            config.cache.as_ref().map(|it| ClientCache::open(it, &config, program)).transpose()?;
         let driver = new_client_info()
-            .and_then(|info| Shared::new(config.clone(), info))
+            .and_then(|info| Shared::new(config.clone(), info, cache))
             .and_then(|shared| Driver::new(shared.into()))
             .map_err(|error| Error::io("set up the client", error))?;
         let spawn = |name: String, body: Box<dyn FnOnce(&Shared) + Send>| {
@@ -87,7 +68,10 @@ impl Client {
         let dispatchers = (0..config.isolates).filter(|_| !config.manual).map(|index| {
             spawn(format!("isojit-{index}"), Box::new(move |shared| run_dispatcher(shared, index)))
         });
-        let (threads, errors): (Vec<_>, Vec<_>) = dispatchers.partition(Result::is_ok);
+        let writer =
+            config.cache.iter().map(|_| spawn("isojit-cache".into(), Box::new(run_cache_writer)));
+        let (threads, errors): (Vec<_>, Vec<_>) =
+            dispatchers.chain(writer).partition(Result::is_ok);
         let threads =
             Mutex::new(std::iter::once(supervisor).chain(threads.into_iter().flatten()).collect());
         // From here on, an error drops the client, which ends the threads that did start.
@@ -143,9 +127,10 @@ impl Client {
         let listeners = config.listeners.iter().chain(&task.listeners);
         let interests: Box<[_]> = listeners.map(|listener| listener.interest()).collect();
         let (now, live_handles) = (os::now(), shared.counters.live_handles.clone());
+        let key = shared.cache.as_ref().and_then(|cache| cache.key(&task, &interests, config));
         let status = shared.change(|state| {
             let waiting = state.scheduler.waiting();
-            if let Err(error) = admit(state, waiting, config) {
+            if let Err(error) = admit(state, waiting, key.is_some(), config) {
                 return Err(Rejected { error, task: Box::new(task) });
             }
             let task = Arc::new(AcceptedTask::new(
@@ -154,15 +139,20 @@ impl Client {
                 limits,
                 (now, waiting + 1),
                 live_handles,
+                key,
             ));
             if task.interests.iter().any(|interest| interest.covers(EventKind::Queued)) {
                 state.pending.push(PendingCallback::Queued(Arc::downgrade(&task)));
             }
             let (status, payload) = (task.status().clone(), TaskPayload { task, retry: None });
-            state.scheduler.enqueue(Queued { status: status.clone(), retry_on: None, payload });
+            let queued = Queued { status: status.clone(), retry_on: None, payload };
             state.unresolved += 1;
-            state.wakeups.supervisor |= !std::mem::replace(&mut state.wants_isolates, true);
-            state.note_work();
+            if key.is_some() {
+                state.scheduler.held.insert(status.id, queued);
+                state.pending.push(PendingCallback::Lookup { id: status.id, may_wait: true });
+            } else {
+                state.enqueue(queued);
+            }
             Ok(status)
         })?;
         Ok(Ticket { driver: self.driver.clone(), status })
@@ -196,42 +186,21 @@ impl Client {
 
     /// The client's state now. In a forked child it is all zeros.
     pub fn stats(&self) -> ClientStats {
-        let shared = self.shared();
-        if shared.check_process().is_err() {
-            return ClientStats::default();
-        }
-        let (state, counters) = (shared.lock(), &shared.counters);
-        let handles =
-            counters.dispatchers.iter().map(|it| &it.live_handles).chain([&*counters.live_handles]);
-        ClientStats {
-            queued: state.scheduler.waiting(),
-            running: state.scheduler.isolates.iter().filter(|it| it.running.is_some()).count(),
-            isolates: state.scheduler.isolates_up()
-                - state
-                    .scheduler
-                    .isolates
-                    .iter()
-                    .filter(|it| {
-                        it.takes_work() && it.isolate().is_some_and(|it| it.awaits_grant())
-                    })
-                    .count(),
-            isolates_started: state.isolates_started,
-            isolates_confined: state.isolates_confined,
-            // Relaxed: statistics.
-            live_handles: handles.map(|count| count.load(Ordering::Relaxed)).sum(),
-            dumps_lost: counters
-                .dispatchers
-                .iter()
-                .map(|it| it.dumps_lost.load(Ordering::Relaxed))
-                .sum(),
-            output_dropped: state.pending.output_dropped,
-        }
+        self.shared().check_process().map(|()| ClientStats::of(self.shared())).unwrap_or_default()
+    }
+
+    /// Waits until the [cache](ClientBuilder::cache) has written what has been compiled. Only a process
+    /// that may exit without a [`shutdown`](Self::shutdown) needs it.
+    pub fn flush_cache(&self) {
+        let cache = self.shared().cache.as_ref().filter(|_| self.shared().check_process().is_ok());
+        cache.inspect(|cache| cache.writer.flush());
     }
 
     /// Refuses new tasks, resolves every ticket, and ends the isolates and the library's threads.
     ///
     /// Besides the time to drain, it takes at most the [grace for a cancel](ClientBuilder::cancel_grace),
-    /// the [grace](ClientBuilder::grace) for an exit, and whatever the host's own callbacks take.
+    /// the [grace](ClientBuilder::grace) for an exit, and whatever the host's own callbacks and the
+    /// cache's last writes take.
     pub fn shutdown(&self, how: Shutdown) -> Result<(), Error> {
         let shared = self.shared();
         shared.check_process()?;
@@ -265,7 +234,7 @@ fn new_client_info() -> std::io::Result<ClientInfo> {
     Ok(ClientInfo { ecid, epoch: (SystemTime::now(), os::now()) })
 }
 
-fn admit(state: &State, waiting: usize, config: &Config) -> Result<(), Error> {
+fn admit(state: &State, waiting: usize, may_hit: bool, config: &Config) -> Result<(), Error> {
     let backing_off = state.outage.as_ref().filter(|outage| Instant::now() < outage.retry_at);
     // A cancelled task holds its request until dispatch has told of it.
     let waiting = waiting + state.pending.dequeued;
@@ -273,7 +242,9 @@ fn admit(state: &State, waiting: usize, config: &Config) -> Result<(), Error> {
         Err(Error::new(ErrorKind::Unavailable, defect))
     } else if state.phase != Phase::Open {
         Err(Error::new(ErrorKind::Shutdown, "the client has shut down"))
-    } else if let Some(outage) = backing_off.filter(|_| state.scheduler.isolates_up() == 0) {
+    } else if let Some(outage) =
+        backing_off.filter(|_| state.scheduler.isolates_up() == 0 && !may_hit)
+    {
         Err(Error::new(ErrorKind::Unavailable, &outage.message))
     } else if waiting >= config.queue_capacity {
         Err(Error::new(ErrorKind::QueueFull, format!("the queue is full, with {waiting} tasks")))

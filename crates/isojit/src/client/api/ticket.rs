@@ -120,7 +120,11 @@ impl Ticket {
     pub fn set_priority(&self, priority: i32) -> bool {
         let shared = &self.driver.shared;
         shared.check_process().is_ok()
-            && shared.change(|state| state.scheduler.set_priority(&self.status, priority))
+            && shared.change(|state| {
+                let was_waiting = state.scheduler.set_priority(&self.status, priority);
+                state.share_priority(&self.status);
+                was_waiting
+            })
     }
 }
 

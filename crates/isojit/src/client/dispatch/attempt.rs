@@ -5,6 +5,7 @@ use super::calls::{LazyCalls, answer_query, reply};
 use super::code_file::receive_code_file;
 use super::diagnostics::take_message;
 use super::ending::{self, AttemptRecord, Ending};
+use super::keeping::Draft;
 use super::timing::Timing;
 use crate::client::model::{
     AcceptedTask, AttemptInfo, Code, Details, Event, Lazy, Refusal, RemoteGraph, RemoteResult,
@@ -83,6 +84,7 @@ impl Attempt {
             expansion: (retry.is_some() || task.wants & wants::EXPANSIONS != 0)
                 .then(Default::default),
             transcript: (retry.is_none() && shared.config.records()).then(Default::default),
+            draft: (retry.is_none() && task.caching.is_some()).then(Default::default),
         };
         let dumps = retry.is_some() || shared.config.dumps.covers(task.name());
         let attempt = Self {
@@ -138,7 +140,14 @@ impl Attempt {
         let (callbacks, transcript) = (self.callbacks(shared, 0), self.record.transcript.as_ref());
         match tag {
             up::QUERY => {
-                return answer_query(callbacks, transcript, end, message).map(|()| Heard::Call);
+                return answer_query(
+                    callbacks,
+                    transcript,
+                    self.record.draft.as_deref(),
+                    end,
+                    message,
+                )
+                .map(|()| Heard::Call);
             }
             up::SUCCESS => return self.on_success(shared, end, message),
             up::FAILURE => return self.on_failure(shared, end, message),
@@ -174,10 +183,14 @@ impl Attempt {
                 }
             }
             up::PROFILE => {
-                let parts = transcript.zip(message.split_at_checked(8));
-                let (transcript, (id, copy)) = parts.ok_or_else(|| Violation::unexpected(tag))?;
+                let is_wanted = transcript.is_some() || self.task.caching.is_some();
+                let parts = message.split_at_checked(8).filter(|_| is_wanted);
+                let (id, copy) = parts.ok_or_else(|| Violation::unexpected(tag))?;
                 let limit = shared.config.policy.bundle_limit;
-                transcript.borrow_mut().add_query(service::PROFILE, 0, id, Ok(copy), limit);
+                transcript.inspect(|it| {
+                    it.borrow_mut().add_query(service::PROFILE, 0, id, Ok(copy), limit)
+                });
+                self.record.change_draft(Draft::rule_out);
             }
             _ => {
                 let (isolate, status) = (&self.record.isolate, self.task.status());
@@ -242,6 +255,7 @@ impl Attempt {
             callbacks.deliver(&Event::TierFinished { stage, graph }, Some(lazy));
         });
         calls.resume()?;
+        self.record.change_draft(|draft| draft.add_stage(stage, node_count(record.graph)));
         Ok(if waits || stage == Stage::Backend { Heard::Call } else { Heard::Post })
     }
 
@@ -258,6 +272,10 @@ impl Attempt {
             _ => receive_code_file(shared, &self.record.isolate)?,
         };
         self.timing.end(self.task.status(), record.stamp.time);
+        if let Ok(code) = &code {
+            let data = (record.result.handle != 0).then_some(ResultData(record.result.figures));
+            self.record.change_draft(|draft| draft.succeed(code, node_count(record.graph), data));
+        }
         let install = |code: Code| {
             let refused = |it: Refusal| Failure::bailout(it.reason, it.permanent);
             callbacks.install(&code).map(|()| code).map_err(refused)
@@ -314,6 +332,9 @@ impl Attempt {
         };
         self.callbacks(shared, 0).at(record.stamp)?;
         self.timing.end(self.task.status(), record.stamp.time);
+        if failure.permanent {
+            self.record.change_draft(|draft| draft.bail_out_for_good(&failure.reason));
+        }
         let mut retry = self.retry.take();
         let (callbacks, waits) =
             (self.callbacks(shared, record.stamp.time), failure.kind == FailureKind::Error);
@@ -356,6 +377,11 @@ impl Attempt {
         let ending = self.ending.expect("the attempt is over");
         ending::conclude(shared, &self.record, self.task, self.retry, ending);
     }
+}
+
+#[inline]
+fn node_count(record: GraphRecord) -> Option<u64> {
+    (record.handle != 0).then_some(record.node_count)
 }
 
 #[inline]

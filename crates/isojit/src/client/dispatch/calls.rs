@@ -1,6 +1,7 @@
 //! Calls that nest inside an attempt: the compiler's queries, and listeners' lazy calls.
 
 use super::callbacks::Callbacks;
+use super::keeping::Draft;
 use super::services;
 use crate::client::model::{Fetched, Refusal, Value};
 use crate::diagnostics::Transcript;
@@ -8,7 +9,7 @@ use crate::{Error, ErrorKind};
 use bytemuck::bytes_of;
 use isojit_channel::{ChannelError, ClientEnd, Wake};
 use isojit_protocol::{
-    Ask, Query, Refused, Violation, decode_strings, down, short_text, split, up,
+    Ask, Query, Refused, Violation, decode_strings, down, service, short_text, split, up,
 };
 use std::cell::RefCell;
 
@@ -20,22 +21,32 @@ pub fn reply(end: &mut ClientEnd, tag: u8, record: &[u8], bytes: &[u8]) {
     let _ = end.send(tag, record, bytes, Wake::Now);
 }
 
+pub fn within_limit(answer: Result<Vec<u8>, Refusal>, limit: usize) -> Result<Vec<u8>, Refusal> {
+    match answer {
+        Ok(answer) if answer.len() > limit => Err(Refusal::permanent(format!(
+            "an answer of {} bytes is over the message limit of {limit}",
+            answer.len()
+        ))),
+        answer => answer,
+    }
+}
+
 pub fn answer_query(
     callbacks: Callbacks<'_>,
     transcript: Option<&RefCell<Transcript>>,
+    draft: Option<&RefCell<Draft>>,
     end: &mut ClientEnd,
     message: &[u8],
 ) -> Result<(), Violation> {
     let (query, question) = split::<Query>(message)?;
     let limit = callbacks.shared.config.message_limit;
-    let answer =
-        match services::answer(callbacks.at(query.stamp)?, query.service, query.kind, question)? {
-            Ok(answer) if answer.len() > limit => Err(Refusal::permanent(format!(
-                "an answer of {} bytes is over the message limit of {limit}",
-                answer.len()
-            ))),
-            answer => answer,
-        };
+    let answer = services::answer(callbacks.at(query.stamp)?, query.service, query.kind, question)?;
+    let answer = within_limit(answer, limit);
+    match draft.map(RefCell::borrow_mut) {
+        Some(mut draft) if query.service != service::RUNTIME => draft.rule_out(),
+        Some(mut draft) => draft.add_query(query.kind, question, answer.as_deref()),
+        None => {}
+    }
     if let Some(transcript) = transcript {
         transcript.borrow_mut().add_query(
             query.service,
@@ -106,7 +117,10 @@ impl<'a> LazyCalls<'a> {
                 Ok(up::NOT_SUPPLIED) => {
                     return Ok(Err(short_text(&message).into_owned()));
                 }
-                Ok(up::QUERY) => answer_query(self.callbacks, self.transcript, self.end, &message)?,
+                // What a supplier asks has no part in the code, so no entry needs it.
+                Ok(up::QUERY) => {
+                    answer_query(self.callbacks, self.transcript, None, self.end, &message)?
+                }
                 Ok(tag) => return Err(Violation::unexpected(tag)),
                 Err(ChannelError::Closed) => {
                     return Ok(Err("the isolate died before it gave the value".into()));

@@ -2,6 +2,7 @@
 
 use super::callbacks::{Callbacks, as_hosts_time, resolve, warn};
 use super::diagnostics::{begin_bundle, finish_retry, note_trace};
+use super::keeping::Draft;
 use crate::client::model::{AcceptedTask, Code, Event, RemoteTrace, Retry};
 use crate::client::schedule::{Queued, TaskPayload};
 use crate::client::state::{IsolateHandle, Phase, Shared};
@@ -23,6 +24,17 @@ pub struct AttemptRecord {
     pub expansion: Option<ExpansionTree>,
     /// Set if a failure would go into a bundle.
     pub transcript: Option<RefCell<Transcript>>,
+    /// Set if the outcome may go into the cache.
+    pub draft: Option<Box<RefCell<Draft>>>,
+}
+
+impl AttemptRecord {
+    #[inline]
+    pub fn change_draft(&self, change: impl FnOnce(&mut Draft)) {
+        if let Some(draft) = &self.draft {
+            change(&mut draft.borrow_mut());
+        }
+    }
 }
 
 /// Tells listeners of a failure that the compiler or its death caused.
@@ -89,6 +101,9 @@ pub fn conclude(
     let index = record.isolate.index();
     if retried.is_none() {
         warn(shared, shared.config.policy.count_compilation(&shared.counters.failures));
+    }
+    if let Some(draft) = &record.draft {
+        as_hosts_time(Some(&record.isolate.info), || draft.take().keep(shared, &task));
     }
     let outcome = match ending {
         Ending::Code(code) => Ok(code),

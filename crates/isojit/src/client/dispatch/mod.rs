@@ -9,9 +9,12 @@ mod diagnostics;
 mod dispatcher;
 mod driver;
 mod ending;
+mod keeping;
+mod lookup;
 mod pending;
 mod services;
 mod timing;
 
 pub(super) use callbacks::refuse_in_callback;
 pub(super) use driver::{Driver, run_dispatcher};
+pub(super) use keeping::run_cache_writer;

@@ -2,6 +2,7 @@
 
 use super::callbacks::{Callbacks, announce, guard, log, resolve};
 use super::diagnostics::finish_retry;
+use super::lookup::look_up;
 use crate::client::model::{AttemptInfo, DequeueReason, Event};
 use crate::client::schedule::{Dequeued, PendingCallback, TaskPayload};
 use crate::client::state::Shared;
@@ -22,6 +23,7 @@ pub fn deliver_pending(shared: &Shared) {
             PendingCallback::Queued(task) => {
                 guard(shared, "a finaliser", || task.upgrade().map(|task| announce(shared, &task)));
             }
+            PendingCallback::Lookup { id, may_wait } => look_up(shared, id, may_wait),
             PendingCallback::Dequeued(dequeued, time) => {
                 deliver_dequeued(shared, dequeued, time);
                 ended += 1;

@@ -1,5 +1,6 @@
 //! A task that the client has accepted, with all that the host attached to it.
 
+use super::code::Code;
 use super::compilation::{Request, TaskInfo};
 use super::event::Listener;
 use super::interest::Interest;
@@ -9,6 +10,7 @@ use super::task::{RecordedAnswers, Task};
 use crate::diagnostics::Bundle;
 use crate::handle::HandleKind;
 use crate::{ClientHandle, Error, ErrorKind, Failure};
+use isojit_cache::{Digest, Unwritten};
 use isojit_protocol::wants;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Once, OnceLock};
@@ -28,8 +30,24 @@ pub(crate) struct AcceptedTask {
     pub announced: Once,
     pub listeners: Vec<Box<dyn Listener>>,
     pub recorded: Option<RecordedAnswers>,
+    /// Set if it uses the cache.
+    pub caching: Option<Box<Caching>>,
     /// Last, so that the ticket resolves after all of the above is released.
     resolver: Resolver,
+}
+
+/// A task's place in the cache.
+pub(crate) struct Caching {
+    pub key: Digest,
+    /// Set once it has been looked up in vain.
+    pub miss: OnceLock<Miss>,
+}
+
+pub(crate) struct Miss {
+    /// Where its entry is to go.
+    pub slot: u8,
+    /// In check mode, what a hit would have given.
+    pub expected: Option<Unwritten<Code>>,
 }
 
 /// What a second attempt carries from the failure that called for it.
@@ -58,6 +76,7 @@ impl AcceptedTask {
         limits: Limits,
         (queued_at, queue_length): (u64, usize),
         live_handles: Arc<AtomicUsize>,
+        key: Option<Digest>,
     ) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         // Relaxed: the client's lock orders its ids.
@@ -69,23 +88,30 @@ impl AcceptedTask {
             compilable: task.compilable,
             loans: task.loans.into(),
             live_handles,
+            is_cached: false.into(),
             #[cfg(feature = "tracing")]
             submitter: task.submitter,
         };
         // Relaxed: a statistic.
         info.live_handles.fetch_add(info.handles(), Ordering::Relaxed);
         let replayed = if task.recorded.is_some() { wants::RECORDED_PROFILES } else { 0 };
+        // An entry must serve listeners that this client lacks, and must not depend on a profile.
+        let kept =
+            if key.is_some() { wants::TIERS | wants::FIGURES | wants::PROFILE_COPIES } else { 0 };
         let status = Arc::new(Status::new(id, task.priority, limits));
         Self {
             info,
             context: ClientHandle::fresh(HandleKind::Context),
-            wants: interests.iter().fold(replayed, |all, &interest| all | wants_of(interest)),
+            wants: interests
+                .iter()
+                .fold(replayed | kept, |all, &interest| all | wants_of(interest)),
             interests,
             queued_at,
             queue_length,
             announced: Once::new(),
             listeners: task.listeners,
             recorded: task.recorded,
+            caching: key.map(|key| Box::new(Caching { key, miss: OnceLock::new() })),
             resolver: Resolver { status, outcome: OnceLock::new() },
         }
     }

@@ -28,6 +28,10 @@ impl Code {
         })
     }
 
+    pub(crate) fn from_vec(bytes: Vec<u8>) -> Self {
+        Self(Bytes::InMessage(bytes.into(), 0))
+    }
+
     pub(crate) fn mapped(file: Sealed) -> Self {
         Self(Bytes::Mapped(file.into()))
     }

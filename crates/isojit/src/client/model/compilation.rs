@@ -69,6 +69,8 @@ pub(crate) struct TaskInfo {
     pub loans: Mutex<Loans>,
     /// The client's count of the handles that its tasks have.
     pub live_handles: Arc<AtomicUsize>,
+    /// Set before the `started` event of a hit.
+    pub is_cached: AtomicBool,
     /// The span in which it was submitted.
     #[cfg(feature = "tracing")]
     pub submitter: tracing::Span,
@@ -142,6 +144,13 @@ impl<'a> Compilation<'a> {
     /// 1, or 2 from the retry event on.
     pub fn attempt(&self) -> u32 {
         self.attempt.number
+    }
+
+    /// Whether its outcome comes from the [cache](crate::ClientBuilder::cache), which is known from the
+    /// `started` event on. It then has no isolate, and no lazy values.
+    pub fn is_cached(&self) -> bool {
+        // Relaxed: the thread that sets it delivers the task's remaining events.
+        self.task.is_cached.load(Ordering::Relaxed)
     }
 
     /// When the event happened, which may be well before it is delivered.

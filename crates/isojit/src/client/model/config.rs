@@ -4,7 +4,7 @@ use super::event::Listener;
 use super::kinds::LogLevel;
 use super::status::{Limits, OwnLimits};
 use crate::diagnostics::{DumpOptions, FailurePolicy};
-use crate::{Error, ErrorKind, FailureAction, Fault, ProfileStore, Sandbox};
+use crate::{Cache, Error, ErrorKind, FailureAction, Fault, ProfileStore, Sandbox};
 use isojit_dump::Destination;
 use isojit_protocol::Settings;
 use isojit_protocol::handshake::IDENTITY_LIMIT;
@@ -52,6 +52,7 @@ pub(crate) struct Config {
     pub idle_timeout: Option<Duration>,
     pub injections: Vec<Injection>,
     pub profiles: Option<ProfileStore>,
+    pub cache: Option<Cache>,
     pub policy: FailurePolicy,
     pub dumps: DumpOptions,
     pub listeners: Vec<Box<dyn Listener>>,
@@ -89,6 +90,7 @@ impl Default for Config {
             idle_timeout: None,
             injections: Vec::new(),
             profiles: None,
+            cache: None,
             policy: FailurePolicy::default(),
             dumps: DumpOptions::default(),
             listeners: Vec::new(),
@@ -119,6 +121,10 @@ impl Config {
         require(
             !self.has_pool || self.identity.as_ref().is_none_or(|it| it.len() <= IDENTITY_LIMIT),
             "no isolate has an identity of more than 1,024 bytes",
+        )?;
+        require(
+            self.cache.as_ref().is_none_or(|cache| cache.size >= 64 << 10),
+            "a cache's size must be at least 64 KiB",
         )?;
         require(self.queue_capacity > 0, "the queue's capacity must not be 0")?;
         require(

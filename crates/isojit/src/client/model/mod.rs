@@ -25,7 +25,7 @@ pub use remote::{RemoteGraph, RemoteResult, RemoteTrace};
 pub use summary::Summary;
 pub use task::{Rejected, Task};
 
-pub(super) use accepted::{AcceptedTask, Retry};
+pub(super) use accepted::{AcceptedTask, Miss, Retry};
 pub(super) use compilation::{AttemptInfo, ClientInfo, IsolateInfo, Request};
 pub(super) use config::{Config, Injection};
 pub(super) use remote::{Details, Fetched, Lazy, Value};

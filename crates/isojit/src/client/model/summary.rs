@@ -16,6 +16,7 @@ const TRACE_BYTES: usize = 1 << 20;
 pub struct Summary {
     pub(crate) queue_time: Duration,
     pub(crate) wall_time: Duration,
+    pub(crate) is_cached: bool,
     /// Boxed, since most tasks have none of it.
     rest: Option<Box<Rest>>,
 }
@@ -44,6 +45,11 @@ impl Summary {
     /// From then until the compiler gave its outcome, or died.
     pub fn wall_time(&self) -> Duration {
         self.wall_time
+    }
+
+    /// Whether the outcome came from the [cache](crate::ClientBuilder::cache).
+    pub fn is_cached(&self) -> bool {
+        self.is_cached
     }
 
     /// The CPU time of all of the isolate's threads. It needs detailed summaries. For an isolate

@@ -5,7 +5,7 @@ use super::event::Listener;
 use super::loans::Loans;
 use super::refusal::Refusal;
 use super::status::OwnLimits;
-use crate::{ClientHandle, Error};
+use crate::{CacheUse, ClientHandle, Error};
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
@@ -26,6 +26,8 @@ pub struct Task {
     pub(crate) compilable: Option<Box<dyn Compilable>>,
     pub(crate) listeners: Vec<Box<dyn Listener>>,
     pub(crate) loans: Loans,
+    pub(crate) cache_use: CacheUse,
+    pub(crate) cache_salt: Vec<u8>,
     #[cfg(feature = "tracing")]
     pub(crate) submitter: tracing::Span,
     pub(crate) recorded: Option<RecordedAnswers>,
@@ -43,6 +45,8 @@ impl Task {
             compilable: None,
             listeners: Vec::new(),
             loans: Loans::default(),
+            cache_use: CacheUse::WithName,
+            cache_salt: Vec::new(),
             #[cfg(feature = "tracing")]
             submitter: tracing::Span::none(),
             recorded: None,
@@ -81,6 +85,22 @@ impl Task {
     #[must_use]
     pub fn memory_limit(mut self, bytes: impl Into<Option<u64>>) -> Self {
         self.limits.memory = Some(bytes.into());
+        self
+    }
+
+    /// Says how it uses the client's [cache](crate::ClientBuilder::cache), if there is one. The default
+    /// is [`CacheUse::WithName`].
+    #[must_use]
+    pub fn cache(mut self, how: CacheUse) -> Self {
+        self.cache_use = how;
+        self
+    }
+
+    /// Adds to its key in the cache, for what its code depends on and its request does not say.
+    #[must_use]
+    pub fn cache_salt(mut self, salt: impl AsRef<[u8]>) -> Self {
+        let salt = salt.as_ref();
+        self.cache_salt.extend(salt.len().to_le_bytes().iter().chain(salt));
         self
     }
 

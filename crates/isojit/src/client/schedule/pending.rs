@@ -21,6 +21,11 @@ pub type QueuedTask = Queued<TaskPayload>;
 pub enum PendingCallback {
     /// Weak, since the task may well end before this is delivered.
     Queued(Weak<AcceptedTask>),
+    /// For a task that is held until the cache has been asked. It may wait for an equal one.
+    Lookup {
+        id: u64,
+        may_wait: bool,
+    },
     /// With its time.
     Dequeued(Dequeued<TaskPayload>, u64),
     Log(LogLevel, String),

@@ -16,6 +16,8 @@ pub struct Dequeued<P> {
 
 pub struct Scheduler<S: OfferSlots> {
     queue: BTreeMap<Rank, Queued<S::Payload>>,
+    /// By their ids, the tasks that wait for the cache or for an equal task. No isolate is offered them.
+    pub held: BTreeMap<u64, Queued<S::Payload>>,
     /// By the isolates' indices.
     pub isolates: Vec<IsolateSchedule<S>>,
     /// Isolates that are up and have no index yet.
@@ -27,13 +29,14 @@ pub struct Scheduler<S: OfferSlots> {
 impl<S: OfferSlots> Scheduler<S> {
     pub fn new(isolates: usize) -> Self {
         let isolates = (0..isolates).map(|_| IsolateSchedule::new()).collect();
-        Self { queue: BTreeMap::new(), isolates, spares: Vec::new(), dequeued: Vec::new() }
+        let (queue, held, spares, dequeued) = Default::default();
+        Self { queue, held, isolates, spares, dequeued }
     }
 
     /// The tasks that have not started.
     pub fn waiting(&self) -> usize {
-        let held = self.isolates.iter().map(|it| it.offers.len() + it.retry.iter().len());
-        self.queue.len() + held.sum::<usize>()
+        let offered = self.isolates.iter().map(|it| it.offers.len() + it.retry.iter().len());
+        self.queue.len() + self.held.len() + offered.sum::<usize>()
     }
 
     /// An index with no isolate, if the tasks could keep one more busy and fewer than `most` work.
@@ -87,7 +90,7 @@ impl<S: OfferSlots> Scheduler<S> {
 
     /// Takes a task out of the queue or off its slot, unless an isolate has claimed it.
     fn extract(&mut self, status: &Status) -> Option<Queued<S::Payload>> {
-        let queued = self.queue.remove(&rank_of(status));
+        let queued = self.queue.remove(&rank_of(status)).or_else(|| self.held.remove(&status.id));
         queued.or_else(|| self.isolates.iter_mut().find_map(|it| it.extract(status.id)))
     }
 
@@ -108,13 +111,17 @@ impl<S: OfferSlots> Scheduler<S> {
         if retries.any(|retry| retry.status.id == status.id) {
             return false;
         }
+        if self.held.contains_key(&status.id) {
+            status.set_priority(priority);
+            return true;
+        }
         let Some(task) = self.extract(status) else { return false };
         status.set_priority(priority);
         self.enqueue(task);
         true
     }
 
-    /// Dequeues every task that no isolate has claimed.
+    /// Dequeues every task that waits for an isolate.
     pub fn dequeue_all(&mut self, reason: DequeueReason, message: &str) {
         (0..self.isolates.len()).for_each(|index| self.withdraw_all(index));
         self.dequeue_retries(reason, message);
@@ -132,8 +139,16 @@ impl<S: OfferSlots> Scheduler<S> {
         }
     }
 
+    pub fn dequeue_held(&mut self, reason: DequeueReason, message: &str) {
+        for task in std::mem::take(&mut self.held).into_values() {
+            self.dequeue(task, reason, message);
+        }
+    }
+
     pub fn cancel_all(&mut self) {
-        self.dequeue_all(DequeueReason::Shutdown, "the client shut down before the task started");
+        let message = "the client shut down before the task started";
+        self.dequeue_all(DequeueReason::Shutdown, message);
+        self.dequeue_held(DequeueReason::Shutdown, message);
         for isolate in &self.isolates {
             let claimed = isolate.offers.iter().map(|offer| &offer.task.status);
             for status in claimed.chain(isolate.running.as_ref().map(|(_, status)| status)) {

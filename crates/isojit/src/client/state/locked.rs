@@ -2,10 +2,12 @@
 
 use super::isolate::IsolateHandle;
 use super::pool::Lease;
-use crate::client::model::{Config, DequeueReason, LogLevel};
-use crate::client::schedule::{PendingCallback, PendingCallbacks, Scheduler};
+use crate::client::model::{Config, DequeueReason, LogLevel, Status};
+use crate::client::schedule::{PendingCallback, PendingCallbacks, QueuedTask, Scheduler};
 use crate::{Failure, FailureKind, Sandbox};
+use isojit_cache::Digest;
 use isojit_protocol::introduction::Introduction;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -48,9 +50,22 @@ pub struct Demand {
     pub priority: Option<i32>,
 }
 
+/// Tasks with one key in the cache.
+pub(super) struct EqualTasks {
+    /// The one that has gone to the isolates.
+    pub first: Arc<Status>,
+    /// Those that wait for it. Some may have been cancelled since.
+    pub others: Vec<u64>,
+}
+
 pub struct State {
     pub scheduler: Scheduler<Arc<IsolateHandle>>,
     pub pending: PendingCallbacks,
+    pub(super) equal_tasks: HashMap<Digest, EqualTasks>,
+    /// The thread that writes the cache has not ended. The client closes after it, so that its warning is heard.
+    pub is_writing_cache: bool,
+    /// A hit is being delivered.
+    pub is_in_hit: bool,
     pub wakeups: Wakeups,
     pub phase: Phase,
     /// Tasks that have not had their last event.
@@ -84,6 +99,9 @@ impl State {
         Self {
             scheduler: Scheduler::new(config.isolates),
             pending: PendingCallbacks::default(),
+            equal_tasks: HashMap::new(),
+            is_in_hit: false,
+            is_writing_cache: false,
             wakeups: Wakeups::default(),
             phase: Phase::Open,
             unresolved: 0,
@@ -111,6 +129,18 @@ impl State {
     /// Whether there is no task left to wait for.
     pub fn is_drained(&self) -> bool {
         self.unresolved == 0 || self.defect.is_some()
+    }
+
+    /// The unresolved tasks that are not the cache's to answer.
+    pub fn tasks_for_isolates(&self) -> usize {
+        self.unresolved.saturating_sub(self.scheduler.held.len() + usize::from(self.is_in_hit))
+    }
+
+    /// Queues a task for the isolates, and has them started.
+    pub fn enqueue(&mut self, task: QueuedTask) {
+        self.scheduler.enqueue(task);
+        self.wakeups.supervisor |= !std::mem::replace(&mut self.wants_isolates, true);
+        self.note_work();
     }
 
     /// Has the supervisor tick, from now until it finds every isolate at rest.
@@ -154,6 +184,7 @@ impl State {
         let message = format!("the client ended, as isojit panicked: {panic}");
         self.phase = self.phase.max(Phase::Cancelling);
         self.scheduler.dequeue_all(DequeueReason::Unavailable, &message);
+        self.scheduler.dequeue_held(DequeueReason::Unavailable, &message);
         for isolate in self.scheduler.isolates.iter().filter_map(|it| it.isolate()) {
             isolate.request_kill(Failure::new(FailureKind::Crashed, &message));
         }
@@ -250,7 +281,7 @@ impl State {
             }
         }
         // Isolates may have been let go while tasks waited for dispatch to make room.
-        if self.unresolved > 0 && !self.wants_isolates {
+        if self.tasks_for_isolates() > 0 && !self.wants_isolates {
             (self.wants_isolates, self.wakeups.supervisor) = (true, true);
         }
     }

@@ -1,5 +1,6 @@
 //! A client's one lock, and what happens on leaving it.
 
+use super::cache::ClientCache;
 use super::counters::Counters;
 use super::isolate::IsolateHandle;
 use super::locked::State;
@@ -19,6 +20,7 @@ pub struct Shared {
     pub config: Arc<Config>,
     pub info: ClientInfo,
     pub counters: Counters,
+    pub cache: Option<ClientCache>,
     /// By the isolates' indices.
     pub dispatchers: Vec<DispatcherWaker>,
     pub supervisor: Notifier,
@@ -28,7 +30,11 @@ pub struct Shared {
 }
 
 impl Shared {
-    pub fn new(config: Arc<Config>, info: ClientInfo) -> io::Result<Self> {
+    pub fn new(
+        config: Arc<Config>,
+        info: ClientInfo,
+        cache: Option<ClientCache>,
+    ) -> io::Result<Self> {
         let dumpers =
             (0..config.isolates).map(|index| Dumper::new(&config.dumps, &info.ecid, index));
         Ok(Self {
@@ -42,6 +48,7 @@ impl Shared {
             changed: Condvar::new(),
             config,
             info,
+            cache,
         })
     }
 
@@ -95,6 +102,11 @@ impl Shared {
             self.changed.notify_all();
         }
         result
+    }
+
+    /// For threads that must not run the host's logger.
+    pub fn warn_later(&self, warning: Option<String>) {
+        warning.into_iter().for_each(|warning| self.change(|state| state.warn(warning)));
     }
 
     /// For pending callbacks.

@@ -168,6 +168,10 @@ impl Launcher {
         }
     }
 
+    pub fn program(&self) -> Option<&Program> {
+        if let Starter::Process(program) = &self.starter { Some(program) } else { None }
+    }
+
     /// After a failed start, the file may be repaired by replacing it.
     pub fn forget_file(&mut self) {
         if let Starter::Process(program) = &mut self.starter {

@@ -90,8 +90,8 @@ impl Leases {
         if self.connection.is_none() {
             let is_starting =
                 state.wants_isolates && state.pool_capacity.is_none() && !self.is_away;
-            let has_work =
-                state.unresolved > 0 || self.is_away && self.has_fall_back && state.had_work;
+            let has_work = state.tasks_for_isolates() > 0
+                || self.is_away && self.has_fall_back && state.had_work;
             return (may_try && (is_starting || has_work)).then_some(PoolStep::Connect);
         }
         // A spare is an isolate of its own, which is about to be retired.

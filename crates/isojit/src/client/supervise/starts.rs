@@ -23,7 +23,9 @@ impl Starts {
         let one_is_starting = isolates.own().any(|isolate| !isolate.is_up());
         // During an outage, only a waiting task is worth a try, and one try at a time.
         let may_try = |outage: &Outage| {
-            !one_is_starting && state.scheduler.waiting() > 0 && Instant::now() >= outage.retry_at
+            !one_is_starting
+                && state.scheduler.waiting() > state.scheduler.held.len()
+                && Instant::now() >= outage.retry_at
         };
         state.wants_isolates
             && staying < config.isolates + usize::from(config.spare)
@@ -50,6 +52,8 @@ impl Starts {
         };
         let handle = isolate.handle.clone();
         self.back_off = BackOff::default();
+        let folder = isolate.gauges.as_ref().map(|gauges| gauges.folder);
+        shared.warn_later(shared.cache.as_ref().and_then(|cache| cache.check_isolate(folder)));
         shared.change(|state| {
             state.count_new(&introduction, &shared.config);
             state.outage = None;

@@ -63,6 +63,13 @@ impl<'a> Supervisor<'a> {
         if let Some(leases) = &mut self.leases {
             leases.disconnect(&mut self.isolates, "the client has ended");
         }
+        if let Some(cache) = &self.shared.cache {
+            cache.writer.close();
+            let mut state = self.shared.lock();
+            while state.is_writing_cache {
+                state = self.shared.await_change(state, None);
+            }
+        }
         self.shared.change(|state| {
             state.phase = Phase::Closed;
             state.wakeups.dispatchers.extend(0..self.shared.config.isolates);
@@ -110,7 +117,7 @@ impl<'a> Supervisor<'a> {
         let is_starting = matches!(need, Need::AnotherIsolate | Need::Pool(PoolStep::Connect));
         let has_leaver = isolates.all.iter().any(|it| !it.is_staying() && it.life != Life::Dead);
         // The pool may be backing off, with tasks waiting.
-        let is_unsettled = state.unresolved > 0
+        let is_unsettled = state.tasks_for_isolates() > 0
             && self.leases.as_ref().is_some_and(|it| !it.is_settled() && !it.is_away());
         state.is_ticking |= is_starting || has_leaver || is_unsettled;
         if state.is_ticking {

@@ -1,0 +1,119 @@
+//! The cache, as its user configures and looks after it.
+
+use crate::terms::named_enum;
+use crate::{Error, ErrorKind};
+use isojit_cache::{Store, Usage};
+use std::io;
+use std::path::PathBuf;
+
+/// A folder of compiled code, which any number of clients and processes can share. Give it to
+/// [`ClientBuilder::cache`](crate::ClientBuilder::cache).
+///
+/// With it you promise that the compiler is deterministic, and that its queries bear repeating.
+#[derive(Clone, Debug)]
+pub struct Cache {
+    pub(crate) folder: PathBuf,
+    pub(crate) size: u64,
+    pub(crate) build: Option<Vec<u8>>,
+    pub(crate) files: Vec<PathBuf>,
+    pub(crate) salt: Vec<u8>,
+    pub(crate) checks: bool,
+}
+
+/// What a cache's folder holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CacheUsage {
+    /// The compilations that are kept.
+    pub entries: u64,
+    /// What they take of the disk, in whole blocks of 4 KiB.
+    pub bytes: u64,
+}
+
+named_enum! {
+    /// How a task uses its client's cache: see [`Task::cache`](crate::Task::cache).
+    CacheUse {
+        /// Its name is a part of the key, since the compiler can read it.
+        WithName = 1, "with-name";
+        /// Its name does not change the code.
+        WithoutName = 2, "without-name";
+        /// It is neither looked up nor kept.
+        Off = 3, "off";
+    }
+}
+
+pub(crate) fn unusable(error: io::Error) -> Error {
+    Error::new(ErrorKind::Io, format!("cannot use the cache: {error}"))
+}
+
+impl Cache {
+    /// A cache in `folder`. A client makes that for its owner alone, and refuses one that others can write.
+    pub fn new(folder: impl Into<PathBuf>) -> Self {
+        let (build, files, salt, checks) = Default::default();
+        Self { folder: folder.into(), size: 1 << 30, build, files, salt, checks }
+    }
+
+    /// About the most bytes that it may take, from 64 KiB up. The default is 1 GiB.
+    #[must_use]
+    pub fn size(mut self, bytes: u64) -> Self {
+        self.size = bytes;
+        self
+    }
+
+    /// Names the compiler's build, such as by an image's digest. It must change whenever the compiler, a
+    /// library of it or its command does.
+    ///
+    /// Without it the client looks at the isolate's program, libraries and command. That cannot be done for
+    /// a pool, a thread or a script, and the client then does not start.
+    #[must_use]
+    pub fn build(mut self, name: impl Into<Vec<u8>>) -> Self {
+        self.build = Some(name.into());
+        self
+    }
+
+    /// Adds a file to the build, such as a plug-in that the compiler loads. It may be repeated.
+    #[must_use]
+    pub fn depends_on(mut self, file: impl Into<PathBuf>) -> Self {
+        self.files.push(file.into());
+        self
+    }
+
+    /// Adds to every key. It stands for whatever else the code depends on.
+    #[must_use]
+    pub fn salt(mut self, salt: impl Into<Vec<u8>>) -> Self {
+        self.salt = salt.into();
+        self
+    }
+
+    /// Compiles every hit again, and logs and [counts](crate::ClientStats::cache_differences) each that
+    /// ends differently. The task gets the new outcome.
+    #[must_use]
+    pub fn check(mut self, checks: bool) -> Self {
+        self.checks = checks;
+        self
+    }
+
+    /// Counts what the folder holds.
+    pub fn usage(&self) -> Result<CacheUsage, Error> {
+        self.with_store(Store::usage).map(public)
+    }
+
+    /// Reads every entry, and gives the file of each that cannot be used, with the reason.
+    pub fn verify(&self) -> Result<Vec<(PathBuf, String)>, Error> {
+        let unusable = self.with_store(Store::verify)?;
+        Ok(unusable.into_iter().map(|(path, error)| (path, error.to_string())).collect())
+    }
+
+    /// Removes every entry, and says what that was. Other files stay. Clients may be running.
+    pub fn clear(&self) -> Result<CacheUsage, Error> {
+        self.with_store(|store| store.shrink_to(0)).map(public)
+    }
+
+    fn with_store<T>(&self, work: impl FnOnce(&Store) -> io::Result<T>) -> Result<T, Error> {
+        Store::open(&self.folder).and_then(|store| work(&store)).map_err(unusable)
+    }
+}
+
+fn public(Usage { entries, bytes }: Usage) -> CacheUsage {
+    CacheUsage { entries, bytes }
+}
