@@ -53,6 +53,9 @@
 // In `isojit_listener.flags`: have the expansion tree collected.
 #define ISOJIT_LISTENER_EXPANSIONS 2
 
+// A flag of `isojit_cache`: compile every hit again, and log and count each that ends differently.
+#define ISOJIT_CACHE_CHECK 1
+
 // In `isojit_profile_layout`, where 0 is the default: no rows or positions at all.
 #define ISOJIT_NO_ROWS 65535
 
@@ -409,6 +412,14 @@ typedef struct isojit_stats {
   uint64_t dumps_lost;
   // Isolates that have ever come up in the sandbox.
   uint64_t isolates_confined;
+  // Tasks whose outcome was in the cache.
+  uint64_t cache_hits;
+  // Tasks that were looked up there in vain.
+  uint64_t cache_misses;
+  // Entries that could not be read or written. The first is logged.
+  uint64_t cache_errors;
+  // Hits that ended differently under `ISOJIT_CACHE_CHECK`.
+  uint64_t cache_differences;
 } isojit_stats;
 
 // The handle through which a callback answers or refuses.
@@ -466,7 +477,8 @@ typedef struct isojit_string {
 // known is -1, and a text that there is not is null.
 typedef struct isojit_summary {
   uint32_t struct_size;
-  uint32_t reserved;
+  // 1 if the outcome came from the cache.
+  uint32_t cached;
   // From the submit until the compiler began, or until the task left the queue.
   uint64_t queue_ns;
   // From then until the compiler gave its outcome, or died.
@@ -518,6 +530,9 @@ typedef struct isojit_compilation_info {
   // The client's id in logs and dumps.
   const char *ecid;
   size_t ecid_length;
+  // 1 if its outcome comes from the cache, which is known from the started event on. It then has no
+  // isolate, and no lazy values.
+  uint64_t cached;
 } isojit_compilation_info;
 
 // An `ISOJIT_NAME_FORM_` number: how node types are spelled.
@@ -563,6 +578,37 @@ typedef uint32_t isojit_sandbox;
 #define ISOJIT_SANDBOX_BEST_EFFORT 2
 // An isolate that cannot be wholly confined does not start.
 #define ISOJIT_SANDBOX_REQUIRED 3
+
+// A folder of compiled code, which any number of clients and processes can share. With it you promise
+// that the compiler is deterministic, and that its queries bear repeating. Only `folder` is required.
+typedef struct isojit_cache {
+  uint32_t struct_size;
+  uint32_t flags;
+  // It is made for its owner alone. One that others can write is refused.
+  const char *folder;
+  size_t folder_length;
+  // About the most bytes that it may take, from 64 KiB up. 0 is 1 GiB.
+  uint64_t size;
+  // A name that changes whenever the compiler, a library of it or its command does. Without it the client
+  // looks at those itself. That cannot be done for a pool, a thread or a script, and it then does not start.
+  const char *build;
+  size_t build_length;
+  // Further files of the build, such as plug-ins that the compiler loads.
+  const struct isojit_string *depends_on;
+  size_t depends_on_count;
+  // It is added to every key, and stands for whatever else the code depends on.
+  const void *salt;
+  size_t salt_length;
+} isojit_cache;
+
+// An `ISOJIT_CACHE_USE_` number: how a task uses its client's cache.
+typedef uint32_t isojit_cache_use;
+// Its name is a part of the key, since the compiler can read it. This is the default.
+#define ISOJIT_CACHE_USE_WITH_NAME 1
+// Its name does not change the code.
+#define ISOJIT_CACHE_USE_WITHOUT_NAME 2
+// It is neither looked up nor kept.
+#define ISOJIT_CACHE_USE_OFF 3
 
 // An `ISOJIT_RECORD_` number.
 typedef uint32_t isojit_record_kind;
@@ -1247,6 +1293,39 @@ isojit_status isojit_builder_sandbox_read(struct isojit_builder *builder,
 isojit_status isojit_builder_sandbox_env(struct isojit_builder *builder,
                                          const char *name,
                                          size_t length);
+
+// Keeps outcomes in `cache`, and takes them from there instead of compiling. Isolates then start only at
+// the first miss.
+isojit_status isojit_builder_cache(struct isojit_builder *builder,
+                                   const struct isojit_cache *cache);
+
+// Says how a task uses its client's cache, if there is one.
+isojit_status isojit_task_cache(struct isojit_task *task, isojit_cache_use how);
+
+// Adds to a task's key in the cache, for what its code depends on and its request does not say.
+isojit_status isojit_task_cache_salt(struct isojit_task *task, const void *salt, size_t length);
+
+// Counts the entries in a cache's folder, and their bytes on the disk. Either pointer may be null.
+isojit_status isojit_cache_usage(const char *folder,
+                                 size_t length,
+                                 uint64_t *entries,
+                                 uint64_t *size);
+
+// Removes every entry, and counts them as `isojit_cache_usage` does. Other files stay. Clients may be running.
+isojit_status isojit_cache_clear(const char *folder,
+                                 size_t length,
+                                 uint64_t *entries,
+                                 uint64_t *size);
+
+// Reads every entry, and calls `write` once for each that cannot be used, with its file and the reason.
+isojit_status isojit_cache_verify(const char *folder,
+                                  size_t length,
+                                  isojit_write_fn write,
+                                  void *data);
+
+// Waits until the cache has written what has been compiled. Only a process that may exit without freeing
+// its client needs it.
+isojit_status isojit_client_flush_cache(const struct isojit_client *client);
 
 // A store of `capacity` bytes, from 8 KiB to 32 GiB, of which only what is used takes memory. `reasons`
 // names up to 128 reasons for deoptimisation, numbered from 0. If it is null, they are JVMCI's 16.

@@ -7,10 +7,10 @@
 #include <unistd.h>
 
 // The sizes that ffi/src asserts too.
-_Static_assert(sizeof(isojit_stats) == 64 && sizeof(isojit_compilable) == 40 &&
+_Static_assert(sizeof(isojit_stats) == 96 && sizeof(isojit_compilable) == 40 &&
                    sizeof(isojit_code) == 24 && sizeof(isojit_result_data) == 64 &&
                    sizeof(isojit_failure) == 48 && sizeof(isojit_event) == 88 &&
-                   sizeof(isojit_listener) == 40 && sizeof(isojit_compilation_info) == 88 &&
+                   sizeof(isojit_listener) == 40 && sizeof(isojit_compilation_info) == 96 &&
                    sizeof(isojit_compiler) == 64 && sizeof(isojit_graph) == 32 &&
                    sizeof(isojit_code_info) == 32 && sizeof(isojit_job_info) == 56 &&
                    sizeof(isojit_compile_error) == 48,

@@ -198,6 +198,14 @@ void run() {
     }
     CHECK(pool.status().find("\"crashes\":1") != std::string::npos);
 
+    for (const uint32_t cached : {0, 1}) {
+        const auto client = isojit::Builder(own).cache("cache").start();
+        const auto ticket = client.submit(
+            Task(cached ? "b" : "a", "code").cache(ISOJIT_CACHE_USE_WITHOUT_NAME).cache_salt("1"));
+        CHECK(ticket.wait() == "code" && ticket.summary().cached == cached);
+        client.flush_cache();
+    }
+
     const auto diagnosing = isojit::Builder(own).diagnostics("bundles").start();
     const auto failed = diagnosing.submit(Task("throw", "source"));
     throws(ISOJIT_ERROR_FAILED, "out of registers", [&] { failed.wait(); });

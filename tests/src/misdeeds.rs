@@ -89,6 +89,11 @@ pub fn commit(word: &str, argument: &str) -> Result<String, CompileError> {
             return Ok(crate::text(&client.submit(isojit::Task::new("inner", argument))?));
         }
         "await" => crate::eventually(|| Path::new(argument).exists()),
+        "load" => {
+            let path = std::ffi::CString::new(argument)?;
+            // SAFETY: the tests load only libraries of their own, which run nothing.
+            assert!(!unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_NOW) }.is_null());
+        }
         "touch" => std::fs::write(argument, "")?,
         "say" => eprintln!("{argument}"),
         "print-mib" => {

@@ -26,6 +26,7 @@ class Client {
         auto stats = blank<isojit_stats>();
         return check(isojit_client_stats(get(), &stats)), stats;
     }
+    void flush_cache() const { check(isojit_client_flush_cache(get())); }
     void shutdown(Duration drain = Duration::zero()) const {
         check(isojit_client_shutdown(get(), nanoseconds(drain)));
     }
@@ -59,6 +60,11 @@ class Builder {
     }
     Builder &diagnostics(std::string_view folder) {
         return did(isojit_builder_diagnostics(get(), folder.data(), folder.size()));
+    }
+    // `rest` has the other options, if any.
+    Builder &cache(std::string_view folder, isojit_cache rest = blank<isojit_cache>()) {
+        rest.folder = folder.data(), rest.folder_length = folder.size();
+        return did(isojit_builder_cache(get(), &rest));
     }
     Builder &dump_filter(std::string_view glob) {
         return did(isojit_builder_dump_filter(get(), glob.data(), glob.size()));

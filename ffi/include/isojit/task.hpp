@@ -156,6 +156,11 @@ class Task {
     Task &cpu_limit(Duration time) { return did(isojit_task_cpu_limit(get(), nanoseconds(time))); }
     Task &memory_limit(uint64_t bytes) { return did(isojit_task_memory_limit(get(), bytes)); }
 
+    Task &cache(isojit_cache_use how) { return did(isojit_task_cache(get(), how)); }
+    Task &cache_salt(std::string_view salt) {
+        return did(isojit_task_cache_salt(get(), salt.data(), salt.size()));
+    }
+
     // Answers the compiler's queries, and installs its code. Either may be empty.
     Task &compilable(Query query, Install install = nullptr) {
         using Data = std::pair<Query, Install>;

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 /// A runtime's connection to its isolates. Any number of threads may use it at once.
-pub struct isojit_client(Arc<Client>);
+pub struct isojit_client(pub(crate) Arc<Client>);
 
 /// A client's state at one moment.
 #[repr(C)]
@@ -36,8 +36,16 @@ pub struct isojit_stats {
     pub dumps_lost: u64,
     /// Isolates that have ever come up in the sandbox.
     pub isolates_confined: u64,
+    /// Tasks whose outcome was in the cache.
+    pub cache_hits: u64,
+    /// Tasks that were looked up there in vain.
+    pub cache_misses: u64,
+    /// Entries that could not be read or written. The first is logged.
+    pub cache_errors: u64,
+    /// Hits that ended differently under `ISOJIT_CACHE_CHECK`.
+    pub cache_differences: u64,
 }
-growable!(isojit_stats = 64);
+growable!(isojit_stats = 96);
 
 /// Starts a client and, unless they start lazily, waits until its isolates are ready. Whether that
 /// works or not, the builder is spent: it can only be freed.
@@ -125,6 +133,10 @@ pub unsafe extern "C" fn isojit_client_stats(
             output_dropped: now.output_dropped,
             dumps_lost: now.dumps_lost,
             isolates_confined: now.isolates_confined,
+            cache_hits: now.cache_hits,
+            cache_misses: now.cache_misses,
+            cache_errors: now.cache_errors,
+            cache_differences: now.cache_differences,
             ..Growable::blank()
         };
         // SAFETY: the caller's contract.

@@ -45,8 +45,11 @@ pub struct isojit_compilation_info {
     /// The client's id in logs and dumps.
     pub ecid: *const c_char,
     pub ecid_length: usize,
+    /// 1 if its outcome comes from the cache, which is known from the started event on. It then has no
+    /// isolate, and no lazy values.
+    pub cached: u64,
 }
-growable!(isojit_compilation_info = 88);
+growable!(isojit_compilation_info = 96);
 
 pub(crate) struct Lent {
     pub type_id: u32,
@@ -82,6 +85,7 @@ pub unsafe extern "C" fn isojit_compilation_describe(
                     .map_or(std::ptr::null_mut(), |foreign| foreign.0.get()),
                 ecid,
                 ecid_length,
+                cached: compilation.is_cached().into(),
                 ..Growable::blank()
             };
             // SAFETY: the caller's contract.

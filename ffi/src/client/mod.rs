@@ -32,6 +32,8 @@ mod replay;
 
 mod sandbox;
 
+mod cache;
+
 mod profile;
 
 mod expansion;

@@ -11,7 +11,8 @@ use std::time::Duration;
 #[repr(C)]
 pub struct isojit_summary {
     pub struct_size: u32,
-    pub reserved: u32,
+    /// 1 if the outcome came from the cache.
+    pub cached: u32,
     /// From the submit until the compiler began, or until the task left the queue.
     pub queue_ns: u64,
     /// From then until the compiler gave its outcome, or died.
@@ -76,7 +77,7 @@ impl KeptSummary {
         let figure = |value: Option<u64>| value.map_or(-1, |it| it.try_into().unwrap_or(i64::MAX));
         isojit_summary {
             struct_size: 0,
-            reserved: 0,
+            cached: summary.is_cached().into(),
             queue_ns: nanoseconds(summary.queue_time()),
             wall_ns: nanoseconds(summary.wall_time()),
             cpu_ns: figure(summary.cpu_time().map(nanoseconds)),

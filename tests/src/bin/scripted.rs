@@ -1,6 +1,6 @@
 //! The scripted compiler as an isolate.
 
-use isojit::{Client, Compilation, Event, Isolate, Task};
+use isojit::{Cache, Client, Compilable, Compilation, Event, Isolate, Refusal, Task};
 use isojit_tests::forbidden::remove_calls;
 use isojit_tests::{Scripted, text};
 
@@ -43,6 +43,37 @@ fn lend() {
     std::io::stdin().lines().for_each(drop);
 }
 
+/// `--caches FOLDER SIZE SEED`: a host that compiles for ever, and prints what each task has met.
+fn use_cache() {
+    struct Answer(String);
+    impl Compilable for Answer {
+        fn query(&self, _: &Compilation<'_>, _: u32, _: &[u8]) -> Result<Vec<u8>, Refusal> {
+            Ok(self.0.clone().into())
+        }
+    }
+    let [folder, size, seed] = [2, 3, 4].map(|index| std::env::args().nth(index).unwrap());
+    let cache = Cache::new(folder).size(size.parse().unwrap());
+    let client = Client::builder(Isolate::command(std::env::current_exe().unwrap()))
+        .cache(cache)
+        .start()
+        .unwrap();
+    let (mut random, mut errors) = (fastrand::Rng::with_seed(seed.parse().unwrap()), 0);
+    loop {
+        let (number, answer) = (random.usize(..24), random.u8(..3).to_string());
+        // Several have one length, so that only a checksum tells them apart.
+        let (length, ending) = (number % 4 * 3000, if number % 5 == 0 { "in-file" } else { "" });
+        let script = format!("emit {number:02}; emit-many {length}; query q; {ending}");
+        let expected = format!("{number:02}{}{answer}", "x".repeat(length));
+        let ticket = client.submit(Task::new("t", script).compilable(Answer(answer))).unwrap();
+        match (text(&ticket) == expected, ticket.summary().unwrap().is_cached()) {
+            (false, _) => println!("task {number} has got wrong code"),
+            (true, is_cached) => println!("{}", if is_cached { "hit" } else { "miss" }),
+        }
+        let before = std::mem::replace(&mut errors, client.stats().cache_errors);
+        (before..errors).for_each(|_| println!("error"));
+    }
+}
+
 fn main() {
     if std::env::args().nth(1).as_deref() == Some("--from-the-future") {
         // The handshake's fixed layout: versions 7 to 9, and nothing else.
@@ -66,6 +97,7 @@ fn main() {
             unsafe { libc::syscall(libc::SYS_exit, 0) };
         }
         Some("--borrows") => return borrow(),
+        Some("--caches") => return use_cache(),
         Some("--lends") => return lend(),
         Some("--hosts-itself") => {
             isojit::serve_if_isolate(Scripted::from_setup);

@@ -108,6 +108,11 @@ fn a_server_that_forks_runs_a_pool() {
 }
 
 #[test]
+fn a_restarted_host_gets_its_code_from_a_cache() {
+    Program::build(&["cache"]).run(&[SCRIPTED]);
+}
+
+#[test]
 #[ignore = "it needs a C++ compiler"]
 fn the_cpp_face_owns_and_catches() {
     Program::build_with("c++", "-std=c++17", "cpp", &["face"]).run(&[]);

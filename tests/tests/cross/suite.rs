@@ -2,6 +2,7 @@
 // `../pooled/main.rs` over a pool.
 
 mod c_abi;
+mod cache;
 mod compat;
 mod dumps;
 mod events;

@@ -1,0 +1,156 @@
+//! The build that a client finds by itself.
+
+use crate::SCRIPTED;
+use isojit::{Cache, Client, ErrorKind, Isolate};
+use isojit_tests::{Rig, Scripted, text};
+use std::fs::{self, File};
+use std::os::unix::fs::{FileExt, symlink};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+struct Place(tempfile::TempDir);
+
+/// In another process, so that no child of this one inherits the file while it is open for writing.
+fn shell(folder: &Path, script: &str) {
+    assert!(
+        Command::new("sh")
+            .args(["-ec", script, SCRIPTED])
+            .current_dir(folder)
+            .status()
+            .unwrap()
+            .success()
+    );
+}
+
+impl Place {
+    fn new() -> Self {
+        let place = Self(tempfile::tempdir().unwrap());
+        shell(
+            place.0.path(),
+            "echo 'int version = 1;' | cc -shared -o one.so -x c - && cp one.so two.so",
+        );
+        place
+    }
+
+    fn file(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn cache(&self) -> Cache {
+        Cache::new(self.file("cache"))
+    }
+
+    fn start(&self, isolate: &Isolate) -> Rig {
+        Rig::start(Client::builder(isolate.clone()).cache(self.cache()))
+    }
+
+    /// Two fresh clients: the first must miss, and the second hit.
+    #[track_caller]
+    fn misses_once(&self, isolate: &Isolate) {
+        for hits in [0, 1] {
+            let rig = self.start(isolate);
+            assert_eq!(
+                (rig.run("emit a"), rig.stats().cache_hits, rig.log()),
+                ("a".into(), hits, vec![])
+            );
+        }
+    }
+}
+
+/// Changes a byte of the header's padding, and keeps the size and the time.
+fn patch_in_place(path: &Path) {
+    let (file, time) =
+        (File::options().write(true).open(path).unwrap(), fs::metadata(path).unwrap().modified());
+    file.write_all_at(&[0], 15).unwrap();
+    file.set_modified(time.unwrap()).unwrap();
+}
+
+#[test]
+fn the_compilers_file_counts() {
+    let place = Place::new();
+    shell(place.0.path(), r#"cp "$0" compiler"#);
+    let isolate = Isolate::command(place.file("compiler"));
+    place.misses_once(&isolate);
+    shell(
+        place.0.path(),
+        "touch -r compiler then; dd if=/dev/zero of=compiler bs=1 seek=15 count=1 conv=notrunc status=none; touch -r then compiler",
+    );
+    place.misses_once(&isolate);
+    shell(place.0.path(), "cp -p compiler new && mv new compiler");
+    place.misses_once(&isolate);
+}
+
+#[test]
+fn a_library_counts_and_so_does_the_link_to_it() {
+    let place = Place::new();
+    symlink("one.so", place.file("current.so")).unwrap();
+    let isolate = Isolate::command(SCRIPTED).env("LD_PRELOAD", place.file("current.so"));
+    place.misses_once(&isolate);
+    patch_in_place(&place.file("one.so"));
+    place.misses_once(&isolate);
+    shell(place.0.path(), "ln -sf two.so current.so");
+    place.misses_once(&isolate);
+}
+
+#[test]
+fn the_command_counts_and_a_file_that_it_names() {
+    let (place, isolate) = (Place::new(), Isolate::command(SCRIPTED));
+    place.misses_once(&isolate);
+    place.misses_once(&isolate.clone().arg("-O2"));
+    place.misses_once(&isolate.clone().env("LEVEL", "2"));
+    let with_file = isolate.arg("one.so").current_dir(place.0.path());
+    place.misses_once(&with_file);
+    patch_in_place(&place.file("one.so"));
+    place.misses_once(&with_file);
+}
+
+#[test]
+fn an_upgrade_under_a_running_client_adds_nothing_to_the_old_build() {
+    let place = Place::new();
+    let rig = place.start(&Isolate::command(SCRIPTED).env("LD_PRELOAD", place.file("one.so")));
+    shell(place.0.path(), "mv two.so one.so");
+    assert_eq!(rig.run("emit a"), "a");
+    rig.flush_cache();
+    assert!(rig.log()[0].contains("one.so\" has changed"), "{:?}", rig.log());
+    assert_eq!(place.cache().usage().unwrap().entries, 0);
+}
+
+#[test]
+fn a_library_that_the_compiler_opens_must_be_named() {
+    let place = Place::new();
+    let plug_in = place.file("one.so");
+    let builder = || {
+        Client::builder(Isolate::command(SCRIPTED)).setup(format!("!load {}", plug_in.display()))
+    };
+    let rig = Rig::start(builder().cache(place.cache()));
+    assert_eq!([rig.run("count"), rig.run("count")], ["0", "1"]);
+    assert!(
+        matches!(&rig.log()[..], [only] if only.contains("one.so") && only.contains("depend on that file"))
+    );
+    let is_cached = || {
+        let rig = Rig::start(builder().cache(place.cache().depends_on(&plug_in)));
+        let ticket = rig.go("emit a");
+        text(&ticket) == "a" && ticket.summary().unwrap().is_cached()
+    };
+    assert_eq!([is_cached(), is_cached()], [false, true]);
+    patch_in_place(&plug_in);
+    assert!(!is_cached());
+}
+
+#[test]
+fn a_client_that_cannot_know_the_build_says_what_to_set() {
+    let place = Place::new();
+    shell(place.0.path(), r#"printf '#!/bin/sh\nexec %s\n' "$0" >script && chmod +x script"#);
+    let pool = || Isolate::pool(place.file("pool"));
+    let isolates = [
+        pool(),
+        pool().fall_back_to(Isolate::command(SCRIPTED)),
+        Isolate::thread(Scripted::from_setup),
+        Isolate::command(place.file("script")),
+    ];
+    for isolate in isolates {
+        let error = Client::builder(isolate).cache(place.cache()).start().unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::InvalidArgument);
+        assert!(error.to_string().ends_with("Name the compiler's build"), "{error}");
+    }
+}
