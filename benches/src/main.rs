@@ -1,5 +1,6 @@
 //! `isojit-bench`: isojit against its peers, in one run. `docs/performance.md` has the method.
 
+mod cache;
 mod corpus;
 mod crowd;
 mod helper;
@@ -76,6 +77,11 @@ enum Command {
         #[arg(long, value_name = "S", default_value_t = 1)]
         seed: u64,
     },
+    /// A CLIF file through a cold and a warm cache, against none and against Cranelift's own.
+    Cache {
+        /// A large CLIF file.
+        file: PathBuf,
+    },
     /// Another process of `pool`.
     #[command(hide = true, subcommand)]
     PoolPart(pool::Part),
@@ -133,6 +139,7 @@ fn main() -> Outcome<()> {
         Command::Soak { seconds, seed } => soak::run(seconds, seed)?,
         Command::Pool { file } => pool::measure(&file)?,
         Command::PoolSoak { seconds, seed } => soak::run_with_pool(seconds, seed)?,
+        Command::Cache { file } => cache::measure(&file)?,
         Command::PoolPart(part) => return part.run(),
         Command::PoolSoakPart(part) => return part.run(),
         Command::Load { name, size } => return scale::sample(&name, size),

@@ -41,6 +41,5 @@ pub fn compile(options: &Options) -> Result<Verdict, Trouble> {
         }
         Ok(verdict)
     });
-    session.finish(&format!("{compiled} compiled, {failed} failed"))?;
-    Ok(verdict)
+    Ok(verdict.max(session.finish(&format!("{compiled} compiled, {failed} failed"))?))
 }

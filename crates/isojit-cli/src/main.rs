@@ -1,5 +1,6 @@
 //! The `isojit` program: compile and run Cranelift IR in an isolate.
 
+mod cache;
 mod compile;
 mod console;
 mod options;
@@ -34,6 +35,7 @@ fn main() -> ExitCode {
             report::write(&options.inputs, &options.output, options.format, false)
                 .map(|()| Verdict::Well)
         }
+        Command::Cache(options) => cache::look_after(&options),
         Command::Compile(options) => compile::compile(&options),
     };
     ExitCode::from(verdict.unwrap_or_else(|trouble| {

@@ -1,7 +1,7 @@
 //! The command line.
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use isojit::{ClientBuilder, DumpFormat, Fault};
+use isojit::{Cache, ClientBuilder, DumpFormat, Fault};
 use std::path::{Path, PathBuf};
 
 const EXIT_STATUS: &str = "Exit status: 0 all well; 1 a compilation or a `; run` line failed; 2 bad usage or an unreadable file.";
@@ -27,6 +27,9 @@ pub enum Command {
     Replay(ReplayOptions),
     /// Turn event logs, Salver dumps and bundles into one HTML page.
     Report(ReportOptions),
+    /// Show, verify or clear a cache.
+    #[command(after_help = "Exit status: 0 all well; 1 an entry is unusable; 2 the folder is.")]
+    Cache(CacheOptions),
 }
 
 #[derive(Args)]
@@ -83,6 +86,8 @@ pub struct Options {
     #[arg(long, value_name = "DIR")]
     pub diagnostics: Option<PathBuf>,
     #[command(flatten)]
+    pub caching: Caching,
+    #[command(flatten)]
     pub dumps: Dumps,
     /// Write every event to FILE, as JSON Lines.
     #[arg(long, value_name = "FILE")]
@@ -96,6 +101,43 @@ pub struct Options {
     /// Print no trace lines, and no line for a check that passes.
     #[arg(long, short)]
     pub quiet: bool,
+}
+
+#[derive(Args)]
+pub struct Caching {
+    /// Keep compiled code in DIR, and take it from there instead of compiling.
+    #[arg(long, value_name = "DIR")]
+    cache: Option<PathBuf>,
+    /// About the most that the cache may hold. The default is 1GiB.
+    #[arg(long, value_name = "SIZE", requires = "cache")]
+    cache_size: Option<bytesize::ByteSize>,
+    /// A name that changes whenever the compiler does. A cache needs it for a pool or a thread.
+    #[arg(long, value_name = "NAME", requires = "cache")]
+    cache_build: Option<String>,
+    /// Compile each hit again, and fail if it differs.
+    #[arg(long, requires = "cache")]
+    cache_check: bool,
+}
+
+impl Caching {
+    pub fn cache(&self) -> Option<Cache> {
+        let cache = Cache::new(self.cache.as_ref()?).check(self.cache_check);
+        let cache = self.cache_size.iter().fold(cache, |cache, size| cache.size(size.as_u64()));
+        Some(self.cache_build.as_deref().into_iter().fold(cache, Cache::build))
+    }
+}
+
+#[derive(Args)]
+pub struct CacheOptions {
+    /// The cache's folder.
+    #[arg(value_name = "DIR")]
+    pub folder: PathBuf,
+    /// Read every entry, and list those that cannot be used.
+    #[arg(long)]
+    pub verify: bool,
+    /// Remove every entry. Other files stay.
+    #[arg(long, conflicts_with = "verify")]
+    pub clear: bool,
 }
 
 #[derive(Args)]

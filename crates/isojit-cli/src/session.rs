@@ -60,7 +60,14 @@ impl<'a> Session<'a> {
             .diagnostics
             .iter()
             .fold(options.dumps.apply(builder), isojit::ClientBuilder::diagnostics);
-        if options.tier == Tier::Auto {
+        let cache = options.caching.cache();
+        let is_cached = cache.is_some();
+        builder = cache.into_iter().fold(builder, isojit::ClientBuilder::cache);
+        if options.tier == Tier::Auto && is_cached {
+            return Err(
+                "the code of --tier auto depends on its process, and cannot be cached".into()
+            );
+        } else if options.tier == Tier::Auto {
             builder = builder.profiles(&ProfileStore::new(profile_store_bytes())?);
         } else if options.tier_up_after.is_some() || options.print_profile || options.recheck {
             return Err("--tier-up-after, --print-profile and --recheck need --tier auto".into());
@@ -84,9 +91,12 @@ impl<'a> Session<'a> {
             .transpose()?;
         if let Some(scratch) = &scratch {
             logs.push(EventLog::create(scratch.path().join("events.jsonl"))?.into());
-            builder = builder.listener(Expansions(None));
+            // A task whose expansions or graphs are wanted skips the cache.
+            if !is_cached {
+                builder = builder.listener(Expansions(None));
+            }
             // Dumps would prevent retries, whose bundles have graphs of their own.
-            if options.diagnostics.is_none() {
+            if options.diagnostics.is_none() && !is_cached {
                 builder = builder.dump(scratch.path(), isojit::DumpFormat::Salver);
             }
         }
@@ -95,7 +105,7 @@ impl<'a> Session<'a> {
         if let Some(statistics) = &statistics {
             builder = builder.listener(statistics.clone());
         }
-        let client = Arc::new(builder.start()?);
+        let client = Arc::new(builder.start().map_err(|error| with_flag(&error.to_string()))?);
         messages.release();
         Ok(Self { options, client, logs, scratch, statistics })
     }
@@ -131,7 +141,7 @@ impl<'a> Session<'a> {
     }
 
     /// Prints the statistics and then `summary`, which is the last line.
-    pub fn finish(self, summary: &str) -> Result<(), Trouble> {
+    pub fn finish(self, summary: &str) -> Result<Verdict, Trouble> {
         self.client.shutdown(Shutdown::Cancel)?;
         PROGRESS.finish_and_clear();
         if let Some(statistics) = &self.statistics {
@@ -142,8 +152,10 @@ impl<'a> Session<'a> {
             .iter()
             .try_for_each(|log| log.check())
             .map_err(|error| format!("the event log is incomplete: {error}"))?;
+        let verdict =
+            if self.client.stats().cache_differences > 0 { Verdict::Failed } else { Verdict::Well };
         let Some((output, scratch)) = self.options.report.as_ref().zip(self.scratch) else {
-            return Ok(());
+            return Ok(verdict);
         };
         let bundles = self.options.diagnostics.clone().filter(|folder| folder.exists());
         crate::report::write(
@@ -152,6 +164,7 @@ impl<'a> Session<'a> {
             ReportFormat::Html,
             true,
         )
+        .map(|()| verdict)
     }
 }
 
@@ -195,6 +208,8 @@ impl Listener for Progress {
 fn with_flag(message: &str) -> String {
     let flag = if message.ends_with("set the failure action to diagnose") {
         " (--diagnostics DIR)"
+    } else if message.ends_with("ame the compiler's build") {
+        " (--cache-build NAME)"
     } else {
         ""
     };

@@ -32,7 +32,28 @@ fn main() {
     tickets_give_cancel_priority_and_a_deadline();
     a_missing_symbol_is_an_error_and_loses_nothing();
     an_object_can_be_unwound_through();
-    println!("6 passed, 0 failed");
+    a_second_module_gets_its_code_from_the_cache();
+    println!("7 passed, 0 failed");
+}
+
+fn a_second_module_gets_its_code_from_the_cache() {
+    let folder = tempfile::tempdir().unwrap();
+    for started in [1, 0] {
+        let builder = Client::builder(Isolate::current_exe())
+            .cache(isojit::Cache::new(folder.path().join("cache")));
+        let client = Arc::new(builder.start().unwrap());
+        let (mut module, mut context) =
+            (IsolatedModule::new(jit(), client.clone()), Context::for_function(parse(DIVIDE)));
+        let id = module
+            .declare_function(&format!("f{started}"), Linkage::Local, &context.func.signature)
+            .unwrap();
+        module.define_function(id, &mut context).unwrap();
+        module.finalize_definitions().unwrap();
+        // SAFETY: that is the function's signature.
+        let divide: extern "C" fn(u64, u64) -> u64 =
+            unsafe { std::mem::transmute(module.get_finalized_function(id)) };
+        assert_eq!((divide(84, 2), client.stats().isolates_started), (42, started));
+    }
 }
 
 fn jit() -> JITModule {

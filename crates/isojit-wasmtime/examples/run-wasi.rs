@@ -1,9 +1,10 @@
 //! Runs a WASI command, which is compiled in an isolate. The command can reach the current directory.
 
 use clap::Parser;
-use isojit::{Client, Isolate, Task};
-use isojit_wasmtime::wasmtime::{Engine, Linker, Module, Store};
+use isojit::{Cache, Client, Isolate};
+use isojit_wasmtime::wasmtime::{self, CacheConfig, Config, Engine, Linker, Module, Store};
 use isojit_wasmtime::{IsolatedEngine, Wasmtime};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 use wasmtime_wasi::{FsPerms, I32Exit, WasiCtxBuilder, p1};
@@ -21,6 +22,9 @@ struct Cli {
     /// A module to run instead, if the first does not compile.
     #[arg(long, value_name = "MODULE")]
     fallback: Option<String>,
+    /// Keep compiled modules in this folder. With --in-process, that is Wasmtime's own cache.
+    #[arg(long, value_name = "DIR")]
+    cache: Option<PathBuf>,
     /// Compile in this process, for comparison.
     #[arg(long, conflicts_with_all = ["deadline", "memory_limit", "fallback"])]
     in_process: bool,
@@ -42,13 +46,11 @@ fn compile_in_isolate(cli: &Cli, engine: &Engine) -> Outcome<Module> {
         .memory_limit(cli.memory_limit.map(|size| size.as_u64()));
     let client =
         cli.deadline.into_iter().fold(client, |client, deadline| client.deadline(deadline));
+    let client = cli.cache.iter().fold(client, |client, folder| client.cache(Cache::new(folder)));
     // SAFETY: the isolate is this program, whose compiler is Wasmtime's.
     let engine = unsafe { IsolatedEngine::new(engine.clone(), client.start()?) };
     let compile = |path: &str| -> Outcome<Module> {
-        Ok(engine
-            .submit(Task::new(path, read(path)?))?
-            .wait()
-            .map_err(|error| format!("{path}: {error}"))?)
+        Ok(engine.compile(path, read(path)?).map_err(|error| format!("{path}: {error}"))?)
     };
     match (compile(&cli.command[0]), &cli.fallback) {
         (Err(error), Some(fallback)) => {
@@ -60,7 +62,13 @@ fn compile_in_isolate(cli: &Cli, engine: &Engine) -> Outcome<Module> {
 }
 
 fn run(cli: &Cli) -> Outcome<u8> {
-    let (engine, start) = (Engine::default(), Instant::now());
+    let mut config = Config::new();
+    if let Some(folder) = cli.cache.as_ref().filter(|_| cli.in_process) {
+        let mut cache = CacheConfig::new();
+        cache.with_directory(std::path::absolute(folder)?);
+        config.cache(Some(wasmtime::Cache::new(cache)?));
+    }
+    let (engine, start) = (Engine::new(&config)?, Instant::now());
     let module = if cli.in_process {
         Module::new(&engine, read(&cli.command[0])?)?
     } else {
@@ -70,7 +78,7 @@ fn run(cli: &Cli) -> Outcome<u8> {
         let status = std::fs::read_to_string("/proc/self/status")?;
         let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap_or_default();
         eprintln!(
-            "loaded in {:.2} s, with a peak of {}",
+            "loaded in {:.3} s, with a peak of {}",
             start.elapsed().as_secs_f64(),
             peak.trim()
         );

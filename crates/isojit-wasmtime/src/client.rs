@@ -1,6 +1,6 @@
 //! The host's side: bytes in, a loaded module out.
 
-use isojit::{Client, Error, ErrorKind, Rejected, Task, Ticket};
+use isojit::{CacheUse, Client, Error, ErrorKind, Rejected, Task, Ticket};
 use std::sync::Arc;
 use wasmtime::{Engine, Module};
 
@@ -8,6 +8,8 @@ use wasmtime::{Engine, Module};
 #[derive(Clone)]
 pub struct IsolatedEngine {
     engine: Engine,
+    /// A hash of the engine's settings and CPU features, which no request names.
+    settings: u64,
     client: Arc<Client>,
 }
 
@@ -27,7 +29,7 @@ impl IsolatedEngine {
     /// crate's compiler. Isolation contains a compiler's crashes, time and memory; it does not
     /// contain one that a module has subverted.
     pub unsafe fn new(engine: Engine, client: impl Into<Arc<Client>>) -> Self {
-        Self { engine, client: client.into() }
+        Self { settings: hash_settings(&engine), engine, client: client.into() }
     }
 
     /// The identity of this crate's compiler, for [`isojit::ClientBuilder::identity`]. A client whose
@@ -48,11 +50,12 @@ impl IsolatedEngine {
         name: impl Into<String>,
         wasm: impl Into<Vec<u8>>,
     ) -> Result<Module, Error> {
-        self.submit(Task::new(name, wasm))?.wait()
+        self.submit(Task::new(name, wasm).cache(CacheUse::WithoutName))?.wait()
     }
 
     /// Queues a task whose request is a module's binary. It can have its own limits, priority and listeners.
     pub fn submit(&self, task: Task) -> Result<ModuleTicket, Rejected> {
+        let task = task.cache_salt(self.settings.to_le_bytes());
         Ok(ModuleTicket { engine: self.engine.clone(), ticket: self.client.submit(task)? })
     }
 }
@@ -78,4 +81,19 @@ impl ModuleTicket {
             Error::new(ErrorKind::InvalidArgument, format!("this engine cannot load what the isolate's engine made; their settings must match: {error:#}"))
         })
     }
+}
+
+#[cfg(feature = "compiler")]
+fn hash_settings(engine: &Engine) -> u64 {
+    use std::hash::{DefaultHasher, Hash, Hasher};
+    let mut hasher = DefaultHasher::new();
+    engine.precompile_compatibility_hash().hash(&mut hasher);
+    hasher.finish()
+}
+
+/// Wasmtime tells only with its compiler. The isolate is then another program, whose settings follow from
+/// its command and its setup, and those are in the key anyway.
+#[cfg(not(feature = "compiler"))]
+fn hash_settings(_: &Engine) -> u64 {
+    0
 }

@@ -8,8 +8,24 @@ use std::time::Duration;
 
 const DOUBLE: &str = r#"(module (func (export "double") (param i32) (result i32) (i32.add (local.get 0) (local.get 0))))"#;
 
+fn a_cached_module_loads_without_an_isolate_unless_the_engine_differs() {
+    let (folder, wasm) = (tempfile::tempdir().unwrap(), wat::parse_str(DOUBLE).unwrap());
+    let compile = |name: &str, engine| {
+        let builder =
+            Client::builder(Isolate::current_exe()).cache(isojit::Cache::new(folder.path()));
+        let client = Arc::new(builder.start().unwrap());
+        // SAFETY: the isolate is this program's Wasmtime.
+        let module = unsafe { IsolatedEngine::new(engine, client.clone()) }.compile(name, &*wasm);
+        (module.ok().map(|it| it.text().to_vec()), client.stats().isolates_started)
+    };
+    let (code, _) = compile("first", Engine::default());
+    assert_eq!(compile("second", Engine::default()), (Some(code.unwrap()), 0));
+    assert_eq!(compile("first", Engine::new(Config::new().consume_fuel(true)).unwrap()), (None, 1));
+}
+
 fn main() {
     isojit::serve_if_isolate(|_| Ok(Wasmtime::new(Engine::default())));
+    a_cached_module_loads_without_an_isolate_unless_the_engine_differs();
     let (wasm, figures) = (wat::parse_str(DOUBLE).unwrap(), Arc::new(Mutex::new(Vec::new())));
     let sink = figures.clone();
     let listener = move |_: &Compilation<'_>, event: &Event<'_>| {

@@ -96,6 +96,7 @@ llvm::Expected<std::unique_ptr<IRCompileLayer::IRCompiler>> make_compiler(
                                              : Isolate::pool(options.pool));
         builder.identity(llvm_request::IDENTITY)
             .set(ISOJIT_OPTION_ISOLATES, std::max(options.isolates, 1U));
+        if (!options.cache.empty()) builder.cache(options.cache);
         if (options.configure) check(options.configure(builder.get()));
         return std::make_unique<IsolatedCompiler>(**machine, options.pipeline, builder.start());
     } catch (const std::exception &error) {

@@ -131,6 +131,33 @@ void modules_compile_at_once(Options options) {
     CHECK(meeting.started == 2);
 }
 
+void a_cache_spares_the_isolate_unless_the_target_differs() {
+    llvm::SmallString<128> folder;
+    CHECK(!llvm::sys::fs::createUniqueDirectory("isojit-cache", folder));
+    static uint64_t cached;
+    Options options = base;
+    options.cache = (folder + "/cache").str();
+    options.configure = [](isojit_builder *builder) {
+        auto listener = isojit::blank<isojit_listener>();
+        listener.on_event = [](void *, isojit_compilation compilation, const isojit_event *) {
+            auto info = isojit::blank<isojit_compilation_info>();
+            CHECK(isojit_compilation_describe(compilation, &info) == ISOJIT_OK);
+            cached = info.cached;
+        };
+        return isojit_builder_listener(builder, &listener);
+    };
+    const auto object = [&](const llvm::orc::JITTargetMachineBuilder &target, const char *passes) {
+        Jit jit(target, passes, &options);
+        CHECK(jit.compile(module_of(generated(1, 3, 10))));
+        return jit.object;
+    };
+    const std::string first = object(here(), "default<O2>");
+    CHECK(!cached && object(here(), "default<O2>") == first && cached);
+    CHECK(!object(here(), "default<O1>").empty() && !cached);
+    CHECK(!object(here().setCPU("generic"), "default<O2>").empty() && !cached);
+    CHECK(!llvm::sys::fs::remove_directories(folder));
+}
+
 } // namespace
 
 int main(int argc, char **argv) try {
@@ -141,6 +168,7 @@ int main(int argc, char **argv) try {
     a_failure_is_an_error_and_the_jit_goes_on();
     warnings_reach_the_context_and_promised_symbols_stay();
     modules_compile_at_once(base);
+    a_cache_spares_the_isolate_unless_the_target_differs();
 
     Options pooled;
     llvm::SmallString<128> socket;

@@ -64,8 +64,7 @@ pub fn run(options: &Options) -> Result<Verdict, Trouble> {
         }
     }
     drop(runner);
-    session.finish(&summary)?;
-    Ok(verdict)
+    Ok(verdict.max(session.finish(&summary)?))
 }
 
 impl Runner<'_> {

@@ -1,5 +1,6 @@
 //! The `isojit` program, as its users run it.
 
+mod cache;
 mod compat;
 mod diagnostics;
 mod report;

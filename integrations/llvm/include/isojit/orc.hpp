@@ -17,6 +17,9 @@ struct Options {
     std::string program = "isojit-llvm";
     // The socket of a pool to borrow from, in place of starting `program`.
     std::string pool;
+    // A folder in which objects are kept, so that an equal module is not compiled again. With a
+    // pool, use `configure` instead, and name the pool's build there.
+    std::string cache;
     // How many modules are compiled at once. 0 is one for each of the builder's compile threads.
     unsigned isolates = 0;
     // Sets anything else: limits, the sandbox, bundles, listeners. An error fails the JIT's

@@ -11,7 +11,7 @@
  * @typedef {{id: number, client: number, name: string, tier: number | null, events: LogEvent[],
  *   attempts: Attempt[], graphs?: Graph[], bundle?: [folder: string, log: string]}} Compilation
  * @typedef {{compilation: Compilation, time: number | null, nodes: number | null, size: number | null,
- *   outcome: string, failed: boolean, words: string}} Row
+ *   outcome: string, cached: boolean, failed: boolean, words: string}} Row
  */
 
 /** @param {string} selector */
@@ -49,14 +49,16 @@ function rowOf(compilation) {
   const number = (key) => /** @type {number[]} */ (events.map((event) => event[2][key]).filter((value) => typeof value === "number")).at(-1) ?? null;
   const unstarted = events.some(([name]) => name === "dequeued") ? "dequeued" : events.length ? "unfinished" : bundle ? "failed" : "no log";
   const outcome = attempts.map((attempt) => attempt.outcome).join(" → ") || unstarted;
+  const cached = events.some((event) => event[2].cached === true);
   return {
     compilation,
+    cached,
     time: attempts.length ? attempts.reduce((sum, attempt) => sum + attempt.end - attempt.start, 0) : null,
     nodes: number("node_count") ?? compilation.graphs?.at(-1)?.size ?? null,
     size: number("target_code_size"),
     outcome,
     failed: bundle !== undefined || events.some(([name]) => name === "failure"),
-    words: [compilation.name, outcome, ...events.map((event) => event[2].reason ?? "")].join(" ").toLowerCase(),
+    words: [compilation.name, outcome, cached ? "cached" : "", ...events.map((event) => event[2].reason ?? "")].join(" ").toLowerCase(),
   };
 }
 

@@ -38,9 +38,9 @@ function showEvents(events) {
 const folded = (title, text, open) => Object.assign(make("details", "", make("summary", "", title), make("pre", "", text)), { open });
 
 /** @param {Row} row */
-function showDetail({ compilation, outcome, time }) {
+function showDetail({ compilation, outcome, cached, time }) {
   const { events, graphs, bundle, tier } = compilation;
-  const facts = [`id ${compilation.id}`, tier === null ? "" : `tier ${tier}`, outcome, time === null ? "" : showTime(time)];
+  const facts = [`id ${compilation.id}`, tier === null ? "" : `tier ${tier}`, outcome, cached ? "cached" : "", time === null ? "" : showTime(time)];
   /** @type {HTMLElement[]} */
   const parts = [make("h2", "", compilation.name), make("div", "faint", facts.filter(Boolean).join(" · "))];
   events.filter(([name]) => name === "failure").forEach(([, , keys], index) => {

@@ -3,6 +3,7 @@
 const TOTALS = [
   [showCount(rows.length), "compilations"],
   [showCount(rows.filter((row) => row.outcome.endsWith("success")).length), "succeeded"],
+  ...(rows.some((row) => row.cached) ? [[showCount(rows.filter((row) => row.cached).length), "cached"]] : []),
   [showCount(allBars.filter((bar) => bar.attempt.outcome === "bailout").length), "bailouts"],
   [showCount(allBars.filter((bar) => severity(bar.attempt.outcome) === "bad").length), "failures"],
   [showCount(allBars.filter((bar) => bar.isRetry).length), "retries"],
