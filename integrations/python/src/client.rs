@@ -5,7 +5,7 @@ use crate::errors::raise;
 use crate::inbox::{Inbox, Notice, Post};
 use crate::options::{self, Source, duration, one_of, time_limit};
 use crate::ticket::Ticket;
-use isojit::{ClientBuilder, EventKind, Interest, Replay, Replayed, Shutdown, Task};
+use isojit::{CacheUse, ClientBuilder, EventKind, Interest, Replay, Replayed, Shutdown, Task};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use std::collections::BTreeMap;
@@ -79,6 +79,8 @@ impl Client {
         let mut task = options::apply(Task::new(name, request), options, |task, name, value| {
             Ok(Some(match name {
                 "tier" => task.tier(value.extract()?),
+                "cache" => task.cache(one_of(value, CacheUse::ALL, CacheUse::name)?),
+                "cache_salt" => task.cache_salt(value.extract::<&[u8]>()?),
                 "priority" => task.priority(value.extract()?),
                 "deadline" => task.deadline(time_limit(value)?),
                 "cpu_limit" => task.cpu_limit(time_limit(value)?),
@@ -105,7 +107,15 @@ impl Client {
             ("isolates", stats.isolates as u64),
             ("isolates_started", stats.isolates_started),
             ("isolates_confined", stats.isolates_confined),
+            ("cache_hits", stats.cache_hits),
+            ("cache_misses", stats.cache_misses),
+            ("cache_errors", stats.cache_errors),
+            ("cache_differences", stats.cache_differences),
         ])
+    }
+
+    fn flush_cache(&self, py: Python<'_>) {
+        py.detach(|| self.get().flush_cache());
     }
 
     fn shutdown(&self, py: Python<'_>, drain: f64) -> PyResult<()> {

@@ -17,6 +17,7 @@ pub struct EventFacts {
     time: f64,
     elapsed: f64,
     pid: Option<u32>,
+    cached: bool,
     phase: Option<String>,
     stage: Option<&'static str>,
     node_count: Option<u64>,
@@ -37,6 +38,7 @@ impl EventFacts {
             time: compilation.time().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64(),
             elapsed: compilation.elapsed().as_secs_f64(),
             pid: compilation.pid(),
+            cached: compilation.is_cached(),
             ..Self::default()
         };
         match *event {

@@ -5,6 +5,7 @@
 //! leave messages in an [`inbox`], and threads of Python's own fetch and answer those.
 
 mod bridge;
+mod cache;
 mod client;
 mod errors;
 mod events;
@@ -20,6 +21,7 @@ mod _native {
     #[pymodule_export]
     use crate::{
         bridge::Call,
+        cache::{cache_usage, verify_cache},
         client::{Client, replay},
         errors::NativeError,
         inbox::Inbox,

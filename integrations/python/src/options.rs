@@ -111,6 +111,7 @@ pub fn of_client(
     value: Value<'_, '_>,
 ) -> PyResult<Option<ClientBuilder>> {
     Ok(Some(match name {
+        "cache" => builder.cache(value.extract::<crate::cache::Settings>()?.into()),
         "identity" => builder.identity(value.extract::<String>()?),
         "queue_capacity" => builder.queue_capacity(value.extract()?),
         "message_limit" => builder.message_limit(value.extract()?),

@@ -12,6 +12,7 @@ use std::path::PathBuf;
 struct Summary {
     queue_time: f64,
     wall_time: f64,
+    cached: bool,
     cpu_time: Option<f64>,
     peak_memory: Option<u64>,
     phases: Vec<(String, f64)>,
@@ -56,6 +57,7 @@ impl Ticket {
         Some(Summary {
             queue_time: summary.queue_time().as_secs_f64(),
             wall_time: summary.wall_time().as_secs_f64(),
+            cached: summary.is_cached(),
             cpu_time: summary.cpu_time().map(|time| time.as_secs_f64()),
             peak_memory: summary.peak_memory(),
             phases: summary

@@ -1,10 +1,11 @@
-"""Compiles 100 kernels with stock Numba and with isojit, each time in a fresh process."""
+"""Compiles 100 kernels with stock Numba, with isojit, and with a cold and a warm cache, in fresh processes."""
 
 import json
 import random
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -24,13 +25,16 @@ def resident_mib() -> float:
     return next(int(line.split()[1]) for line in lines if line.startswith("RssAnon:")) / 1024
 
 
-def measure(contender: str) -> dict[str, float]:
+def measure(contender: str, folder: str) -> dict[str, float]:
     """The wall time includes importing, and starting the isolate."""
     start = time.perf_counter()
     if contender != "stock":
         import isojit
 
-        isojit.numba.enable()
+        if contender == "isojit":
+            isojit.numba.enable()
+        else:
+            isojit.numba.enable(cache=folder)
     import numba
     import numpy as np
 
@@ -58,20 +62,26 @@ def measure(contender: str) -> dict[str, float]:
     return figures | {"run_ms": min(run_all() for _ in range(50)) * 1e3}
 
 
+def run(contender: str, folder: str) -> Any:
+    return json.loads(subprocess.check_output([sys.executable, __file__, contender, folder]))
+
+
 def main() -> None:
     if len(sys.argv) > 1:
-        return print(json.dumps(measure(sys.argv[1])))
+        return print(json.dumps(measure(*sys.argv[1:])))
     chance = random.Random(1)
-    runs: dict[str, list[dict[str, float]]] = {"stock": [], "isojit": []}
+    runs: dict[str, list[dict[str, float]]] = {"stock": [], "isojit": [], "cold": [], "warm": []}
     for _ in range(ROUNDS):
-        for name in chance.sample(list(runs), len(runs)):
-            runs[name].append(json.loads(subprocess.check_output([sys.executable, __file__, name])))
+        with tempfile.TemporaryDirectory() as folder:
+            for names in chance.sample([["stock"], ["isojit"], ["cold", "warm"]], 3):
+                for name in names:
+                    runs[name].append(run(name, folder))
     for key in runs["stock"][0]:
         line: dict[str, object] = {"figure": key}
         for name, own in runs.items():
-            line[name] = round(statistics.median(run[key] for run in own), 2)
+            line[name] = round(statistics.median(it[key] for it in own), 2)
             if name != "stock":
-                ratios = (run[key] / stock[key] for run, stock in zip(own, runs["stock"]))
+                ratios = (it[key] / stock[key] for it, stock in zip(own, runs["stock"]))
                 line[name + "_over_stock"] = round(statistics.median(ratios), 3)
         print(json.dumps(line))
 

@@ -5,6 +5,7 @@ all of that for Numba.
 """
 
 from . import numba as numba
+from ._cache import Cache
 from ._client import Client, Replayed, replay
 from ._errors import (
     Bailout,
@@ -25,6 +26,7 @@ from ._ticket import Summary, Ticket
 # Not `numba`, which would hide the real one after `from isojit import *`.
 __all__ = [
     "Bailout",
+    "Cache",
     "Cancelled",
     "Client",
     "CompileFailed",

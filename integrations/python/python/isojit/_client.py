@@ -5,11 +5,12 @@ from __future__ import annotations
 import copy
 import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, get_args
 
 from . import _dispatch, _native
+from ._cache import as_cache, importable_files, with_build
 from ._errors import Error, printable, typed_errors
 from ._events import EventKind, Listener
 from ._source import take_source
@@ -39,6 +40,12 @@ class Client:
     def __init__(self, compiler: str | None = None, **options: Unpack[ClientOptions]) -> None:
         self._options: dict[str, Any] = dict(options)
         self._source = take_source(compiler, self._options)
+        if "cache" in options:
+            cache = as_cache(options["cache"])
+            if compiler and cache.build is None and not self._source.pool:
+                cache = with_build(cache, compiler, importable_files())
+            variables = sorted(self._source.env.items()) if compiler else []
+            self._options["cache"] = replace(cache, salt=ascii(variables).encode() + cache.salt)
         self._listeners, self._events = _take_listeners(self._options)
         output = self._options.pop("output", None)
         # The dispatcher has it weakly, and so it must be an object that only this client keeps.
@@ -106,7 +113,12 @@ class Client:
         _dispatch.current().refuse_in_callback("wait")
         ticket = self.submit(request, **options)
         try:
-            return ticket.result()
+            code = ticket.result()
+            # Python does not shut its clients down as it exits.
+            if "cache" in self._options and not sys.is_finalizing():
+                with _dispatch.current().gate.while_waiting():
+                    self._start().flush_cache()
+            return code
         except BaseException:
             ticket.cancel()
             raise

@@ -26,6 +26,8 @@ class Event:
     elapsed: float
     """Seconds since the attempt began."""
     pid: int | None
+    cached: bool
+    """Its outcome comes from the cache, so there is nothing to fetch."""
     phase: str | None
     stage: Literal["frontend", "backend"] | None
     node_count: int | None

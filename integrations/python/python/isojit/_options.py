@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Literal, TypedDict
 
+from ._cache import Cache
 from ._events import EventKind, Listener
 
 StrPath = str | os.PathLike[str]
@@ -35,6 +36,7 @@ class PoolOptions(_Isolates, total=False):
 
 class ClientOptions(_Isolates, total=False):
     pool: StrPath
+    cache: StrPath | Cache
     listeners: Sequence[Listener]
     events: Collection[EventKind]
     output: Callable[[bytes], object]
@@ -62,6 +64,8 @@ class TaskOptions(TypedDict, total=False):
     listeners: Sequence[Listener]
     tier: int
     priority: int
+    cache: Literal["with-name", "without-name", "off"]
+    cache_salt: bytes
     deadline: float | None
     cpu_limit: float | None
     memory_limit: int | None

@@ -22,6 +22,7 @@ class Summary:
 
     queue_time: float
     wall_time: float
+    cached: bool
     cpu_time: float | None
     peak_memory: int | None
     phases: Mapping[str, float]

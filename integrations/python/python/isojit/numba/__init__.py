@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING, Any
 
+from .._cache import as_cache, package_files, with_build
 from .._client import Client
 from .._errors import CompileFailed, Error
 from ._imports import after_import
@@ -87,6 +88,11 @@ def enable(*, untested: bool = False, **options: Unpack[ClientOptions]) -> Clien
 
     if not untested:
         _check_version()
+    if "cache" in options and "pool" not in options:
+        cache = as_cache(options["cache"])
+        # The isolate imports none of the program, so editing that must not make misses.
+        files = package_files("llvmlite")
+        options["cache"] = with_build(cache, COMPILER, files) if cache.build is None else cache
     client = Client(COMPILER, **(_DEFAULTS | options))
     if "pool" not in options:
         # So the isolate starts while Numba is imported, or types its first function.

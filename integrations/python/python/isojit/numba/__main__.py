@@ -19,6 +19,7 @@ def main() -> None:
     )
     parser.add_argument("--untested", action="store_true", help="accept any version of Numba")
     parser.add_argument("--pool", metavar="SOCKET", help="borrow isolates from this pool")
+    parser.add_argument("--cache", metavar="DIR", help="keep LLVM's work for later runs")
     parser.add_argument("--diagnostics", metavar="DIR", help="leave a bundle for each failure")
     parser.add_argument("--deadline", type=float, metavar="SECONDS", help="limit each compilation")
     parser.add_argument("--trace", action="store_true", help="print a line for each compilation")

@@ -1,10 +1,12 @@
 """Numba's code library, with LLVM's work done elsewhere. The host only loads the object."""
 
 import zlib
+from functools import partial
 from typing import Any
 
 import llvmlite.binding as llvm
 import llvmlite.ir
+import numba
 from numba.core import cgutils, codegen, config
 from numba.core.compiler_lock import require_global_compiler_lock
 from numba.misc.llvm_pass_timings import ProcessedPassTimings
@@ -12,6 +14,12 @@ from numba.misc.llvm_pass_timings import ProcessedPassTimings
 from .._client import Client
 from . import UnknownSymbol
 from ._messages import FORMAT, Reply, Request, Settings, decode, encode
+from ._names import (
+    ADDRESS_SYMBOL,
+    mark_counter,
+    with_serial_numbers,
+    without_constants_of_this_run,
+)
 
 Module = Any
 _UNRESOLVED = codegen.RuntimeLinker.PREFIX
@@ -20,6 +28,9 @@ _UNRESOLVED = codegen.RuntimeLinker.PREFIX
 def use(client: Client | None) -> None:
     if client:
         IsolatedLibrary.client = client
+        IsolatedLibrary.is_cached = "cache" in client._options
+        if IsolatedLibrary.is_cached:
+            mark_counter()
     codegen.JITCPUCodegen._library_class = IsolatedLibrary if client else codegen.JITCodeLibrary
 
 
@@ -53,6 +64,7 @@ class IsolatedLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
     """
 
     client: Client
+    is_cached: bool
 
     def __init__(self, generator: Any, name: str) -> None:
         # Not the direct base's, which makes a module.
@@ -89,14 +101,18 @@ class IsolatedLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
         self._module = None
 
     def add_ir_module(self, module: Any) -> None:
-        self._add(module.name, cgutils.normalize_ir_text(str(module)))
+        text = cgutils.normalize_ir_text(str(module))
+        self._add(module.name, without_constants_of_this_run(text) if self.is_cached else text)
 
     def add_llvm_module(self, module: Module) -> None:
         self._add(module.name, module.as_bitcode())
 
     def _ask(self, request: Request) -> bytes:
         whole = Request(format=FORMAT, settings=_settings_of(self._codegen)) | request
-        return self.client.compile(encode(whole), name=self.name)
+        # For one setting, the isolate runs some of Numba's code.
+        salt = numba.__version__.encode()
+        ask = partial(self.client.compile, name=self.name, cache="without-name", cache_salt=salt)
+        return with_serial_numbers(encode(whole), ask) if self.is_cached else ask(encode(whole))
 
     def get_asm_str(self) -> str:
         self._sentry_cache_disable_inspection()
@@ -110,6 +126,9 @@ class IsolatedLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
         reply: Reply = decode(self._ask({"modules": self._sources, "libraries": bitcodes}))
         if config.DUMP_FUNC_OPT:
             codegen.dump(f"FUNCTION OPTIMIZED DUMP {self.name}", reply["early_ir"], "llvm")
+        for name in reply["needed_symbols"]:
+            if name.startswith(ADDRESS_SYMBOL):
+                llvm.add_symbol(name, int(name.removeprefix(ADDRESS_SYMBOL), 16))
         self._check_symbols(reply)
 
         for library in libraries:

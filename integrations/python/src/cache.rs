@@ -1,0 +1,40 @@
+//! A cache's options, and looking after its folder.
+
+use crate::errors::raise;
+use isojit::Cache;
+use pyo3::prelude::*;
+use std::path::PathBuf;
+
+/// `isojit.Cache`.
+#[derive(FromPyObject)]
+pub struct Settings {
+    folder: PathBuf,
+    size: u64,
+    build: Option<String>,
+    depends_on: Vec<PathBuf>,
+    salt: Vec<u8>,
+    check: bool,
+}
+
+impl From<Settings> for Cache {
+    fn from(given: Settings) -> Self {
+        let cache = Cache::new(given.folder).size(given.size).salt(given.salt).check(given.check);
+        given
+            .depends_on
+            .into_iter()
+            .fold(given.build.into_iter().fold(cache, Cache::build), Cache::depends_on)
+    }
+}
+
+/// The entries and their bytes. With `clear`, it removes them.
+#[pyfunction]
+pub fn cache_usage(py: Python<'_>, folder: PathBuf, clear: bool) -> PyResult<(u64, u64)> {
+    let cache = Cache::new(folder);
+    let usage = py.detach(|| if clear { cache.clear() } else { cache.usage() }).map_err(raise)?;
+    Ok((usage.entries, usage.bytes))
+}
+
+#[pyfunction]
+pub fn verify_cache(py: Python<'_>, folder: PathBuf) -> PyResult<Vec<(PathBuf, String)>> {
+    py.detach(|| Cache::new(folder).verify()).map_err(raise)
+}
