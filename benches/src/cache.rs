@@ -121,8 +121,9 @@ pub fn measure(path: &Path) -> Outcome<Report> {
     let mut expected = None;
     for name in ["in_process", "cranelift_cache", "warm", "warm"] {
         let mut codes = Vec::new();
+        // Read anew, as by another process, since copies would share their hash maps' order.
         open(name)?
-            .compile(isa, target, &mut functions.clone(), |code| codes.push(code.clone()))?;
+            .compile(isa, target, &mut corpus::read(path)?, |code| codes.push(code.clone()))?;
         if *expected.get_or_insert_with(|| codes.clone()) != codes {
             return Err(format!("{name} gives other code").into());
         }

@@ -22,6 +22,7 @@
 
 mod compiler;
 mod dump;
+mod encode;
 mod figures;
 mod isolated_module;
 mod request;

@@ -3,6 +3,7 @@
 //! Each request names its own target, so one client serves any number of modules and tiers, and a
 //! recorded request needs nothing else.
 
+use crate::encode::{append, append_function};
 use crate::tiered::plan::Plan;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
@@ -79,24 +80,13 @@ impl Target {
     ) -> Task {
         let header = Header { target: &self.encoded, disassemble, plan };
         // About what an instruction takes, which spares most of the buffer's growth.
-        let buffer = Vec::with_capacity(1024 + function.dfg.num_insts() * 64);
-        let (request, cache_use) = match header.plan {
-            // A plan has this process's addresses.
-            Some(_) => (postcard::to_extend(&(header, function), buffer), CacheUse::Off),
-            None => {
-                (postcard::to_extend(&(header, in_order(function)), buffer), CacheUse::WithoutName)
-            }
-        };
-        Task::new(name, request.expect("IR encodes")).tier(self.tier).cache(cache_use)
+        let mut request = Vec::with_capacity(1024 + function.dfg.num_insts() * 64);
+        append(&mut request, &header);
+        append_function(&mut request, function);
+        // A plan has this process's addresses.
+        let cache_use = if header.plan.is_some() { CacheUse::Off } else { CacheUse::WithoutName };
+        Task::new(name, request).tier(self.tier).cache(cache_use)
     }
-}
-
-/// What encodes as `function` does, but always in the same way. Its parameters have a hash map, whose order
-/// would make each request a miss in the cache.
-fn in_order(function: &Function) -> impl Serialize {
-    let (base, names) = (function.params.base_srcloc(), function.params.user_named_funcs());
-    let references: Vec<_> = names.iter().map(|(reference, name)| (name, reference)).collect();
-    (&function.name, &function.stencil, (!base.is_default()).then_some(base), names, references)
 }
 
 fn changed(
@@ -123,15 +113,4 @@ pub fn compiled_code(function: &Function, code: &[u8]) -> Result<CompiledCode, E
     incremental_cache::try_finish_recompile(function, code).map_err(|error| {
         Error::new(ErrorKind::InvalidArgument, format!("the isolate's code is unreadable: {error}"))
     })
-}
-
-#[test]
-fn equal_functions_make_equal_requests_which_decode_to_them() {
-    let callees: String = (0..20).map(|index| format!("fn{index} = u0:{index}()\n")).collect();
-    let text = format!("function u0:99() {{\n{callees}block0:\n@0010 call fn7()\nreturn\n}}");
-    let [first, second] =
-        [(); 2].map(|()| cranelift_reader::parse_functions(&text).unwrap().remove(0));
-    let encode = |function| postcard::to_stdvec(&in_order(function)).unwrap();
-    assert_eq!(encode(&first), encode(&second));
-    assert_eq!(postcard::from_bytes::<Function>(&encode(&first)).unwrap(), first);
 }
