@@ -1,6 +1,6 @@
-//! Asking the cache before an isolate, and delivering a hit. One dispatcher at a time does so.
+//! Asking the cache before an isolate, and delivering a hit. One thread at a time does so.
 
-use super::callbacks::{Callbacks, announce, guard, resolve, warn};
+use super::callbacks::{Callbacks, announce, guard, resolve};
 use super::calls::within_limit;
 use super::keeping::hash_answer;
 use crate::client::model::{
@@ -97,10 +97,9 @@ fn search(callbacks: Callbacks<'_>, cache: &ClientCache, key: Digest) -> (u8, Op
             Ok(None) => {}
             Ok(hit) => return (slot, hit),
             Err(error) => {
-                warn(
-                    callbacks.shared,
-                    cache.note_error(format_args!("{:?}: {error}", store.path(place))),
-                );
+                callbacks
+                    .shared
+                    .warn_later(cache.note_error(format_args!("{:?}: {error}", store.path(place))));
                 // That may be a later release's, which still has a use for it.
                 if error.kind() != io::ErrorKind::Unsupported {
                     damaged.get_or_insert(slot);

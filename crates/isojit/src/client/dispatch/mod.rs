@@ -18,3 +18,4 @@ mod timing;
 pub(super) use callbacks::refuse_in_callback;
 pub(super) use driver::{Driver, run_dispatcher};
 pub(super) use keeping::run_cache_writer;
+pub(super) use pending::look_up_before_waiting;

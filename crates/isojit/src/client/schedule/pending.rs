@@ -80,6 +80,18 @@ impl PendingCallbacks {
         })
     }
 
+    /// Takes a task's lookup as a batch of its own, if that is next.
+    pub fn take_lookup(&mut self, task: u64) -> Option<Vec<PendingCallback>> {
+        let next = self.list.front();
+        matches!(next, Some(&PendingCallback::Lookup { id, .. }) if id == task)
+            .then(|| self.take_batch(1))?
+    }
+
+    /// For one who has ended a batch, and will not look for the next.
+    pub fn hand_over(&mut self) {
+        self.is_urgent |= !self.list.is_empty();
+    }
+
     pub fn end_batch(&mut self, dequeued: usize, output_bytes: usize) {
         self.dequeued -= dequeued;
         self.output_bytes -= output_bytes;
