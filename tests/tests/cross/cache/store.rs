@@ -39,7 +39,8 @@ fn a_bad_entry_is_a_miss_that_is_counted_logged_once_and_replaced() {
         let elsewhere = path.parent().unwrap().with_file_name(path.file_name().unwrap());
         fs::rename(path, &elsewhere).map(|()| elsewhere).unwrap()
     };
-    let damages: [(&str, &dyn Fn(&Path)); 7] = [
+    type Damage<'a> = &'a dyn Fn(&Path);
+    let damages: [(&str, Damage); 7] = [
         ("length is wrong", &|path| edit(path, |it| _ = it.pop())),
         ("cut short", &|path| edit(path, Vec::clear)),
         ("code's checksum", &|path| edit(path, |it| *it.last_mut().unwrap() ^= 1)),
