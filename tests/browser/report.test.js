@@ -56,6 +56,17 @@ test("filters, opens a compilation and steps through its phases", async () => {
   });
 });
 
+test("says which compilations were cached", async () => {
+  isojit("run", "--cache", "cache", example("fib.clif"));
+  assert.equal(isojit("run", "--cache", "cache", "--report", "e.html", example("fib.clif"), example("primes.clif")).status, 0);
+  await visit("e.html", async (page) => {
+    await page.fill("#filter", "cached");
+    assert.equal(await page.locator("#table tbody tr").count(), 2);
+    await page.locator("#table tbody tr").first().click();
+    assert.match(await page.innerText("#detail"), /%fib.*\s+id \d+ · tier 2 · success · cached/);
+  });
+});
+
 test("shows a bundle by itself", async () => {
   isojit("run", "--diagnostics", "bundles", "--crash-at", "%fib:segv", example("fib.clif"));
   assert.equal(isojit("report", "bundles", "-o", "b.html").status, 0);
