@@ -370,11 +370,11 @@ static void shorter_and_longer_structs(void) {
     run(client, "");
     GIVES(heard, " success//a success//a");
     isojit_stats blank = {0}, *few = sized(&blank, sizeof blank, 8),
-                 *many = sized(&blank, sizeof blank, 72);
-    ((char *)many)[68] = 9;
+                 *many = sized(&blank, sizeof blank, sizeof blank + 8);
+    ((char *)many)[sizeof blank + 4] = 9;
     CHECK(!isojit_client_stats(client, few) && few->isolates == 1);
     CHECK(!isojit_client_stats(client, many) && many->struct_size == sizeof blank &&
-          ((char *)many)[68] == 9);
+          ((char *)many)[sizeof blank + 4] == 9);
     INVALID(isojit_client_stats(client, &blank));
     free(shorter), free(longer), free(few), free(many);
     isojit_client_free(client);
