@@ -106,7 +106,7 @@ class Ticket(concurrent.futures.Future[bytes]):
     def summary(self) -> Summary | None:
         """None until the task has ended."""
         fields = self._native.summary()
-        return Summary(**fields | {"phases": dict(fields["phases"])}) if fields else None
+        return Summary(phases=dict(fields.pop("phases")), **fields) if fields else None
 
     def __await__(self) -> Generator[Any, None, bytes]:
         # Here, because it would double the time that an isolate takes to start.

@@ -46,7 +46,7 @@ class Reply(TypedDict):
 
 def encode(message: Request | Reply) -> bytes:
     # Later versions write equal values in different ways.
-    return marshal.dumps(dict(message), 2)  # type: ignore[arg-type]
+    return marshal.dumps(dict(message), 2)
 
 
 decode = marshal.loads
