@@ -27,7 +27,7 @@ int main(int argc, char **argv) {
     struct Size {
         int functions, steps, rounds;
     };
-    for (const Size size : {Size{1, 1, 301}, Size{1, 12, 301}, Size{8, 30, 41}, Size{40, 100, 7}}) {
+    for (const Size size : {Size{1, 0, 301}, Size{3, 0, 301}, Size{1, 12, 101}, Size{8, 30, 41}}) {
         std::vector<double> times[2], ratios;
         for (int round = 0; round < size.rounds; round++) {
             const std::string text = generated(round, size.functions, size.steps);

@@ -24,8 +24,11 @@ MODES = {
     "waiting": {**ALWAYS, **WAIT},
     "not_waiting": ALWAYS,
     "with_kills": {**ALWAYS, **WAIT},
-    "optimised": {**FULLY, **WAIT},
+    "optimised_not_waiting": FULLY,
+    "optimised_waiting": {**FULLY, **WAIT},
 }
+# Without waiting, most queries end before their code comes.
+FEWEST_COMPILED = {"not_waiting": 100, "optimised_not_waiting": 10}
 
 
 def pg_regress(cluster, suite):
@@ -89,7 +92,7 @@ def test_regression(suite, mode):
         print(mode, view, server.pool())
         assert "All 217 tests passed" in output
         server.assert_no_restart()
-        assert view["compiled"] > (100 if mode == "not_waiting" else 20000)
+        assert view["compiled"] > FEWEST_COMPILED.get(mode, 20000)
         assert view["submitted"] == view["compiled"] + view["failed"] + view["cancelled"]
         if mode == "with_kills":
             assert view["failed"] > 20

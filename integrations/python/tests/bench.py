@@ -17,7 +17,7 @@ BODIES = [
     "t = 0\n    for x in a:\n        if x * {n} % 3 > 1: t += 1\n    return t",
     "v = [x + {n} for x in b]\n    return max(v)",
 ]
-KERNELS, ROUNDS = 100, 5
+KERNELS, ROUNDS = 100, 3
 
 
 def resident_mib() -> float:
