@@ -76,7 +76,8 @@ int main(int argc, char **argv) {
 
     pid_t workers[WORKERS];
     for (int i = 0; i < WORKERS; i++) {
-        if ((workers[i] = fork()) == 0) {
+        workers[i] = fork();
+        if (workers[i] == 0) {
             work(pool);
         }
     }

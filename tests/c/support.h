@@ -41,7 +41,8 @@ static inline void append(void *text, const char *bytes, size_t length) {
 
 // Whether the tests have a pool of this program, which clients then use in its place.
 static inline int is_pooled(const char *program) {
-    return program && getenv("POOL") && strcmp(program, getenv("POOL_COMPILER")) == 0;
+    const char *pooled = getenv("POOL_COMPILER");
+    return program && pooled && getenv("POOL") && strcmp(program, pooled) == 0;
 }
 
 // `program` is null for this executable again.

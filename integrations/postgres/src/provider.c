@@ -84,7 +84,7 @@ static bool compile_expression(ExprState *state) {
     EState *query = state->parent->state;
     if (query->es_jit && has_failed_before(query->es_jit)) return false;
     const size_t number = query->es_jit ? query->es_jit->instr.created_functions : 0;
-    if (!stock.compile_expr(state)) return false;
+    if (!stock.compile_expr(state) || !query->es_jit) return false;
 
     // A minor release of PostgreSQL can change this struct, or the names.
     LLVMJitContext *jit = (LLVMJitContext *)query->es_jit;

@@ -61,7 +61,7 @@ static void become_pool(pid_t worker, int log, char *const *arguments) {
 // Returns the pipe to which the pool writes its messages.
 static int start_pool(void) {
     char *arguments[12] = {psprintf("%s/isojitd", pkglib_path), "pool", "--quiet",
-                           "--socket=" POOL_SOCKET, psprintf("--sandbox=%s", sandbox_name())};
+                           ("--socket=" POOL_SOCKET), psprintf("--sandbox=%s", sandbox_name())};
     int next = 5, ends[2];
     if (isojit_settings.isolates)
         arguments[next++] = psprintf("--isolates=%d", isojit_settings.isolates);

@@ -17,9 +17,11 @@ __all__ = [
     "NativeError",
     "Pool",
     "Ticket",
+    "cache_usage",
     "pool_status",
     "replay",
     "serve",
+    "verify_cache",
 ]
 
 class NativeError(Exception): ...
