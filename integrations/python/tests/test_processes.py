@@ -6,6 +6,7 @@ import isojit
 import pytest
 from conftest import SCRIPTED
 
+ROUNDS = int(os.environ.get("EXIT_ROUNDS", "10"))
 BEGIN = """
 import atexit, os, sys, threading, time
 {early}
@@ -58,7 +59,7 @@ began.wait()
 
 @pytest.mark.parametrize("race", RACES)
 def test_exit(script, race):
-    for _ in range(int(os.environ.get("EXIT_ROUNDS", "10"))):
+    for _ in range(ROUNDS):
         script(BEGIN.format(early="") + RACES[race])
 
 
@@ -71,7 +72,8 @@ class Last:
         client.close()
 last = Last()
 """
-    assert sorted(script(BEGIN.format(early=early) + late).split("last")) == ["", "b'x'\n"]
+    for _ in range(ROUNDS):
+        assert sorted(script(BEGIN.format(early=early) + late).split("last")) == ["", "b'x'\n"]
 
 
 def test_a_forked_child_gets_isolates_of_its_own(script):

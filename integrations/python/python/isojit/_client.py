@@ -103,7 +103,7 @@ class Client:
         except BaseException:
             dispatcher.callbacks.pop(callbacks.token, None)
             raise
-        ticket = Ticket(native, name, self)
+        ticket = Ticket(native, name, self, callbacks.token)
         dispatcher.on_resolved[callbacks.token] = ticket._settle
         native.notify_when_resolved(callbacks.token)
         return ticket

@@ -63,6 +63,12 @@ class Dispatcher:
             self._keep_one_idle()
             self.callbacks[callbacks.token] = callbacks
 
+    def forget(self, token: int) -> None:
+        """Whoever first sees that a task has ended calls it. A notice may come too late for the exit,
+        and a callback that was left would keep its module's globals from being finalised."""
+        self.callbacks.pop(token, None)
+        self.on_resolved.pop(token, None)
+
     def refuse_in_callback(self, action: str) -> None:
         if threading.get_ident() in self._answerers:
             error = Error(f"a listener or a query function cannot {action}: its task waits for it")
@@ -78,8 +84,9 @@ class Dispatcher:
     def _heed(self, notice: int | tuple[str, str] | tuple[int, bytes]) -> None:
         match notice:
             case int(token):
-                self.callbacks.pop(token, None)
-                self.on_resolved.pop(token)()
+                if settle := self.on_resolved.get(token):
+                    settle()
+                self.forget(token)
             case (str(level), str(message)):
                 log.log(_LEVELS.get(level, logging.INFO), "%s", message)
             case (int(token), bytes(printed)) if output := self.outputs.get(token):

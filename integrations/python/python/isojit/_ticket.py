@@ -35,11 +35,12 @@ class Summary:
 class Ticket(concurrent.futures.Future[bytes]):
     """The future code of a task. It can be awaited, and cancelled even while it is compiled."""
 
-    def __init__(self, native: _native.Ticket, name: str, client: object) -> None:
+    def __init__(self, native: _native.Ticket, name: str, client: object, token: int) -> None:
         super().__init__()
         self.id = native.id
         self.name = name
         self._native = native
+        self._token = token
         self._is_cancelled = False
         self._dispatcher = _dispatch.current()
         # A client that is collected would cancel the task.
@@ -53,6 +54,7 @@ class Ticket(concurrent.futures.Future[bytes]):
             try:
                 code = self._native.code()
             except _native.NativeError as native:
+                self._dispatcher.forget(self._token)
                 error = typed(native)
                 if isinstance(error, CompileFailed) and (summary := self.summary()):
                     error.name, error.phase = self.name, summary.failed_phase
@@ -64,6 +66,7 @@ class Ticket(concurrent.futures.Future[bytes]):
                     self.set_exception(error)
             else:
                 if code is not None:
+                    self._dispatcher.forget(self._token)
                     self.set_result(code)
 
     def _wait(self, timeout: float | None) -> None:
