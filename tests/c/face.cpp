@@ -54,6 +54,7 @@ void compile(isojit::Job &job) {
 
 auto make_compiler(std::string_view setup) {
     if (setup == "refuse") throw std::invalid_argument("no such target");
+    // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the lambda owns it.
     return [state = std::make_unique<int>()](isojit::Job &job) { compile(job); };
 }
 

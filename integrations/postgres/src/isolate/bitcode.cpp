@@ -23,8 +23,9 @@ Bitcode::Bitcode(std::string folder) : folder_(std::move(folder) + "/") {
             made.bytes = fs::mapped_file_region(descriptor, fs::mapped_file_region::readonly,
                                                 made.status.getSize(), 0, failed);
         }
-        fs::closeFile(descriptor);
-        if (!failed) files_.try_emplace(path.drop_front(folder_.size()), std::move(made));
+        const std::error_code not_closed = fs::closeFile(descriptor);
+        if (!failed && !not_closed)
+            files_.try_emplace(path.drop_front(folder_.size()), std::move(made));
     }
 }
 
