@@ -157,7 +157,7 @@ def backend_growth(name: str) -> dict[str, float]:
 
 
 def main() -> None:
-    parts = {
+    parts: dict[str, Callable[[], None]] = {
         "queries": single_queries,
         "connections": partial(compare, 3, many_connections),
         "growth": partial(compare, 1, backend_growth),

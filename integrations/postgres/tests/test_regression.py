@@ -6,7 +6,6 @@ Any other release gives other output, so there the expected output is that of it
 import contextlib
 import os
 import random
-import re
 import shutil
 import signal
 import subprocess
