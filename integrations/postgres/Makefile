@@ -27,7 +27,7 @@ vpath %.c $(here)src
 vpath %.cpp $(here)src $(here)src/isolate $(here)../llvm/src $(here)../llvm/src/isolate
 override CPPFLAGS += -I$(root)/ffi/include -I$(here)../llvm/src $(patsubst -I%,-isystem %,$(LLVM_CPPFLAGS))
 override CFLAGS += -Wno-declaration-after-statement
-override CXXFLAGS += -std=c++17 $(if $(filter NO,$(shell $(LLVM_CONFIG) --has-rtti)),-fno-rtti)
+override CXXFLAGS += -std=c++17 $(filter -fno-rtti,$(LLVM_CXXFLAGS))
 $(OBJS) $(isolate_objects): $(wildcard $(addprefix $(here),src/*.h src/isolate/*.hpp \
     ../llvm/src/*.hpp ../llvm/src/isolate/*.hpp ../../ffi/include/isojit.h ../../ffi/include/isojit/*))
 
