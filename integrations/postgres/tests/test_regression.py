@@ -56,6 +56,10 @@ def suite():
         if version.startswith("15."):
             flags = ["-shared", "-fPIC", "-D_GNU_SOURCE", f"-I{pg_config('--includedir-server')}"]
             subprocess.run(["cc", *flags, "regress.c", "-oregress.so"], cwd=suite, check=True)
+        else:
+            # A later pg_regress does not know this line.
+            schedule = suite / "parallel_schedule"
+            schedule.write_text(schedule.read_text().replace("ignore: random\n", ""))
         if version != "15.18":
             warnings.warn(f"the suite is compared with {version}'s interpreter", stacklevel=1)
             with Cluster({**COMMON, "jit": "off"}) as cluster:
