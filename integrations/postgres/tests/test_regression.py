@@ -28,6 +28,12 @@ MODES = {
 }
 # Without waiting, most queries end before their code comes.
 FEWEST_COMPILED = {"not_waiting": 100, "optimised_not_waiting": 10}
+FOR_LATER_VERSIONS = [
+    # Their pg_regress does not know this line.
+    ("parallel_schedule", "ignore: random\n", ""),
+    # There the table does not become a view, and these numbers differ from run to run.
+    ("sql/rules.sql", "select reltoastrelid, relkind, relfrozenxid", "select relkind"),
+]
 
 
 def pg_regress(cluster, suite):
@@ -57,9 +63,8 @@ def suite():
             flags = ["-shared", "-fPIC", "-D_GNU_SOURCE", f"-I{pg_config('--includedir-server')}"]
             subprocess.run(["cc", *flags, "regress.c", "-oregress.so"], cwd=suite, check=True)
         else:
-            # A later pg_regress does not know this line.
-            schedule = suite / "parallel_schedule"
-            schedule.write_text(schedule.read_text().replace("ignore: random\n", ""))
+            for name, old, new in FOR_LATER_VERSIONS:
+                (suite / name).write_text((suite / name).read_text().replace(old, new))
         if version != "15.18":
             warnings.warn(f"the suite is compared with {version}'s interpreter", stacklevel=1)
             with Cluster({**COMMON, "jit": "off"}) as cluster:
