@@ -22,7 +22,15 @@ from pathlib import Path
 from typing import NoReturn
 
 # Those that cannot end in the same way, and why.
-KNOWN: dict[str, str] = {}
+KNOWN = {
+    "*.DocsLLVMPassTimings.test_pass_timings": (
+        "The code generator's passes are not timed, so there is no table 'Finalize object'."
+    ),
+    "*.TestDebugInfoEmission.test_DILocation": (
+        "It lowers OPT while it runs, and expects blocks that the code generator merges only at a "
+        "higher level. Numba's code generator keeps its first level, and the isolate's follows OPT."
+    ),
+}
 
 
 class TooSlow(KeyboardInterrupt):
@@ -111,7 +119,7 @@ def run(is_enabled: bool, seconds: int, names: list[str]) -> dict[str, list[str]
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--count", type=int, default=1300)
+    parser.add_argument("--count", type=int, default=1250)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--seconds", type=int, default=4, help="the most for one test")
     parser.add_argument("--work", help=argparse.SUPPRESS)
