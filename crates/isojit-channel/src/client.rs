@@ -53,6 +53,11 @@ impl Control {
         self.region.offers.fill(slot, Source(head, body));
     }
 
+    /// Goes with [`Control::fill_slot`] if the isolate may be a relay.
+    pub fn fill_terms(&self, slot: usize, terms: crate::TermWords) {
+        self.region.offers.fill_terms(slot, terms);
+    }
+
     /// The second half, after which the isolate can claim it.
     pub fn open_slot(&self, slot: usize, serial: u64) {
         self.region.offers.open(slot, serial);
@@ -127,6 +132,12 @@ impl Control {
         // Relaxed: a sample, which orders nothing.
         let job = self.region.isolate.job.load(Ordering::Relaxed);
         (job >> 1 == serial).then_some(job & 1 == 1)
+    }
+
+    /// A count that changes as long as a relay is at work.
+    pub fn signs_of_life(&self) -> u64 {
+        // Relaxed: a sample, which orders nothing.
+        self.region.isolate.sleeps.load(Ordering::Relaxed)
     }
 
     /// When the isolate made the call that it waits in.

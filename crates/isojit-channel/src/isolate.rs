@@ -13,8 +13,30 @@ use std::sync::atomic::Ordering;
 
 /// The [`Side`] of an [`IsolateEnd`].
 pub struct IsolateSide {
-    region: Region,
+    pub(crate) region: Region,
     notifier: Notifier,
+}
+
+impl IsolateSide {
+    fn wanted_from(&self) -> u64 {
+        // Relaxed: a request that carries no data; the sleep fences keep it from being missed.
+        self.region.wanted_from.load(Ordering::Relaxed)
+    }
+
+    /// It is an error if the isolate may not even take an offer that is there.
+    pub(crate) fn may_wait_for_offers(&self) -> Result<bool, ChannelError> {
+        let from = self.wanted_from();
+        // Relaxed: only this thread writes it.
+        let has_worked = || self.region.isolate.job.load(Ordering::Relaxed) != 0;
+        match self.is_closed() || from != 0 && has_worked() && now() >= from {
+            true => Err(ChannelError::Closed),
+            false => Ok(from == 0),
+        }
+    }
+
+    pub(crate) fn has_offer_or_recall(&self) -> bool {
+        self.region.offers.open_count() > 0 || self.wanted_from() != 0
+    }
 }
 
 impl Side for IsolateSide {
@@ -29,7 +51,7 @@ impl Side for IsolateSide {
         // Relaxed: only sampled.
         self.region.isolate.sleeps.fetch_add(1, Ordering::Relaxed);
         // A waker clears the flag first, so the kernel's own check closes the last gap.
-        futex::wait(&self.region.isolate.sleep.0, sleep as u32);
+        futex::wait(&self.region.isolate.sleep.0, sleep as u32, None);
     }
 
     fn wake_peer(&self) {
@@ -61,21 +83,12 @@ impl IsolateEnd {
     /// Waits for an offer, claims it, copies it to `out` and returns its serial. If a pool wants the
     /// isolate back, it does not wait, and once the time is over it claims only a first offer.
     pub fn claim(&mut self, out: &mut Vec<u8>) -> Result<u64, ChannelError> {
-        // Relaxed: a request that carries no data; the sleep fences keep it from being missed.
-        let wanted_from = |side: &IsolateSide| side.region.wanted_from.load(Ordering::Relaxed);
         loop {
-            let (region, from) = (&self.side.region, wanted_from(&self.side));
-            // Relaxed: only this thread writes it.
-            let has_worked = || region.isolate.job.load(Ordering::Relaxed) != 0;
-            if self.side.is_closed() || from != 0 && has_worked() && now() >= from {
-                return Err(ChannelError::Closed);
-            }
-            match region.offers.claim(out) {
+            let may_wait = self.side.may_wait_for_offers()?;
+            match self.side.region.offers.claim(out) {
                 Some(serial) => return Ok(serial),
-                None if from != 0 => return Err(ChannelError::Closed),
-                None => self.wait(Sleep::Asleep, |side, _| {
-                    side.region.offers.open_count() > 0 || wanted_from(side) != 0
-                })?,
+                None if !may_wait => return Err(ChannelError::Closed),
+                None => self.wait(Sleep::Asleep, |side, _| side.has_offer_or_recall())?,
             }
         }
     }

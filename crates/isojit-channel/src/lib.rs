@@ -34,6 +34,8 @@ pub mod linux;
 #[cfg(not(loom))]
 mod region;
 #[cfg(not(loom))]
+mod relay;
+#[cfg(not(loom))]
 mod spin;
 
 #[cfg(not(loom))]
@@ -44,7 +46,8 @@ pub use {
     lease::{LeaseControl, Progress},
     linux::poller::{Notifier, Poller, PollerGroup, wait_readable},
     linux::socket::{Packet, Socket},
-    offers::{SLOT_BYTES, SLOTS},
+    offers::{SLOT_BYTES, SLOTS, TermWords},
+    relay::SeenOffer,
     sleep::Sleep,
 };
 

@@ -14,6 +14,9 @@ const SLOT_LINES: usize = 2048;
 /// The bytes that an offer can carry.
 pub const SLOT_BYTES: usize = SLOT_LINES * LINE_BYTES;
 
+/// An offer's terms, for a relay. They are in the first words of lines, which bytes leave free.
+pub type TermWords = [u64; 8];
+
 /// `COUNT` slots of `LINES` cache lines. Only the model test has other sizes than the defaults.
 #[repr(C)]
 pub struct OfferSlots<const COUNT: usize = SLOTS, const LINES: usize = SLOT_LINES> {
@@ -38,6 +41,20 @@ impl<const COUNT: usize, const LINES: usize> OfferSlots<COUNT, LINES> {
         for line in &lines[..length.div_ceil(LINE_BYTES)] {
             store_bytes(line, source.take_line());
         }
+    }
+
+    /// Adds terms to a slot that is not open.
+    pub fn fill_terms(&self, slot: usize, terms: TermWords) {
+        for (line, word) in self.slots[slot][1..].iter().zip(terms) {
+            // Relaxed: the state publishes it.
+            line.words[0].store(word, Ordering::Relaxed);
+        }
+    }
+
+    /// A slot's terms. They may be torn unless its offer is claimed.
+    pub fn terms(&self, slot: usize) -> TermWords {
+        // Relaxed: acquired with the state.
+        std::array::from_fn(|index| self.slots[slot][index + 1].words[0].load(Ordering::Relaxed))
     }
 
     /// Lets the isolate claim a slot that was filled.
@@ -66,6 +83,11 @@ impl<const COUNT: usize, const LINES: usize> OfferSlots<COUNT, LINES> {
 
     /// Claims the oldest open offer, copies it to `out` and returns its serial.
     pub fn claim(&self, out: &mut Vec<u8>) -> Option<u64> {
+        self.claim_slot(out).map(|(serial, _)| serial)
+    }
+
+    /// The same, and returns its slot too.
+    pub fn claim_slot(&self, out: &mut Vec<u8>) -> Option<(u64, usize)> {
         loop {
             // One scan can pass a slot just before it is filled and then find a younger offer.
             // Having acquired that one, a second scan sees all that came before it.
@@ -88,11 +110,12 @@ impl<const COUNT: usize, const LINES: usize> OfferSlots<COUNT, LINES> {
                 append_bytes(line, out);
             }
             out.truncate(length);
-            return Some(serial);
+            return Some((serial, slot));
         }
     }
 
-    fn oldest(&self) -> Option<(u64, usize)> {
+    /// The serial and the slot of the oldest open offer.
+    pub fn oldest(&self) -> Option<(u64, usize)> {
         // Acquire pairs with the Release in `open`.
         let serials = self.states.iter().map(|state| state.load(Ordering::Acquire));
         serials.zip(0..).filter(|&(serial, _)| serial != 0).min()

@@ -27,7 +27,7 @@ pub struct SideMemory {
     pub(crate) cpu: AtomicU32,
     /// The isolate's only: twice the serial of its latest job, plus one once `compile` has returned.
     pub(crate) job: AtomicU64,
-    /// The isolate's only: how often it has gone to sleep.
+    /// The isolate's only: how often it has gone to sleep, or as a relay has shown that it lives.
     pub(crate) sleeps: AtomicU64,
     released: CacheAligned<AtomicU64>,
     lines: [Line; RING_LINES],

@@ -20,10 +20,18 @@ impl Snapshot {
 
     /// A view of encoded bytes, if they are a whole profile.
     pub fn decode(bytes: &[u8]) -> Option<ProfileView> {
-        ProfileView::new(
-            Self(bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect()),
-            None,
-        )
+        ProfileView::new(Self::of_bytes(bytes), None)
+    }
+
+    /// The same for what [`StoreReader::with_reasons`] has made.
+    pub fn decode_with_reasons(bytes: &[u8]) -> Option<ProfileView> {
+        let (length, rest) = bytes.split_first_chunk()?;
+        let (names, copy) = rest.split_at_checked(u64::from_le_bytes(*length) as usize)?;
+        ProfileView::new(Self::of_bytes(copy), Some(lines_of(names)))
+    }
+
+    fn of_bytes(bytes: &[u8]) -> Self {
+        Self(bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect())
     }
 }
 
@@ -40,6 +48,17 @@ impl StoreReader {
         Ok(Self { reasons: reasons_in(&memory), memory })
     }
 
+    /// A live profile's bytes.
+    pub fn encode(&self, id: ProfileId) -> Option<Vec<u8>> {
+        copy(&self.memory, id).as_ref().map(Snapshot::encode)
+    }
+
+    /// Adds the names of the store's reasons to such bytes, for a compiler that has no store.
+    pub fn with_reasons(&self, copy: &[u8]) -> Vec<u8> {
+        let names: String = self.reasons.iter().flat_map(|name| [name, "\n"]).collect();
+        [&(names.len() as u64).to_le_bytes(), names.as_bytes(), copy].concat()
+    }
+
     /// A view of a live profile. `observe` sees the copy first.
     pub fn view(&self, id: ProfileId, observe: impl FnOnce(&Snapshot)) -> Option<ProfileView> {
         ProfileView::new(copy(&self.memory, id).inspect(observe)?, Some(self.reasons.clone()))
@@ -51,7 +70,11 @@ pub(crate) fn reasons_in(memory: &[AtomicU64]) -> Arc<[String]> {
     let bytes =
         memory[store::NAMES..store::WORDS].iter().flat_map(|word| word.load(Relaxed).to_ne_bytes());
     let names: Vec<u8> = bytes.take(memory[store::NAMES_LENGTH].load(Relaxed) as usize).collect();
-    String::from_utf8_lossy(&names).split_terminator('\n').map(str::to_owned).collect()
+    lines_of(&names)
+}
+
+fn lines_of(names: &[u8]) -> Arc<[String]> {
+    String::from_utf8_lossy(names).split_terminator('\n').map(str::to_owned).collect()
 }
 
 pub(crate) fn is_sealed(memory: &[AtomicU64], id: ProfileId) -> bool {

@@ -1,6 +1,6 @@
 //! Whether a client can work with the isolate that has answered.
 
-use crate::handshake::{FEATURE_CONFINED, FEATURE_LISTED_PATHS, Hello, agree};
+use crate::handshake::{FEATURE_CONFINED, FEATURE_LISTED_PATHS, FEATURE_RELAY, Hello, agree};
 use crate::mib;
 use isojit_dump::Escaped;
 use serde::{Deserialize, Serialize};
@@ -33,9 +33,16 @@ impl Introduction {
         self.features & FEATURE_CONFINED != 0
     }
 
+    /// Whether its compiler is on another machine, which also holds that to limits.
+    pub fn is_relay(&self) -> bool {
+        self.features & FEATURE_RELAY != 0
+    }
+
     /// A warning, if even a fresh isolate is over this threshold for recycling.
     pub fn recycling_warning(&self, threshold: u64) -> Option<String> {
-        let held = mib(self.held.filter(|&held| threshold != 0 && held > threshold)?);
+        let held = mib(self
+            .held
+            .filter(|&held| threshold != 0 && held > threshold && !self.is_relay())?);
         Some(format!(
             "a fresh isolate holds {held} MiB and is recycled above {} MiB, so each \
              will run only one task: raise the memory limit, or the threshold for recycling",

@@ -10,6 +10,7 @@ pub mod handshake;
 pub mod introduction;
 pub mod pool;
 mod records;
+pub mod relay;
 mod strings;
 mod tags;
 mod violation;

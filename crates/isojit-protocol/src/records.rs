@@ -21,7 +21,7 @@ macro_rules! records {
 
 records! {
     /// Precedes the setup bytes in the shared memory.
-    Settings[64] {
+    Settings[72] {
         /// Its own size, with the paths. It is written before the versions are agreed, so later ones may only append.
         size: u64,
         message_limit: u64,
@@ -30,12 +30,34 @@ records! {
         recycle_tasks: u64,
         /// Leave once more than this is held between tasks, unless it is 0.
         recycle_bytes: u64,
-        /// Not 0 if the isolate is to confine itself. A 0.1 client's settings end before this.
+        /// Not 0 if the isolate is to confine itself, and 2 if the client requires that. A 0.1 client's settings end before this.
         sandbox: u64,
         /// So many bytes at the end of `size` are the paths that it may then read, each ended by a zero.
         path_bytes: u64,
         /// Not 0 if the isolate is to send `COST`.
         costs: u64,
+        /// The most bytes in a code file, for a relay to pass on.
+        file_limit: u64,
+    }
+
+    /// What a relay needs beyond the offer. It is in words of the slot that other isolates never read.
+    Terms[64] {
+        priority: i32,
+        /// A `CacheUse`.
+        cache_use: u32,
+        /// 0 if there is no such limit.
+        deadline_ns: u64,
+        cpu_ns: u64,
+        spare: u64,
+        /// The hash of the task's salt for a cache, or zeros.
+        salt: [u8; 32],
+    }
+
+    /// How the isolate behind a relay has died. The reason follows, and then the end of its output.
+    Died[8] {
+        /// A `FailureKind`.
+        kind: u32,
+        reason_length: u32,
     }
 
     /// Fills a slot, followed by the name and the request if they fit.
@@ -133,6 +155,14 @@ records! {
         form: u32,
         /// 0. An isolate does not supply a value that it does not know.
         value: u32,
+    }
+}
+
+impl GraphRecord {
+    /// The node count, if there is a graph.
+    #[inline]
+    pub fn nodes(self) -> Option<u64> {
+        (self.handle != 0).then_some(self.node_count)
     }
 }
 

@@ -4,7 +4,8 @@
 pub mod up {
     /// [`Stamp`](crate::Stamp): the isolate has claimed and copied its oldest offer.
     pub const STARTED: u8 = 1;
-    /// Nothing: the offer's name and request did not fit in the slot. Answered by `REQUEST`.
+    /// Nothing: the offer's name and request did not fit in the slot. Answered by `REQUEST`. A relay
+    /// sends it before `STARTED`.
     pub const FETCH: u8 = 2;
     /// [`Stamp`](crate::Stamp), name.
     pub const PHASE: u8 = 3;
@@ -36,6 +37,12 @@ pub mod up {
     pub const WARNING: u8 = 16;
     /// [`Cost`](crate::Cost), just before the outcome. Only if the settings ask for it.
     pub const COST: u8 = 17;
+    /// [`Died`](crate::Died), from a relay, which then exits.
+    pub const DIED: u8 = 18;
+    /// Nothing, from a relay: the rest of the attempt is from a worker's cache.
+    pub const CACHED: u8 = 19;
+    /// A 64-bit count, from a relay: so many bytes of output came faster than the network took them.
+    pub const OUTPUT_DROPPED: u8 = 20;
 }
 
 /// Messages from the client. It sends one only while the isolate waits for it.
@@ -74,6 +81,8 @@ pub mod wants {
     pub const PROFILE_COPIES: u32 = 1 << 8;
     /// This is a replay: ask for profiles.
     pub const RECORDED_PROFILES: u32 = 1 << 9;
+    /// With `RECORDED_PROFILES`: a relay answers, so ask with the kind `service::WITH_REASONS`.
+    pub const NAMED_REASONS: u32 = 1 << 10;
 }
 
 /// Who answers a [`Query`](crate::Query). Recordings keep these numbers, and the little-endian questions and answers.
@@ -82,6 +91,8 @@ pub mod service {
     pub const RUNTIME: u32 = 0;
     /// The question is an id, and the answer a copy or nothing.
     pub const PROFILE: u32 = 1;
+    /// A kind of `PROFILE` query. The answer is a string, with the store's reasons a line each, and then the copy.
+    pub const WITH_REASONS: u32 = 1;
     /// The question is an [`IrSize`](crate::IrSize), and the answer a size or nothing.
     pub const IR_SIZE: u32 = 2;
     /// The question is an [`IrSize`](crate::IrSize), and the answer nothing if it is refused.

@@ -6,8 +6,8 @@ use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
 /// Sleeps while `word` is `expected`. It may return early, so callers wait in a loop.
-pub(crate) fn wait(word: &AtomicU32, expected: u32) {
-    let _ = futex::wait(word, futex::Flags::empty(), expected, None);
+pub(crate) fn wait(word: &AtomicU32, expected: u32, timeout: Option<Duration>) {
+    let _ = futex::wait(word, futex::Flags::empty(), expected, timeout.map(timespec).as_ref());
 }
 
 /// It cannot fail, since `word` is mapped.

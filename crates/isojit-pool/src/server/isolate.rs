@@ -8,7 +8,7 @@ use isojit::{FailureKind, Sandbox};
 use isojit_channel::linux::gauge::Gauges;
 use isojit_channel::linux::process::{Child, Exit, Output, Program, limit_files};
 use isojit_channel::{Control, Packet, Socket};
-use isojit_protocol::handshake::{FEATURE_LEASES, Hello};
+use isojit_protocol::handshake::{FEATURE_LEASES, FEATURE_RELAY, Hello};
 use isojit_protocol::introduction::Introduction;
 use std::fs::File;
 use std::io;
@@ -81,7 +81,7 @@ impl PooledIsolate {
         let (control, memory) =
             Control::create(&options.settings().greeting(&options.sandbox_paths, &setup.bytes))?;
         let ((socket, theirs), mut hello) = (Socket::pair()?, Hello::ours("", None));
-        hello.features = FEATURE_LEASES;
+        hello.features = FEATURE_LEASES | FEATURE_RELAY;
         socket.send(&hello.encode(), &[memory.as_fd(), control.notifier()])?;
         socket.ask_for_senders(true)?;
         let born = Instant::now();
