@@ -30,6 +30,7 @@ pub(super) struct ClientConnection {
     pub is_process: bool,
     pub is_lent: bool,
     pub profiles: Option<StoreReader>,
+    pub settings: Settings,
     pub takes_warnings: bool,
     /// Set if the client wants costs.
     pub costs: Option<super::cost::CostMeter>,
@@ -68,6 +69,7 @@ impl ClientConnection {
             is_process,
             is_lent: false,
             profiles: profiles.map_err(|error| format!("cannot map the profile store: {error}"))?,
+            settings: greeting.settings,
             takes_warnings: false,
             costs: None,
             limit: greeting.settings.message_limit as usize,

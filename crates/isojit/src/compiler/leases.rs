@@ -1,10 +1,9 @@
 //! A pool's isolate serves one host after another.
 
-use super::Compiler;
 use super::connection::ClientConnection;
 use super::cost::CostMeter;
-use super::jobs::run_jobs;
 use super::recycling::{Thresholds, Usage};
+use super::work::Work;
 use isojit_channel::Socket;
 use isojit_channel::linux::process::OwnOutput;
 use isojit_protocol::pool::{FromIsolate, Message, ToIsolate, short_reason};
@@ -12,10 +11,10 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
 /// What lasts from one lease to the next.
-struct Lendable<'a, C> {
+struct Lendable<'a, W> {
     socket: Arc<Socket>,
     output: &'a OwnOutput,
-    compiler: &'a mut C,
+    work: &'a mut W,
     usage: Usage,
     /// The pool's.
     thresholds: Thresholds,
@@ -26,14 +25,14 @@ struct Lendable<'a, C> {
 pub(super) fn serve_leases(
     mut pool: ClientConnection,
     output: &OwnOutput,
-    compiler: &mut impl Compiler,
+    work: &mut impl Work,
     usage: Usage,
     thresholds: Thresholds,
 ) {
     let (socket, costs) = (pool.socket.clone(), pool.costs.take());
     // Its channel only brought the setup.
     drop(pool);
-    let mut isolate = Lendable { socket, output, compiler, usage, thresholds, costs };
+    let mut isolate = Lendable { socket, output, work, usage, thresholds, costs };
     while let Ok(packet) = isolate.socket.await_packet(ToIsolate::LIMIT, None)
         && let Ok(ToIsolate::Lease {}) = ToIsolate::decode(&packet.bytes)
     {
@@ -50,7 +49,7 @@ pub(super) fn serve_leases(
     }
 }
 
-impl<C: Compiler> Lendable<'_, C> {
+impl<W: Work> Lendable<'_, W> {
     /// Everything of the host's is dropped when this returns.
     fn serve_host(&mut self, fds: Vec<OwnedFd>) -> Result<FromIsolate, String> {
         let mut fds = fds.into_iter();
@@ -65,7 +64,7 @@ impl<C: Compiler> Lendable<'_, C> {
             return Ok(FromIsolate::Returned { tasks: 0, exits: true });
         }
         host.costs = self.costs.take_if(|_| greeting.settings.costs != 0);
-        let stays = run_jobs(&mut host, self.compiler, &mut self.usage, thresholds);
+        let stays = self.work.run(&mut host, &mut self.usage, thresholds);
         self.costs = self.costs.take().or(host.costs.take());
         let has_own_output = self.output.redirect(None).is_ok();
         Ok(FromIsolate::Returned { tasks: host.jobs, exits: !(stays && has_own_output) })

@@ -13,15 +13,18 @@ mod lending;
 mod panic;
 mod profiles;
 mod recycling;
+mod relay;
 mod serve;
 mod start;
+mod work;
 
 pub use error::CompileError;
 pub use job::{Finished, Job, code_file};
 pub use lending::Supply;
+pub use relay::{Host, Relay};
 pub(crate) use serve::serve_thread;
-pub use start::serve_if_isolate;
 pub(crate) use start::{has_serve_hook, refuse_unless_serving};
+pub use start::{relay_if_isolate, serve_if_isolate};
 
 use crate::{NameForm, ResultData};
 

@@ -8,11 +8,14 @@ use isojit_protocol::{IrSize, service, up, wants};
 
 impl Job<'_> {
     /// A view of any live profile in the client's [store](crate::ClientBuilder::profiles). It costs a
-    /// copy, and never waits for the client. A freed profile is a temporary bailout.
+    /// copy, and waits only on a cluster, for one round trip. A freed profile is a temporary bailout.
     pub fn profile(&mut self, id: ProfileId) -> Result<ProfileView, CompileError> {
         self.check_cancelled()?;
         let bits = id.to_bits().to_le_bytes();
-        let view = if self.wants(wants::RECORDED_PROFILES) {
+        let view = if self.wants(wants::NAMED_REASONS) {
+            let answer = self.client.ask(service::PROFILE, service::WITH_REASONS, &bits)?;
+            Snapshot::decode_with_reasons(&answer)
+        } else if self.wants(wants::RECORDED_PROFILES) {
             Snapshot::decode(&self.client.ask(service::PROFILE, 0, &bits)?)
         } else {
             let (mut copy, records) = (bits.to_vec(), self.wants(wants::PROFILE_COPIES));

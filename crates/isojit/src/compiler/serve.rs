@@ -1,11 +1,10 @@
 //! An isolate's life: the handshake, and then its client's jobs or its pool's leases.
 
-use super::confine::confine;
 use super::connection::{ClientConnection, Greeting};
 use super::cost::CostMeter;
-use super::jobs::run_jobs;
 use super::leases::serve_leases;
 use super::recycling::{Thresholds, Usage};
+use super::work::{Compiling, Work};
 use super::{CompileError, Compiler, panic};
 use isojit_channel::linux::process::OwnOutput;
 use isojit_channel::{Packet, Socket};
@@ -18,56 +17,49 @@ pub(crate) fn serve_thread<C: Compiler>(
     socket: Socket,
     make: impl FnOnce(&[u8]) -> Result<C, CompileError>,
 ) {
-    serve(&socket.into(), false, make);
+    serve(&socket.into(), false, |greeting, _| make(&greeting.setup).map(Compiling));
 }
 
 /// All that is ready before the isolate confines itself.
-struct Started<C> {
+struct Started<W> {
     client: ClientConnection,
     greeting: Greeting,
     usage: Usage,
     /// Set if the client is a pool.
     output: Option<OwnOutput>,
-    compiler: C,
+    work: W,
 }
 
-/// False if the isolate did not start.
-pub(super) fn serve<C: Compiler>(
+/// False if the isolate did not start. `make` gets the client's greeting and features.
+pub(super) fn serve<W: Work>(
     socket: &Arc<Socket>,
     is_process: bool,
-    make: impl FnOnce(&[u8]) -> Result<C, CompileError>,
+    make: impl FnOnce(&Greeting, u64) -> Result<W, CompileError>,
 ) -> bool {
     let started = start(socket, is_process, make);
-    let mut hello = match &started {
-        Ok(started) => Hello::ours(started.compiler.identity(), None),
+    let hello = match &started {
+        Ok(started) => started.work.get_ready(&started.client, &started.greeting),
         Err(reason) => Hello::ours("", Some(reason.clone())),
     };
-    hello.features = FEATURE_PROFILES | FEATURE_WARNINGS | FEATURE_LEASES;
-    if let Ok(Started { greeting, .. }) = &started
-        && greeting.settings.sandbox != 0
-        && is_process
-    {
-        confine(&greeting.paths, &mut hello);
-    }
-    let (Ok(()), Ok(Started { mut client, greeting, mut usage, output, mut compiler })) =
+    let (Ok(()), Ok(Started { mut client, greeting, mut usage, output, mut work })) =
         (socket.send(&hello.encode(), &[]), started)
     else {
         return false;
     };
     let thresholds = Thresholds::of(&greeting.settings);
     match output {
-        Some(output) => serve_leases(client, &output, &mut compiler, usage, thresholds),
-        None if run_jobs(&mut client, &mut compiler, &mut usage, thresholds) => {}
+        Some(output) => serve_leases(client, &output, &mut work, usage, thresholds),
+        None if work.run(&mut client, &mut usage, thresholds) => {}
         None => client.say_it_leaves(),
     }
     true
 }
 
-fn start<C: Compiler>(
+fn start<W>(
     socket: &Arc<Socket>,
     is_process: bool,
-    make: impl FnOnce(&[u8]) -> Result<C, CompileError>,
-) -> Result<Started<C>, String> {
+    make: impl FnOnce(&Greeting, u64) -> Result<W, CompileError>,
+) -> Result<Started<W>, String> {
     let Packet { bytes, fds, .. } =
         socket.receive(PACKET_LIMIT).map_err(|error| format!("no handshake: {error}"))?;
     let hello = Hello::decode(&bytes).map_err(|violation| violation.to_string())?;
@@ -86,7 +78,7 @@ fn start<C: Compiler>(
     let usage = Usage::new(is_pooled || settings.recycle_bytes != 0)?;
     let output = is_pooled.then(OwnOutput::keep).transpose();
     let output = output.map_err(|error| format!("it cannot keep its output: {error}"))?;
-    let made = panic::catch(|| make(&greeting.setup)).flatten();
-    let compiler = made.map_err(|error| error.failure().reason().to_owned())?;
-    Ok(Started { client, greeting, usage, output, compiler })
+    let made = panic::catch(|| make(&greeting, hello.features)).flatten();
+    let work = made.map_err(|error| error.failure().reason().to_owned())?;
+    Ok(Started { client, greeting, usage, output, work })
 }

@@ -1,10 +1,14 @@
 //! How a process comes to be an isolate.
 
+use super::connection::Greeting;
+use super::relay::{Relay, Relaying};
 use super::serve::serve;
+use super::work::{Compiling, Work};
 use super::{CompileError, Compiler, panic};
 use crate::{Error, ErrorKind};
 use isojit_channel::linux::process::{self, Serving};
-use isojit_protocol::handshake::Hello;
+use isojit_protocol::Settings;
+use isojit_protocol::handshake::{FEATURE_RELAY, Hello};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 static HAS_HOOK: AtomicBool = AtomicBool::new(false);
@@ -16,12 +20,26 @@ static HAS_HOOK: AtomicBool = AtomicBool::new(false);
 pub fn serve_if_isolate<C: Compiler>(make: impl FnOnce(&[u8]) -> Result<C, CompileError>) {
     // Relaxed: it guards no data.
     HAS_HOOK.store(true, Ordering::Relaxed);
+    work_if_isolate(|greeting, _| make(&greeting.setup).map(Compiling));
+}
+
+/// Like [`serve_if_isolate`], for a relay.
+pub fn relay_if_isolate<R: Relay>(make: impl FnOnce(Settings, &[u8]) -> Result<R, String>) {
+    work_if_isolate(|greeting, features| {
+        if features & FEATURE_RELAY == 0 {
+            return Err(CompileError::new("the host's isojit is too old to know of relays"));
+        }
+        make(greeting.settings, &greeting.setup).map(Relaying).map_err(CompileError::new)
+    });
+}
+
+fn work_if_isolate<W: Work>(make: impl FnOnce(&Greeting, u64) -> Result<W, CompileError>) {
     if let Some(socket) = process::inherited_socket() {
         let prepared = process::prepare_isolate();
         panic::install_hook();
-        let served = serve(&socket.into(), true, |setup| {
+        let served = serve(&socket.into(), true, |greeting, features| {
             prepared?;
-            make(setup)
+            make(greeting, features)
         });
         std::process::exit(if served { 0 } else { 1 });
     }
