@@ -951,7 +951,8 @@ isojit_status isojit_isolate_pool(const char *path,
 // Trusts a pool of this user's too. The host runs whatever code that pool returns.
 isojit_status isojit_isolate_pool_user(struct isojit_isolate *isolate, uint32_t user);
 
-// Uses processes of the client's own while the pool cannot be used, and ends them once it can. `own` is copied.
+// Uses the process `own` while this pool or command cannot be used, and ends it once that can again. A relay
+// cannot be used while its cluster is away. `own` is copied.
 isojit_status isojit_isolate_fall_back_to(struct isojit_isolate *isolate,
                                           const struct isojit_isolate *own);
 

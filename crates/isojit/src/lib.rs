@@ -66,6 +66,13 @@ pub use terms::{FailureKind, Fault, NameForm, Sandbox, Stage};
 #[doc(hidden)]
 pub use ctor::declarative::ctor as __ctor;
 
+/// For `isojitd`, and no part of the stable interface.
+#[doc(hidden)]
+pub mod __cluster {
+    pub use crate::client::{Forward, Frame, hash_reply};
+    pub use crate::compiler::{Host, Relay, relay_if_isolate};
+}
+
 use isojit_channel::lock;
 
 fn panic_message(payload: &(dyn std::any::Any + Send)) -> &str {

@@ -55,7 +55,8 @@ pub unsafe extern "C" fn isojit_isolate_pool_user(
     })
 }
 
-/// Uses processes of the client's own while the pool cannot be used, and ends them once it can. `own` is copied.
+/// Uses the process `own` while this pool or command cannot be used, and ends it once that can again. A relay
+/// cannot be used while its cluster is away. `own` is copied.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn isojit_isolate_fall_back_to(
     isolate: *mut isojit_isolate,

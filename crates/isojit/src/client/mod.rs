@@ -15,7 +15,9 @@ mod schedule;
 mod model;
 
 pub use api::{Client, ClientBuilder, ClientStats, Isolate, Replay, Replayed, Shutdown, Ticket};
+pub use dispatch::hash_reply;
 pub use model::{
     Code, Compilable, Compilation, DequeueReason, Event, EventKind, Interest, Listener, LogLevel,
     Refusal, Rejected, RemoteGraph, RemoteResult, RemoteTrace, Summary, Task,
 };
+pub use model::{Forward, Frame};

@@ -254,15 +254,22 @@ impl ClientBuilder {
         self
     }
 
+    /// For `isojitd worker`, all of whose tasks are forwarded.
+    #[doc(hidden)]
+    pub fn __forwards(mut self) -> Self {
+        self.config.forwards = true;
+        self
+    }
+
     pub(super) fn is_process(&self) -> bool {
-        (self.isolate.0.as_ref()).is_ok_and(|it| !matches!(it.own, Some(Launch::Thread(_))))
+        (self.isolate.0.as_ref()).is_ok_and(|it| !matches!(it.own[..], [Launch::Thread(_)]))
     }
 
     /// Starts the client and, unless they start lazily, waits until its isolates are ready.
     pub fn start(self) -> Result<Client, Error> {
         let (is_process, sources, mut config) = (self.is_process(), self.isolate.0?, self.config);
         (config.is_process, config.has_pool) = (is_process, sources.pool.is_some());
-        config.lazy |= config.cache.is_some();
+        config.lazy |= config.cache.is_some() && !config.forwards;
         config.validate()?;
         config.pin_paths()?;
         Client::start(sources, config)

@@ -27,7 +27,7 @@ pub struct Client {
     driver: Arc<Driver>,
     threads: Mutex<Vec<JoinHandle<()>>>,
     /// A thread isolate's factory is the host's, so the supervisor must not be the last to hold it.
-    launch: Option<Launch>,
+    launch: Vec<Launch>,
 }
 
 /// What becomes of unfinished tasks at [`Client::shutdown`].
@@ -48,8 +48,10 @@ impl Client {
 
     pub(super) fn start(Sources { own, pool }: Sources, config: Config) -> Result<Self, Error> {
         let config = Arc::new(config);
-        let launcher = own.clone().map(|own| Launcher::new(own, config.clone())).transpose()?;
-        let program = launcher.as_ref().and_then(Launcher::program).filter(|_| pool.is_none());
+        let launchers = own.iter().map(|own| Launcher::new(own.clone(), config.clone()));
+        let launchers = launchers.collect::<Result<Vec<_>, _>>()?;
+        let program =
+            if let ([only], None) = (&launchers[..], &pool) { only.program() } else { None };
         let cache =
             config.cache.as_ref().map(|it| ClientCache::open(it, &config, program)).transpose()?;
         let driver = new_client_info()
@@ -63,7 +65,7 @@ impl Client {
         };
         let supervisor = spawn(
             "isojit-watch".into(),
-            Box::new(|shared| Supervisor::new(shared, launcher, pool).run()),
+            Box::new(|shared| Supervisor::new(shared, launchers, pool).run()),
         )?;
         let dispatchers = (0..config.isolates).filter(|_| !config.manual).map(|index| {
             spawn(format!("isojit-{index}"), Box::new(move |shared| run_dispatcher(shared, index)))
@@ -189,6 +191,12 @@ impl Client {
         self.shared().check_process().map(|()| ClientStats::of(self.shared())).unwrap_or_default()
     }
 
+    /// For `isojitd worker`: what its latest isolate has said of itself.
+    #[doc(hidden)]
+    pub fn __introduction(&self) -> Option<isojit_protocol::introduction::Introduction> {
+        self.shared().lock().introduction.clone()
+    }
+
     /// Waits until the [cache](ClientBuilder::cache) has written what has been compiled. Only a process
     /// that may exit without a [`shutdown`](Self::shutdown) needs it.
     pub fn flush_cache(&self) {
@@ -261,7 +269,7 @@ impl Drop for Client {
             Err(ErrorKind::Forked) => std::mem::forget((
                 self.driver.clone(),
                 std::mem::take(&mut self.threads),
-                self.launch.take(),
+                std::mem::take(&mut self.launch),
             )),
             // A callback cannot wait for dispatch, so the threads wind down by themselves.
             Err(_) => {

@@ -16,16 +16,25 @@ use std::sync::Arc;
 #[derive(Clone)]
 pub struct Isolate(pub(super) Result<Sources, Error>);
 
-/// It has at least one. With both, its own isolates are the fall-back.
+/// In order of preference. There are one or two.
 #[derive(Clone)]
 pub(super) struct Sources {
-    pub own: Option<Launch>,
     pub pool: Option<PoolAddress>,
+    pub own: Vec<Launch>,
 }
 
 impl From<Launch> for Sources {
     fn from(own: Launch) -> Self {
-        Self { own: Some(own), pool: None }
+        Self { own: vec![own], pool: None }
+    }
+}
+
+impl Sources {
+    fn only_command(&mut self) -> Option<&mut Command> {
+        match (&self.pool, &mut self.own[..]) {
+            (None, [Launch::Process(command)]) => Some(command),
+            _ => None,
+        }
     }
 }
 
@@ -74,7 +83,12 @@ impl Isolate {
         // The host may change its working directory.
         let path = std::path::absolute(&path)
             .map_err(|error| Error::io(format_args!("find the pool at {path:?}"), error));
-        Self(path.map(|path| Sources { own: None, pool: Some(PoolAddress { path, user: None }) }))
+        Self(
+            path.map(|path| Sources {
+                own: Vec::new(),
+                pool: Some(PoolAddress { path, user: None }),
+            }),
+        )
     }
 
     /// Trusts a pool of this user's too. The host runs whatever code that pool returns.
@@ -88,29 +102,31 @@ impl Isolate {
         self
     }
 
-    /// Uses processes of the client's own while its pool cannot be used, and ends them once it can.
+    /// Uses the process `own` while this pool or command cannot be used, and ends it once that can again.
+    /// A relay cannot be used while its cluster is away.
     #[must_use]
     pub fn fall_back_to(self, own: Isolate) -> Self {
-        match (self.0, own.0) {
-            (Err(error), _) | (_, Err(error)) => Self(Err(error)),
-            (
-                Ok(Sources { pool: pool @ Some(_), .. }),
-                Ok(Sources { own: own @ Some(Launch::Process(_)), pool: None }),
-            ) => Self(Ok(Sources { own, pool })),
-            _ => Self::invalid("only a pool can have a fall-back, and that must be a process"),
+        let (mut first, mut own) = match (self.0, own.0) {
+            (Err(error), _) | (_, Err(error)) => return Self(Err(error)),
+            (Ok(first), Ok(own)) => (first, own),
+        };
+        if own.only_command().is_none() || !first.own.is_empty() && first.only_command().is_none() {
+            return Self::invalid(
+                "only a pool or a command can have a fall-back, and that must be one process",
+            );
         }
+        first.own.append(&mut own.own);
+        Self(Ok(first))
     }
 
     /// For `isojit-pool`, which starts what this describes.
     #[doc(hidden)]
     pub fn __command(self) -> Result<Command, Error> {
-        match self.0? {
-            Sources { own: Some(Launch::Process(command)), pool: None } => Ok(command),
-            _ => Err(Error::new(
-                ErrorKind::InvalidArgument,
-                "a pool's isolates must be processes of its own",
-            )),
-        }
+        let message = "a pool's isolates must be processes of its own";
+        self.0?
+            .only_command()
+            .cloned()
+            .ok_or_else(|| Error::new(ErrorKind::InvalidArgument, message))
     }
 
     /// A thread that speaks the protocol itself, or fails to.
@@ -139,11 +155,11 @@ impl Isolate {
     }
 
     fn change(mut self, change: impl FnOnce(&mut Command)) -> Self {
-        match &mut self.0 {
-            Ok(Sources { own: Some(Launch::Process(command)), pool: None }) => change(command),
-            Ok(_) => {
+        match self.0.as_mut().map(Sources::only_command) {
+            Ok(Some(command)) => change(command),
+            Ok(None) => {
                 return Self::invalid(
-                    "a thread isolate or a pool has no arguments, environment or directory",
+                    "a thread isolate, a pool or a pair with a fall-back has no arguments, environment or directory",
                 );
             }
             Err(_) => {}

@@ -5,7 +5,9 @@ use super::calls::{LazyCalls, answer_query, reply};
 use super::code_file::receive_code_file;
 use super::diagnostics::take_message;
 use super::ending::{self, AttemptRecord, Ending};
+use super::forwarding::Forwarder;
 use super::keeping::Draft;
+use super::relayed::hear_relay;
 use super::timing::Timing;
 use crate::client::model::{
     AcceptedTask, AttemptInfo, Code, Details, Event, Lazy, Refusal, RemoteGraph, RemoteResult,
@@ -56,6 +58,8 @@ pub struct Attempt {
     /// Set in a second attempt.
     retry: Option<Box<Retry>>,
     timing: Timing,
+    /// Set in a worker.
+    forwarder: Option<Box<Forwarder>>,
     ending: Option<Ending>,
 }
 
@@ -95,6 +99,10 @@ impl Attempt {
             scopes: dumps.then(|| Scopes::new(task.info.id)),
             expansion_bytes: 0,
             timing: Timing::new(if retry.is_none() { waited } else { Duration::ZERO }, time),
+            forwarder: task
+                .forwarding
+                .as_ref()
+                .map(|it| Forwarder::begin(it.to.clone(), time).into()),
             ending: None,
             retry,
             task,
@@ -124,9 +132,30 @@ impl Attempt {
         message: &mut Vec<u8>,
     ) -> Result<Heard, Violation> {
         match tag {
+            _ if self.forwarder.is_some() && tag != up::FETCH => {
+                self.forward(shared, end, tag, message)
+            }
             up::TIER_FINISHED => self.on_tier_finished(self.callbacks(shared, 0), end, message),
             _ => self.handle_other(shared, end, tag, message),
         }
+    }
+
+    #[inline(never)]
+    fn forward(
+        &mut self,
+        shared: &Shared,
+        end: &mut ClientEnd,
+        tag: u8,
+        message: &mut [u8],
+    ) -> Result<Heard, Violation> {
+        let forwarder = self.forwarder.as_mut().expect("it is a worker's attempt");
+        let was_call = forwarder.pass_on(shared, &self.task, &self.record, end, (tag, message))?;
+        self.ending = forwarder.take_ending();
+        Ok(match self.ending {
+            Some(_) => Heard::Outcome,
+            None if was_call => Heard::Call,
+            None => Heard::Post,
+        })
     }
 
     #[inline(never)]
@@ -169,6 +198,9 @@ impl Attempt {
                 self.task
                     .status()
                     .change_summary(|it| it.add_cost(cpu.map(Duration::from_nanos), peak));
+            }
+            up::DIED | up::CACHED | up::OUTPUT_DROPPED => {
+                hear_relay(shared, &self.task, &self.record.isolate, tag, message)?
             }
             up::FETCH => {
                 let request = &self.task.info.request;
@@ -218,7 +250,7 @@ impl Attempt {
         end: &'a mut ClientEnd,
         waits: bool,
     ) -> LazyCalls<'a> {
-        LazyCalls::new(callbacks, self.record.transcript.as_ref(), end, waits)
+        LazyCalls::new(callbacks, &self.record, end, waits)
     }
 
     /// Runs `deliver` while the event's compiler handles are live.
@@ -255,7 +287,7 @@ impl Attempt {
             callbacks.deliver(&Event::TierFinished { stage, graph }, Some(lazy));
         });
         calls.resume()?;
-        self.record.change_draft(|draft| draft.add_stage(stage, node_count(record.graph)));
+        self.record.change_draft(|draft| draft.add_stage(stage, record.graph.nodes()));
         Ok(if waits || stage == Stage::Backend { Heard::Call } else { Heard::Post })
     }
 
@@ -274,7 +306,7 @@ impl Attempt {
         self.timing.end(self.task.status(), record.stamp.time);
         if let Ok(code) = &code {
             let data = (record.result.handle != 0).then_some(ResultData(record.result.figures));
-            self.record.change_draft(|draft| draft.succeed(code, node_count(record.graph), data));
+            self.record.change_draft(|draft| draft.succeed(code, record.graph.nodes(), data));
         }
         let install = |code: Code| {
             let refused = |it: Refusal| Failure::bailout(it.reason, it.permanent);
@@ -351,6 +383,9 @@ impl Attempt {
 
     /// The isolate has died during the attempt. Its last output is the trace.
     pub fn on_death(&mut self, shared: &Shared) {
+        if let Some(forwarder) = &self.forwarder {
+            return self.ending = Some(forwarder.on_death(shared, &self.record, self.serial));
+        }
         let (mut retry, isolate) = (self.retry.take(), &self.record.isolate);
         self.timing.end(self.task.status(), now());
         if let Some(sample) =
@@ -377,11 +412,6 @@ impl Attempt {
         let ending = self.ending.expect("the attempt is over");
         ending::conclude(shared, &self.record, self.task, self.retry, ending);
     }
-}
-
-#[inline]
-fn node_count(record: GraphRecord) -> Option<u64> {
-    (record.handle != 0).then_some(record.node_count)
 }
 
 #[inline]

@@ -1,7 +1,9 @@
 //! Calls that nest inside an attempt: the compiler's queries, and listeners' lazy calls.
 
 use super::callbacks::Callbacks;
+use super::ending::AttemptRecord;
 use super::keeping::Draft;
+use super::relayed::hear_death;
 use super::services;
 use crate::client::model::{Fetched, Refusal, Value};
 use crate::diagnostics::Transcript;
@@ -12,8 +14,11 @@ use isojit_protocol::{
     Ask, Query, Refused, Violation, decode_strings, down, service, short_text, split, up,
 };
 use std::cell::RefCell;
+use std::sync::atomic::Ordering;
 
 const NO_MEMORY: &str = "the host has no memory for the value";
+const HAS_DIED: &str = "the isolate died before it gave the value";
+pub const NOT_KEPT: &str = "the compilation came from the cache, which keeps no lazy values";
 
 /// Sends to an isolate that waits. If it has died instead, dispatch soon learns that by itself.
 #[inline(always)]
@@ -69,7 +74,7 @@ pub fn answer_query(
 /// The client's end of the lazy calls of one event.
 pub struct LazyCalls<'a> {
     callbacks: Callbacks<'a>,
-    transcript: Option<&'a RefCell<Transcript>>,
+    record: &'a AttemptRecord,
     end: &'a mut ClientEnd,
     /// The isolate waits in this event.
     waits: bool,
@@ -80,11 +85,11 @@ impl<'a> LazyCalls<'a> {
     #[inline]
     pub fn new(
         callbacks: Callbacks<'a>,
-        transcript: Option<&'a RefCell<Transcript>>,
+        record: &'a AttemptRecord,
         end: &'a mut ClientEnd,
         waits: bool,
     ) -> Self {
-        Self { callbacks, transcript, end, waits, violation: None }
+        Self { callbacks, record, end, waits, violation: None }
     }
 
     pub fn fetch(&mut self, handle: u64, value: Value) -> Fetched {
@@ -92,6 +97,10 @@ impl<'a> LazyCalls<'a> {
             true => self
                 .ask(handle, value)
                 .unwrap_or_else(|violation| Err(self.violation.insert(violation).to_string())),
+            // Relaxed: as in `Compilation::is_cached`.
+            false if self.callbacks.task.info.is_cached.load(Ordering::Relaxed) => {
+                Err(NOT_KEPT.into())
+            }
             false => Err("the isolate does not answer".into()),
         };
         let strings = supplied.map_err(|reason| Error::new(ErrorKind::SupplierFailed, reason))?;
@@ -119,12 +128,13 @@ impl<'a> LazyCalls<'a> {
                 }
                 // What a supplier asks has no part in the code, so no entry needs it.
                 Ok(up::QUERY) => {
-                    answer_query(self.callbacks, self.transcript, None, self.end, &message)?
+                    let transcript = self.record.transcript.as_ref();
+                    answer_query(self.callbacks, transcript, None, self.end, &message)?
                 }
+                // The relay exits next, which ends this call.
+                Ok(up::DIED) => hear_death(&self.record.isolate, &message)?,
                 Ok(tag) => return Err(Violation::unexpected(tag)),
-                Err(ChannelError::Closed) => {
-                    return Ok(Err("the isolate died before it gave the value".into()));
-                }
+                Err(ChannelError::Closed) => return Ok(Err(HAS_DIED.into())),
                 Err(error) => return Err(error.into()),
             }
         }

@@ -2,11 +2,12 @@
 
 use super::attempt::{Attempt, Heard};
 use super::callbacks::warn;
+use super::calls::reply;
 use crate::client::state::{IsolateHandle, Shared};
 use crate::{Failure, FailureKind};
 use isojit_channel::ClientEnd;
 use isojit_channel::linux::os::now;
-use isojit_protocol::{Stamp, Violation, split, trim, up};
+use isojit_protocol::{Stamp, Violation, down, split, trim, up};
 use std::sync::Arc;
 
 pub struct IsolateConnection {
@@ -92,6 +93,16 @@ impl IsolateConnection {
                 self.attempt =
                     Some(Attempt::begin(shared, self.isolate.clone(), claim, stamp.time));
             }
+            up::FETCH => {
+                shared.hear_pool(&self.isolate);
+                let state = shared.lock();
+                let claimed = state.scheduler.isolates[index].offers.front();
+                let request = claimed.map(|it| it.task.payload.task.info.request.clone());
+                drop(state);
+                let request = request.filter(|_| self.isolate.is_relay());
+                let request = request.ok_or_else(|| Violation::unexpected(tag))?;
+                reply(&mut self.end, down::REQUEST, request.name.as_bytes(), &request.bytes);
+            }
             // Leaving before any task would have isolates restarted without end.
             up::LEAVING if has_worked() || self.isolate.is_retired() => {
                 shared.change(|state| state.retire(&self.isolate))
@@ -124,7 +135,7 @@ impl IsolateConnection {
         if let Some(mut attempt) = attempt.or_else(|| unreported.map(begin)) {
             attempt.on_death(shared);
             attempt.conclude(shared);
-        } else if !isolate.is_retired() {
+        } else if !isolate.is_retired() && isolate.why_it_lost_its_cluster().is_none() {
             let cause = isolate.cause_of_death();
             warn(shared, [format!("isolate {index} was lost between tasks: {cause}")]);
         }

@@ -6,6 +6,7 @@ use crate::client::state::Shared;
 use crate::{ResultData, Stage, lock};
 use isojit_cache::{Digest, Hasher, Outcome, Place, Query, Record, Unwritten};
 use isojit_dump::Escaped;
+use isojit_protocol::{Refused, down, split};
 
 /// An attempt that asks or reports more than this is not kept.
 const RECORD_BYTES: usize = 16 << 20;
@@ -30,6 +31,16 @@ pub fn hash_answer(answer: Result<&[u8], &Refusal>) -> Digest {
     Hasher::default().add([kind]).add(bytes).finish()
 }
 
+/// [`hash_answer`] of what the client has sent. `None` if that is no reply to a query.
+pub fn hash_reply(tag: u8, reply: &[u8]) -> Option<Digest> {
+    if tag != down::REFUSAL {
+        return (tag == down::ANSWER).then(|| hash_answer(Ok(reply)));
+    }
+    let (Refused { permanent }, reason) = split(reply).ok()?;
+    let reason = String::from_utf8_lossy(reason).into();
+    Some(hash_answer(Err(&Refusal { reason, permanent: permanent != 0 })))
+}
+
 impl Draft {
     pub fn rule_out(&mut self) {
         self.is_ruled_out = true;
@@ -42,12 +53,12 @@ impl Draft {
     }
 
     pub fn add_query(&mut self, kind: u32, question: &[u8], answer: Result<&[u8], &Refusal>) {
+        self.add_hashed_query(kind, question, hash_answer(answer));
+    }
+
+    pub fn add_hashed_query(&mut self, kind: u32, question: &[u8], answer: Digest) {
         if self.has_room_for(question.len()) {
-            self.queries.push(Query {
-                kind,
-                question: question.into(),
-                answer: hash_answer(answer),
-            });
+            self.queries.push(Query { kind, question: question.into(), answer });
         }
     }
 

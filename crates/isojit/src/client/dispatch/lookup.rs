@@ -1,10 +1,12 @@
 //! Asking the cache before an isolate, and delivering a hit. One thread at a time does so.
 
 use super::callbacks::{Callbacks, announce, guard, resolve};
-use super::calls::within_limit;
+use super::calls::{NOT_KEPT, within_limit};
+use super::forwarded_hit::send_hit;
 use super::keeping::hash_answer;
 use crate::client::model::{
-    AcceptedTask, AttemptInfo, Code, Details, Event, Miss, Outcome, RemoteGraph, RemoteResult,
+    AcceptedTask, AttemptInfo, Code, Details, Event, Forward, Miss, Outcome, RemoteGraph,
+    RemoteResult,
 };
 use crate::client::state::{ClientCache, Shared};
 use crate::handle::HandleKind;
@@ -48,7 +50,10 @@ pub fn look_up(shared: &Shared, id: u64, may_wait: bool) {
             }
             drop(taken);
             cache.hits.add();
-            let outcome = deliver(callbacks, hit);
+            let outcome = match &task.forwarding {
+                Some(forwarding) => forward(&task, &*forwarding.to, hit),
+                None => deliver(callbacks, hit),
+            };
             shared.change(|state| {
                 (state.unresolved, state.is_in_hit) = (state.unresolved - 1, false)
             });
@@ -72,7 +77,11 @@ fn let_go(shared: &Shared, task: Arc<AcceptedTask>) {
 /// Gives the hit with its slot, or else the slot for a new entry.
 fn search(callbacks: Callbacks<'_>, cache: &ClientCache, key: Digest) -> (u8, Option<Hit>) {
     let limit = callbacks.shared.config.message_limit;
+    let chosen = callbacks.task.forwarding.as_ref().map(|it| ask_host(&*it.to, cache, key));
     let answers_agree = |record: &Record| {
+        if let Some(chosen) = &chosen {
+            return chosen.as_ref() == Some(&record.queries);
+        }
         record.queries.iter().all(|query| {
             hash_answer(
                 within_limit(callbacks.query(query.kind, &query.question), limit).as_deref(),
@@ -110,6 +119,33 @@ fn search(callbacks: Callbacks<'_>, cache: &ClientCache, key: Digest) -> (u8, Op
     (damaged.unwrap_or((now() / 1000 % u64::from(SLOTS)) as u8), None)
 }
 
+/// Gives the queries of the entry that suits a worker's host. It takes at most one round trip.
+fn ask_host(host: &dyn Forward, cache: &ClientCache, key: Digest) -> Option<Vec<stored::Query>> {
+    let queries_in = |slot| match cache.writer.unwritten(Place { key, slot }) {
+        Some(it) => Ok(Some(it.record.queries.clone())),
+        None => {
+            Ok(cache.writer.store.read(Place { key, slot }, false)?.map(|it| it.record.queries))
+        }
+    };
+    // The search that follows reports the errors.
+    let mut entries: Vec<_> =
+        (0..SLOTS).map(queries_in).map_while(io::Result::transpose).flatten().collect();
+    let chosen = if entries.first()?.is_empty() { 0 } else { host.choose(&entries)? };
+    (chosen < entries.len()).then(|| entries.swap_remove(chosen))
+}
+
+fn forward(task: &AcceptedTask, to: &dyn Forward, Hit { record, code }: Hit) -> Outcome {
+    let result = match &record.outcome {
+        stored::Outcome::Code { figures: Some(figures), .. } => {
+            Some((handle(task, HandleKind::Result, 0), result_data(figures.clone()).0))
+        }
+        _ => None,
+    };
+    task.status().change_summary(|summary| summary.is_cached = true);
+    send_hit(to, (&record, &code), result, |event| handle(task, HandleKind::Graph, event));
+    Ok(code)
+}
+
 /// It is copied, since a mapped file that the disk loses would end the host.
 fn read_code(mut entry: Entry<impl BufRead>) -> io::Result<Hit> {
     let code = if let stored::Outcome::Code { in_file: true, .. } = entry.record.outcome {
@@ -141,8 +177,7 @@ fn deliver(lookup: Callbacks<'_>, Hit { record, code }: Hit) -> Outcome {
     });
     started.deliver(&Event::Started { waited }, None);
 
-    let message = "the compilation came from the cache, which keeps no lazy values";
-    let lazy = &Details::new(|_, _| Err(Error::new(ErrorKind::SupplierFailed, message)));
+    let lazy = &Details::new(|_, _| Err(Error::new(ErrorKind::SupplierFailed, NOT_KEPT)));
     let graph = |event, node_count| RemoteGraph {
         lazy,
         handle: handle(task, HandleKind::Graph, event),

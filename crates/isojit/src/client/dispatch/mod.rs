@@ -9,13 +9,17 @@ mod diagnostics;
 mod dispatcher;
 mod driver;
 mod ending;
+mod forwarded_hit;
+mod forwarding;
 mod keeping;
 mod lookup;
 mod pending;
+mod relayed;
 mod services;
 mod timing;
 
 pub(super) use callbacks::refuse_in_callback;
 pub(super) use driver::{Driver, run_dispatcher};
+pub use keeping::hash_reply;
 pub(super) use keeping::run_cache_writer;
 pub(super) use pending::look_up_before_waiting;

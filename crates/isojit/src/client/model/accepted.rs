@@ -3,17 +3,19 @@
 use super::code::Code;
 use super::compilation::{Request, TaskInfo};
 use super::event::Listener;
+use super::forward::Forwarding;
 use super::interest::Interest;
 use super::kinds::EventKind;
 use super::status::{Limits, Outcome, Status};
 use super::task::{RecordedAnswers, Task};
 use crate::diagnostics::Bundle;
 use crate::handle::HandleKind;
-use crate::{ClientHandle, Error, ErrorKind, Failure};
-use isojit_cache::{Digest, Unwritten};
-use isojit_protocol::wants;
+use crate::{CacheUse, ClientHandle, Error, ErrorKind, Failure};
+use isojit_cache::{Digest, Hasher, Unwritten};
+use isojit_protocol::{Terms, wants};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Once, OnceLock};
+use std::time::Duration;
 
 /// Dropping it runs the host's finalisers, so only dispatch may do that, with no lock held.
 pub(crate) struct AcceptedTask {
@@ -30,6 +32,9 @@ pub(crate) struct AcceptedTask {
     pub announced: Once,
     pub listeners: Vec<Box<dyn Listener>>,
     pub recorded: Option<RecordedAnswers>,
+    pub forwarding: Option<Box<Forwarding>>,
+    /// Its use of a cache and its salt, for a worker's.
+    cache_terms: (CacheUse, Vec<u8>),
     /// Set if it uses the cache.
     pub caching: Option<Box<Caching>>,
     /// Last, so that the ticket resolves after all of the above is released.
@@ -111,6 +116,8 @@ impl AcceptedTask {
             announced: Once::new(),
             listeners: task.listeners,
             recorded: task.recorded,
+            forwarding: task.forwarding,
+            cache_terms: (task.cache_use, task.cache_salt),
             caching: key.map(|key| Box::new(Caching { key, miss: OnceLock::new() })),
             resolver: Resolver { status, outcome: OnceLock::new() },
         }
@@ -122,6 +129,21 @@ impl AcceptedTask {
 
     pub fn status(&self) -> &Arc<Status> {
         &self.resolver.status
+    }
+
+    pub fn terms(&self) -> Terms {
+        let (status, (cache_use, salt)) = (self.status(), &self.cache_terms);
+        let nanoseconds = |limit: Option<Duration>| {
+            limit.map_or(0, |time| time.as_nanos().try_into().unwrap_or(u64::MAX))
+        };
+        Terms {
+            priority: status.priority(),
+            cache_use: *cache_use as u32,
+            deadline_ns: nanoseconds(status.limits.deadline),
+            cpu_ns: nanoseconds(status.limits.cpu),
+            spare: 0,
+            salt: if salt.is_empty() { [0; 32] } else { Hasher::default().add(salt).finish() },
+        }
     }
 
     /// The ticket gets it once the task is dropped.

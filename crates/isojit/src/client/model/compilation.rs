@@ -99,6 +99,15 @@ pub(crate) struct IsolateInfo {
     /// Its number in the client. A spare has none until it replaces another.
     pub index: OnceLock<usize>,
     pub control: Arc<Control>,
+    /// Set, with `pid`, if its compiler is on another machine.
+    pub relay: OnceLock<RelayInfo>,
+}
+
+/// What a relay has told of the isolate behind it.
+#[derive(Default)]
+pub(crate) struct RelayInfo {
+    /// The end of its output, once it has died.
+    pub last_output: OnceLock<String>,
 }
 
 /// What callbacks can tell of an attempt.
@@ -147,7 +156,8 @@ impl<'a> Compilation<'a> {
     }
 
     /// Whether its outcome comes from the [cache](crate::ClientBuilder::cache), which is known from the
-    /// `started` event on. It then has no isolate, and no lazy values.
+    /// `started` event on. It then has no isolate, and no lazy values. A hit in a cluster's cache is known
+    /// from the event after that, and its isolate is the relay.
     pub fn is_cached(&self) -> bool {
         // Relaxed: the thread that sets it delivers the task's remaining events.
         self.task.is_cached.load(Ordering::Relaxed)

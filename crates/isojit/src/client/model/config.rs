@@ -26,6 +26,8 @@ pub(crate) struct Injection {
 pub(crate) struct Config {
     pub is_process: bool,
     pub has_pool: bool,
+    /// It is a worker's, and its tasks are forwarded.
+    pub forwards: bool,
     pub isolates: usize,
     pub spare: bool,
     pub lazy: bool,
@@ -65,6 +67,7 @@ impl Default for Config {
         Self {
             is_process: true,
             has_pool: false,
+            forwards: false,
             isolates: 1,
             spare: false,
             lazy: false,
@@ -220,7 +223,9 @@ impl Config {
 
     pub fn settings(&self) -> Settings {
         Settings {
-            sandbox: (self.sandbox != Sandbox::Off).into(),
+            sandbox: u64::from(self.sandbox != Sandbox::Off)
+                + u64::from(self.sandbox == Sandbox::Required),
+            file_limit: self.code_file_limit,
             costs: self.detailed_summaries.into(),
             message_limit: self.message_limit as u64,
             spin_ns: self.spin.as_nanos().try_into().unwrap_or(u64::MAX),

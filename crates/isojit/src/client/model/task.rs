@@ -2,6 +2,7 @@
 
 use super::compilation::Compilable;
 use super::event::Listener;
+use super::forward::{Forward, Forwarding};
 use super::loans::Loans;
 use super::refusal::Refusal;
 use super::status::OwnLimits;
@@ -31,6 +32,7 @@ pub struct Task {
     #[cfg(feature = "tracing")]
     pub(crate) submitter: tracing::Span,
     pub(crate) recorded: Option<RecordedAnswers>,
+    pub(crate) forwarding: Option<Box<Forwarding>>,
 }
 
 impl Task {
@@ -50,6 +52,7 @@ impl Task {
             #[cfg(feature = "tracing")]
             submitter: tracing::Span::none(),
             recorded: None,
+            forwarding: None,
         }
     }
 
@@ -126,6 +129,14 @@ impl Task {
     /// The request, to be written once its handles are known.
     pub fn request_mut(&mut self) -> &mut Vec<u8> {
         &mut self.request
+    }
+
+    /// For `isojitd worker`, which runs a host's `offer`.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn __forward(mut self, offer: isojit_protocol::Offer, to: Arc<dyn Forward>) -> Self {
+        self.forwarding = Some(Box::new(Forwarding { offer, to }));
+        self
     }
 }
 

@@ -54,7 +54,7 @@ impl PendingCallbacks {
 
     pub fn push_output(&mut self, bytes: &[u8]) {
         if self.output_bytes + bytes.len() > OUTPUT_BACKLOG {
-            self.output_dropped += bytes.len() as u64;
+            self.output_dropped = self.output_dropped.saturating_add(bytes.len() as u64);
             return;
         }
         self.output_bytes += bytes.len();

@@ -67,7 +67,9 @@ impl ClientCache {
             (Some(name), _) => _ = hasher.add("named").add(name),
             (None, Some(program)) => add_command(program, &mut build, hasher.add("found"))
                 .map_err(|error| unknown(&error))?,
-            (None, None) => return Err(unknown(&"it runs in a pool or in a thread")),
+            (None, None) => {
+                return Err(unknown(&"it runs in a pool or in a thread, or has a fall-back"));
+            }
         }
         cache.files.iter().try_for_each(|file| build.add_file(file)).map_err(unusable)?;
         let mut base = Hasher::default();

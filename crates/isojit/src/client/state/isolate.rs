@@ -2,11 +2,13 @@
 
 use super::offer_writer::OfferWriter;
 use super::pool::Lease;
-use crate::client::model::{Config, IsolateInfo};
+use crate::client::model::{Config, IsolateInfo, RelayInfo};
 use crate::client::schedule::{OfferSlots, QueuedTask, TaskPayload};
 use crate::{Failure, FailureKind};
 use isojit_channel::linux::process::{Exit, Output};
 use isojit_channel::{Control, Socket};
+use isojit_protocol::introduction::Introduction;
+use isojit_protocol::relay::UNREACHABLE;
 use isojit_protocol::{Offer, wants};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -51,8 +53,8 @@ impl IsolateHandle {
         output: Option<Output>,
         config: Arc<Config>,
     ) -> Self {
-        let (pid, is_in_callback, index) = Default::default();
-        let info = IsolateInfo { pid, is_in_callback, index, control };
+        let (pid, is_in_callback, index, relay) = Default::default();
+        let info = IsolateInfo { pid, is_in_callback, index, control, relay };
         let (identity, exit, last_sample, offers, is_retired, kill_reason) = Default::default();
         Self {
             info,
@@ -78,6 +80,25 @@ impl IsolateHandle {
     #[inline]
     pub fn index(&self) -> usize {
         *self.info.index.get().expect("set when dispatch connects")
+    }
+
+    /// Takes what it has said of itself. The caller then sets its `pid`.
+    pub fn introduce(&self, introduction: &Introduction) {
+        self.identity.get_or_init(|| introduction.identity.clone());
+        if introduction.is_relay() {
+            self.info.relay.get_or_init(RelayInfo::default);
+        }
+    }
+
+    pub fn is_relay(&self) -> bool {
+        self.info.relay.get().is_some()
+    }
+
+    /// Why a relay has exited, if that was for want of its cluster.
+    pub fn why_it_lost_its_cluster(&self) -> Option<String> {
+        let has_lost = self.is_relay() && self.exit.get() == Some(&Exit::Status(UNREACHABLE));
+        let output = self.output_tail().filter(|_| has_lost)?;
+        Some(output.lines().last().unwrap_or_default().into())
     }
 
     pub fn lease(&self) -> Option<&Lease> {
@@ -122,24 +143,26 @@ impl IsolateHandle {
 
     /// The failure of the task that it ran when it died.
     pub fn cause_of_death(&self) -> Failure {
-        let mut failure = self.kill_reason.get().cloned().unwrap_or_else(|| {
+        let (mut failure, phase) = (self.cause_without_phase(), self.control().phase());
+        if !phase.is_empty() {
+            failure.reason += &format!(" in phase {phase}");
+        }
+        failure
+    }
+
+    pub fn cause_without_phase(&self) -> Failure {
+        self.kill_reason.get().cloned().unwrap_or_else(|| {
             if !self.exit.get().is_some_and(|exit| exit.is_for_file_size()) {
-                return Failure::new(
-                    FailureKind::Crashed,
-                    format!("the isolate {}", self.how_it_ended()),
-                );
+                let who = if self.is_relay() { "relay" } else { "isolate" };
+                let reason = format!("the {who} {}", self.how_it_ended());
+                return Failure::new(FailureKind::Crashed, reason);
             }
             let limit = self.config.code_file_limit;
             let reason = format!(
                 "the isolate wrote a file past the limit of {limit} bytes, or past the host's own"
             );
             Failure::new(FailureKind::OutOfMemory, reason)
-        });
-        let phase = self.control().phase();
-        if !phase.is_empty() {
-            failure.reason += &format!(" in phase {phase}");
-        }
-        failure
+        })
     }
 
     /// The failure of a task that was running when its lease ended.
@@ -153,7 +176,8 @@ impl IsolateHandle {
     }
 
     pub fn output_tail(&self) -> Option<String> {
-        self.output.as_ref().map(Output::tail)
+        let remote = self.info.relay.get().and_then(|relay| relay.last_output.get());
+        remote.cloned().or_else(|| self.output.as_ref().map(Output::tail))
     }
 
     pub(super) fn has_unwritten_offers(&self) -> bool {
@@ -178,7 +202,7 @@ impl OfferSlots for Arc<IsolateHandle> {
             None if config.records() => wants::PROFILE_COPIES,
             None => 0,
         };
-        let record = Offer {
+        let mut record = Offer {
             context: task.context.to_bits(),
             id: task.info.id,
             name_length: request.name.len() as u64,
@@ -189,7 +213,13 @@ impl OfferSlots for Arc<IsolateHandle> {
             wants: task.wants | extras | if config.detailed_summaries { wants::PHASES } else { 0 },
             fault: config.fault_for(&request.name, attempt).map_or(0, |fault| fault as u32),
         };
-        self.offers.add(slot, record, request.clone())
+        if let Some(forwarding) = &task.forwarding {
+            let Offer { id, attempt, wants, fault, .. } = forwarding.offer;
+            record = Offer { id, attempt, wants: wants | task.wants, fault, ..record };
+        }
+        // A pool's slots are filled before it is known what it lends.
+        let terms = (self.is_relay() || self.lease().is_some()).then(|| task.terms());
+        self.offers.add(slot, record, terms, request.clone())
     }
 
     fn withdraw(&self, slot: usize, serial: u64) -> bool {

@@ -84,6 +84,8 @@ pub struct State {
     pub had_work: bool,
     pub isolates_started: u64,
     pub isolates_confined: u64,
+    /// What the latest isolate has said of itself.
+    pub introduction: Option<Introduction>,
     /// What the latest isolate lacked of the sandbox. A warning is due whenever that changes.
     shortfall: Option<String>,
     /// The library has panicked, so the client ends and `unresolved` may never reach 0.
@@ -114,6 +116,7 @@ impl State {
             had_work: false,
             isolates_started: 0,
             isolates_confined: 0,
+            introduction: None,
             shortfall: None,
             defect: None,
             host_is_dispatching: false,
@@ -162,6 +165,7 @@ impl State {
         let shortfall = introduction.shortfall.clone().filter(|_| config.sandbox != Sandbox::Off);
         let has_changed = std::mem::replace(&mut self.shortfall, shortfall.clone()) != shortfall;
         too_large.into_iter().chain(shortfall.filter(|_| has_changed)).for_each(|it| self.warn(it));
+        self.introduction = Some(introduction.clone());
         self.isolates_started += 1;
         self.isolates_confined += u64::from(introduction.is_confined());
     }
@@ -172,7 +176,7 @@ impl State {
         else {
             return;
         };
-        isolate.identity.get_or_init(|| grant.introduction.identity.clone());
+        isolate.introduce(&grant.introduction);
         isolate.info.pid.get_or_init(|| grant.pid);
         if grant.is_new {
             self.count_new(&grant.introduction, config);
@@ -265,7 +269,7 @@ impl State {
     pub fn count_death(&mut self, isolate: &IsolateHandle, had_begun: bool) {
         if had_begun {
             self.deaths_before_first_task = 0;
-        } else if !isolate.is_retired() {
+        } else if !isolate.is_retired() && isolate.why_it_lost_its_cluster().is_none() {
             self.deaths_before_first_task += 1;
             if self.deaths_before_first_task >= TOLERATED_EARLY_DEATHS {
                 self.wants_isolates = false;

@@ -6,7 +6,7 @@
 use crate::client::model::Request;
 use crate::lock;
 use isojit_channel::Control;
-use isojit_protocol::Offer;
+use isojit_protocol::{Offer, Terms};
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -15,6 +15,7 @@ struct Unwritten {
     slot: usize,
     serial: u64,
     record: Offer,
+    terms: Option<Terms>,
     request: Arc<Request>,
 }
 
@@ -31,11 +32,17 @@ pub struct OfferWriter(Mutex<List>);
 
 impl OfferWriter {
     /// Gives the offer's serial, which is unique in this process.
-    pub fn add(&self, slot: usize, record: Offer, request: Arc<Request>) -> u64 {
+    pub fn add(
+        &self,
+        slot: usize,
+        record: Offer,
+        terms: Option<Terms>,
+        request: Arc<Request>,
+    ) -> u64 {
         static NEXT_SERIAL: AtomicU64 = AtomicU64::new(1);
         // Relaxed: the client's lock orders one isolate's serials.
         let serial = NEXT_SERIAL.fetch_add(1, Ordering::Relaxed);
-        lock(&self.0).offers.push_back(Unwritten { slot, serial, record, request });
+        lock(&self.0).offers.push_back(Unwritten { slot, serial, record, terms, request });
         serial
     }
 
@@ -63,7 +70,9 @@ impl OfferWriter {
         if std::mem::replace(&mut list.has_writer, true) {
             return;
         }
-        while let Some(&Unwritten { slot, serial, record, ref request }) = list.offers.front() {
+        while let Some(&Unwritten { slot, serial, record, terms, ref request }) =
+            list.offers.front()
+        {
             let request = request.clone();
             drop(list);
             let (name, bytes) = match record.is_whole() {
@@ -71,6 +80,7 @@ impl OfferWriter {
                 false => Default::default(),
             };
             control.fill_slot(slot, &[bytemuck::bytes_of(&record), name].concat(), bytes);
+            terms.into_iter().for_each(|terms| control.fill_terms(slot, bytemuck::cast(terms)));
             list = lock(&self.0);
             if list.offers.pop_front_if(|offer| offer.serial == serial).is_some() {
                 control.open_slot(slot, serial);

@@ -248,9 +248,13 @@ impl Leases {
             }
             ToHost::Ended { lease, end: End::Returned {} } => end(isolates, lease, None),
             ToHost::Ended { lease, end: End::Died { signal, status } } => {
-                if let Some(isolate) = find(isolates, lease) {
-                    isolate.handle.exit.get_or_init(|| Exit::from_numbers((signal, status)));
-                    isolate.life = Life::Dead;
+                let shared = isolates.shared;
+                let Some(isolate) = find(isolates, lease) else { return };
+                isolate.handle.exit.get_or_init(|| Exit::from_numbers((signal, status)));
+                isolate.life = Life::Dead;
+                isolate.read_output(shared);
+                if let Some(cause) = isolate.handle.why_it_lost_its_cluster() {
+                    self.failed(isolates, &cause);
                 }
             }
             ToHost::Ended { lease, end: End::Killed { kind, reason } } => {
@@ -278,7 +282,7 @@ impl Leases {
             let reason = "the host has no descriptors to spare for holding the isolate to limits";
             isolate.handle.request_kill(Failure::bailout(reason, false));
         }
-        isolate.gauges = gauges;
+        isolate.gauges = gauges.filter(|_| !introduction.is_relay());
         (self.back_off, self.was_lost) = (BackOff::default(), false);
         shared.change(|state| {
             state.note_grant(&isolate.handle, &shared.config);

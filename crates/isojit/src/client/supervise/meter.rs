@@ -15,6 +15,8 @@ use std::time::Duration;
 pub const TICK: Duration = Duration::from_millis(10);
 /// An isolate gets at least this long to claim an offer, however short the task's deadline.
 const LEAST_CLAIM_TIME: Duration = Duration::from_millis(500);
+/// The same for a relay, which shows that it lives however long its cluster takes.
+const LEAST_RELAY_SILENCE: Duration = Duration::from_secs(2);
 
 /// The part of the time since the last tick that counts towards a deadline. A long gap means that this
 /// process was stopped or starved, and likely the isolate too.
@@ -65,8 +67,11 @@ impl Activity {
         let schedule = &state.scheduler.isolates[index];
         let current = schedule.current().map(|(serial, it)| (serial, it.limits, it.should_stop()));
         let has_not_returned = |it: &(u64, _)| isolate.control().has_returned(it.0) == Some(false);
-        let ended =
-            || schedule.ended.filter(has_not_returned).map(|(serial, it)| (serial, it, false));
+        // A worker has no other isolate to give the next task to.
+        let is_in_the_way = config.forwards && !schedule.offers.is_empty();
+        let ended = || {
+            schedule.ended.filter(has_not_returned).map(|(serial, it)| (serial, it, is_in_the_way))
+        };
         match (current.or_else(ended), schedule.offers.front()) {
             (Some((serial, limits, should_stop)), _) => Self::Working {
                 serial,
@@ -145,6 +150,8 @@ pub struct Meter {
     peak: u64,
     /// Those of its task.
     limits: Option<Limits>,
+    /// A relay's, at the last tick.
+    signs_of_life: u64,
 }
 
 impl Meter {
@@ -164,8 +171,16 @@ impl Meter {
         } else if !waits {
             self.spent += running_time(elapsed);
         }
+        let signs = control.signs_of_life();
+        if isolate.is_relay() && std::mem::replace(&mut self.signs_of_life, signs) != signs {
+            self.spent = Duration::ZERO;
+        }
         match *activity {
             Activity::Idle => None,
+            Activity::NotClaiming { limits, .. } if isolate.is_relay() => {
+                let failure = self.silent_relay(limits, config)?;
+                Some(Finding { subject, failure: Some(failure) })
+            }
             Activity::NotClaiming { limits, .. } => {
                 let allowed = limits.deadline.unwrap_or(config.start_timeout).max(LEAST_CLAIM_TIME);
                 let reason = "the isolate did not take the task that it was offered";
@@ -186,7 +201,10 @@ impl Meter {
                 let failure = (over_memory(limits.memory, gauges))
                     .or_else(|| is_over_grace.then(Failure::killed_for_cancel))
                     .or_else(|| self.over_cpu(limits, gauges))
-                    .or_else(|| self.over_deadline(limits));
+                    .or_else(|| match isolate.is_relay() {
+                        true => self.silent_relay(limits, config),
+                        false => self.over_deadline(limits),
+                    });
                 if let Some(gauges) = gauges.filter(|_| config.detailed_summaries) {
                     self.keep_sample(serial, isolate, gauges);
                 }
@@ -217,6 +235,12 @@ impl Meter {
         let limit = limits.cpu?;
         let reason = || format!("the limit of {limit:?} of CPU time passed");
         (self.cpu_time(gauges?)? >= limit).then(|| Failure::new(FailureKind::TimedOut, reason()))
+    }
+
+    fn silent_relay(&self, limits: Limits, config: &Config) -> Option<Failure> {
+        let allowed = limits.deadline.unwrap_or(config.start_timeout).max(LEAST_RELAY_SILENCE);
+        let reason = || format!("the relay showed no sign of life for {allowed:?}");
+        (self.spent >= allowed).then(|| Failure::new(FailureKind::TimedOut, reason()))
     }
 
     fn over_deadline(&self, limits: Limits) -> Option<Failure> {

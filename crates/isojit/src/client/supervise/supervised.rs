@@ -55,6 +55,8 @@ pub struct SupervisedIsolate {
     pub waited: Duration,
     /// When the isolate under its wrapper ended.
     pub wrapped_died: Option<Instant>,
+    /// It is from the second of two commands.
+    pub is_fall_back: bool,
     may_print: bool,
 }
 
@@ -69,6 +71,7 @@ impl SupervisedIsolate {
             meter: Meter::default(),
             waited: Duration::ZERO,
             wrapped_died: None,
+            is_fall_back: false,
             may_print: true,
         }
     }
@@ -131,13 +134,20 @@ impl SupervisedIsolate {
         };
         let accepted = Introduction::decode(&packet.bytes).and_then(|introduction| {
             introduction.check(identity, config.sandbox == Sandbox::Required)?;
+            if introduction.is_relay() && config.cache.as_ref().is_some_and(|it| it.build.is_none())
+            {
+                let reason = "the cache cannot tell when a cluster's compiler changes";
+                return Err(format!("{reason}. Name the compiler's build"));
+            }
             self.find_process(packet.sender)?;
+            // The worker holds the compiler to limits.
+            self.gauges.take_if(|_| introduction.is_relay());
             // Measuring would slow every restart.
             let gauges = self.gauges.as_ref().filter(|_| config.settings().recycle_bytes != 0);
             Ok(Introduction { held: gauges.and_then(|it| it.memory.held()), ..introduction })
         });
         let accepted = accepted.map_err(|reason| self.refuse(reason)).ok()?;
-        self.handle.identity.get_or_init(|| accepted.identity.clone());
+        self.handle.introduce(&accepted);
         (self.start, self.waited) = (Start::Up, Duration::ZERO);
         Some(accepted)
     }

@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Need {
     Nothing,
-    AnotherIsolate,
+    AnotherIsolate { is_fall_back: bool },
     Pool(PoolStep),
     Closing,
 }
@@ -39,12 +39,12 @@ pub struct Supervisor<'a> {
 }
 
 impl<'a> Supervisor<'a> {
-    pub fn new(shared: &'a Shared, launcher: Option<Launcher>, pool: Option<PoolAddress>) -> Self {
+    pub fn new(shared: &'a Shared, launchers: Vec<Launcher>, pool: Option<PoolAddress>) -> Self {
         Self {
             shared,
             isolates: Isolates::new(shared),
-            leases: pool.map(|address| Leases::new(address, launcher.is_some())),
-            starts: launcher.map(Starts::new),
+            leases: pool.map(|address| Leases::new(address, !launchers.is_empty())),
+            starts: Starts::new(launchers),
             last_tick: None,
             idle_since: Instant::now(),
             watching: Watching::None,
@@ -85,7 +85,9 @@ impl<'a> Supervisor<'a> {
             }
             match (need, &mut self.starts, &mut self.leases) {
                 (Need::Closing, ..) if self.isolates.all.is_empty() => break,
-                (Need::AnotherIsolate, Some(starts), _) => starts.start_one(&mut self.isolates),
+                (Need::AnotherIsolate { is_fall_back }, Some(starts), _) => {
+                    starts.start_one(&mut self.isolates, is_fall_back)
+                }
                 (Need::Pool(step), _, Some(leases)) => leases.take(step, &mut self.isolates),
                 _ => {}
             }
@@ -105,16 +107,18 @@ impl<'a> Supervisor<'a> {
             state.scheduler.spares.clear();
             isolates.all.iter().for_each(|isolate| state.retire(&isolate.handle));
         }
-        let starts_its_own =
-            self.starts.is_some() && self.leases.as_ref().is_none_or(Leases::is_away);
-        isolates.own().filter(|_| !starts_its_own).for_each(|it| state.wind_down(&it.handle));
+        let starts =
+            self.starts.as_ref().filter(|_| self.leases.as_ref().is_none_or(Leases::is_away));
+        let unwanted = isolates.own().filter(|it| !starts.is_some_and(|starts| starts.keeps(it)));
+        unwanted.for_each(|it| state.wind_down(&it.handle));
         let need = match self.leases.as_ref().and_then(|leases| leases.plan(isolates, state)) {
             _ if state.can_close() => Need::Closing,
             Some(step) => Need::Pool(step),
-            None if starts_its_own && Starts::is_one_due(isolates, state) => Need::AnotherIsolate,
-            None => Need::Nothing,
+            None => (starts.and_then(|starts| starts.due(isolates, state)))
+                .map_or(Need::Nothing, |is_fall_back| Need::AnotherIsolate { is_fall_back }),
         };
-        let is_starting = matches!(need, Need::AnotherIsolate | Need::Pool(PoolStep::Connect));
+        let is_starting =
+            matches!(need, Need::AnotherIsolate { .. } | Need::Pool(PoolStep::Connect));
         let has_leaver = isolates.all.iter().any(|it| !it.is_staying() && it.life != Life::Dead);
         // The pool may be backing off, with tasks waiting.
         let is_unsettled = state.tasks_for_isolates() > 0
@@ -142,7 +146,9 @@ impl<'a> Supervisor<'a> {
         let all = &self.isolates.all;
         let timeout = match self.last_tick {
             // It may lack more than one.
-            _ if matches!(need, Need::AnotherIsolate | Need::Pool(_)) => Some(Duration::ZERO),
+            _ if matches!(need, Need::AnotherIsolate { .. } | Need::Pool(_)) => {
+                Some(Duration::ZERO)
+            }
             Some(last) => Some(TICK.saturating_sub(last.elapsed())),
             None => self.until_idle_exit().filter(|_| !all.is_empty()),
         };
@@ -188,8 +194,15 @@ impl<'a> Supervisor<'a> {
                     // Its dispatcher removes it, once it has heard all that it said.
                     state.wakeups.dispatchers.extend(state.index_of(handle));
                 });
-            } else if let Some(starts) = self.starts.as_mut().filter(|_| !handle.is_retired()) {
-                starts.failed(&self.isolates, &isolate.why_it_failed_to_start());
+            }
+            let cause = match isolate.is_up() {
+                true => handle.why_it_lost_its_cluster().filter(|_| handle.lease().is_none()),
+                false => Some(isolate.why_it_failed_to_start()),
+            };
+            if let Some((starts, cause)) = self.starts.as_mut().zip(cause)
+                && !handle.is_retired()
+            {
+                starts.failed(&self.isolates, isolate.is_fall_back, &cause);
             }
         }
         any
