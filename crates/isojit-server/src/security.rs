@@ -1,0 +1,52 @@
+//! Who may be at the other end. A host runs whatever code comes back, so beyond loopback that is mutual TLS.
+
+use clap::Args;
+use std::path::PathBuf;
+use tonic::transport::{Certificate, Identity};
+
+#[derive(Args)]
+pub struct Security {
+    /// Use mutual TLS, with tls.crt and tls.key from this folder, and trust only what its ca.crt has signed.
+    #[arg(long, value_name = "DIR")]
+    tls: Option<PathBuf>,
+    /// Allow an address other than loopback without TLS. Whoever is on the way can then choose hosts' code.
+    #[arg(long, conflicts_with = "tls")]
+    no_tls: bool,
+}
+
+pub struct Keys {
+    pub authority: Certificate,
+    pub own: Identity,
+}
+
+impl Security {
+    /// `None` if TLS is not used, and need not be for this address.
+    pub fn keys(&self, address: &str, is_loopback: bool) -> Result<Option<Keys>, String> {
+        let Some(folder) = &self.tls else {
+            let refusal = || {
+                format!(
+                    "{address} is not on loopback, so it needs mutual TLS: give --tls DIR, \
+                     or turn that off with --no-tls"
+                )
+            };
+            return (is_loopback || self.no_tls).then_some(None).ok_or_else(refusal);
+        };
+        let read = |name: &str| {
+            let path = folder.join(name);
+            let text = std::fs::read_to_string(&path);
+            let text = text.map_err(|error| format!("cannot read {path:?}: {error}"))?;
+            let text = text.trim_start_matches('\u{feff}').to_owned();
+            text.contains("-----BEGIN ")
+                .then_some(text)
+                .ok_or(format!("{path:?} is not in PEM format"))
+        };
+        let own = Identity::from_pem(read("tls.crt")?, read("tls.key")?);
+        Ok(Some(Keys { authority: Certificate::from_pem(read("ca.crt")?), own }))
+    }
+}
+
+/// Says why TLS cannot be set up.
+pub fn unusable(error: tonic::transport::Error) -> String {
+    let cause = std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
+    format!("cannot use the certificates: {cause}")
+}
