@@ -1,0 +1,28 @@
+//! What a worker's streams share.
+
+use super::compilers::Compilers;
+use super::metrics::Metrics;
+use super::slots::Slots;
+use crate::Trouble;
+use crate::options::WorkerOptions;
+use std::sync::Arc;
+
+pub struct Worker {
+    pub options: Arc<WorkerOptions>,
+    pub slots: Arc<Slots>,
+    pub compilers: Compilers,
+    pub metrics: Metrics,
+}
+
+impl Worker {
+    pub fn new(options: WorkerOptions) -> Result<Self, Trouble> {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from).min(256);
+        let (count, options) = (options.compiler.isolates.unwrap_or_else(cores), Arc::new(options));
+        if !(1..=256).contains(&count) {
+            return Err("the number of isolates must be from 1 to 256".into());
+        }
+        let slots = Arc::new(Slots::new(count, options.waiting_streams));
+        let compilers = Compilers::new(options.clone(), slots.clone())?;
+        Ok(Self { options, slots, compilers, metrics: Metrics::new(count) })
+    }
+}
