@@ -3,11 +3,17 @@
 
 mod options;
 mod pool;
+mod relay;
+mod security;
 mod status;
+mod streams;
+mod worker;
 
 use clap::Parser;
 use isojit_dump::printable;
 use options::{Cli, Command};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use sd_notify::NotifyState;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -18,9 +24,32 @@ fn log(message: &str) {
     let _ = io::stderr().write_all(format!("isojitd: {}\n", printable(message)).as_bytes());
 }
 
+/// For a pool or a worker.
+fn prepare_to_serve() {
+    // One whose thread has ended must not look alive to whatever would restart it.
+    let report_panic = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report_panic(panic);
+        std::process::abort();
+    }));
+    // Each host takes a descriptor, and the usual soft limit is 1,024.
+    let limit = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
+        log(&format!("cannot raise the limit on descriptors: {error}"));
+    }
+}
+
+fn tell_systemd() {
+    if let Err(error) = sd_notify::notify(false, &[NotifyState::Ready]) {
+        log(&format!("cannot tell systemd that it is ready: {error}"));
+    }
+}
+
 fn main() -> ExitCode {
     let done = match Cli::parse().command {
         Command::Pool(options) => pool::run(*options),
+        Command::Worker(options) => worker::run(*options),
+        Command::Relay(options) => relay::run(&options),
         Command::Status(options) => status::print(&options),
     };
     done.inspect_err(|trouble| log(&trouble.to_string()))

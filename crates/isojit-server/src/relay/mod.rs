@@ -1,0 +1,24 @@
+//! `isojitd relay`: an isolate that has no compiler. This thread speaks to the host, and one more runs gRPC.
+
+mod attempt;
+mod cluster;
+mod offers;
+mod stream;
+
+use crate::Trouble;
+use crate::options::RelayOptions;
+use cluster::Cluster;
+use isojit::__cluster::relay_if_isolate;
+
+pub fn run(options: &RelayOptions) -> Result<(), Trouble> {
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let _within = runtime.enter();
+    relay_if_isolate(|settings, setup| {
+        Ok(offers::Relaying {
+            cluster: Cluster::reach(options, settings, setup)?,
+            linger: *options.linger,
+        })
+    });
+    Err("a relay is an isolate: give this command to a host or a pool, as its compiler's".into())
+}

@@ -1,0 +1,108 @@
+//! Finding a worker for each of a host's offers. An offer stays open until a worker has an isolate for it, so
+//! the wait is time in the queue, and the host can still cancel the task or run it elsewhere.
+
+use super::attempt::{self, Stop};
+use super::cluster::Cluster;
+use super::stream::{Broken, Stream};
+use isojit::__cluster::{Host, Relay};
+use isojit_channel::SeenOffer;
+use isojit_channel::linux::process::exit_now;
+use isojit_dump::Escaped;
+use isojit_protocol::Terms;
+use isojit_protocol::handshake::Hello;
+use isojit_protocol::relay::UNREACHABLE;
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+pub struct Relaying {
+    pub cluster: Cluster,
+    pub linger: Duration,
+}
+
+/// A stream that has an isolate.
+struct Held {
+    stream: Stream,
+    since: Instant,
+    slice: Duration,
+}
+
+fn priority_of(offer: SeenOffer) -> i32 {
+    bytemuck::cast::<_, Terms>(offer.terms).priority
+}
+
+impl Relay for Relaying {
+    fn introduce(&self) -> Hello {
+        let ready = self.cluster.introduced.clone().unwrap_or_default();
+        let mut hello = Hello::ours(&ready.identity, None);
+        (hello.features, hello.remark) = (ready.confinement, ready.remark);
+        hello
+    }
+
+    fn serve(&mut self, host: &mut Host<'_>) {
+        let (mut held, mut offered) = (None::<Held>, Vec::new());
+        while let Ok(seen) = host
+            .end()
+            .await_offer(held.as_ref().and_then(|_| Instant::now().checked_add(self.linger)))
+        {
+            held.take_if(|held| seen.is_none() || held.since.elapsed() >= held.slice);
+            let Some(seen) = seen else { continue };
+            // To a pool, the wait for a worker is work.
+            host.end().set_job(seen.serial, false);
+            let served = self.serve_next(host, seen, &mut held, &mut offered);
+            isojit_protocol::trim(&mut offered);
+            if let Err(broken) = served {
+                held = None;
+                host.end().show_life();
+                self.cluster.pause_after(&broken).unwrap_or_else(|reason| give_up(&reason));
+            }
+        }
+    }
+}
+
+/// Its offers are open, so the host keeps those tasks.
+fn give_up(reason: &str) -> ! {
+    let _ = writeln!(std::io::stderr(), "\n{}", Escaped(reason));
+    exit_now(UNREACHABLE)
+}
+
+impl Relaying {
+    /// After an error, no task has started.
+    fn serve_next(
+        &mut self,
+        host: &mut Host<'_>,
+        seen: SeenOffer,
+        held: &mut Option<Held>,
+        offered: &mut Vec<u8>,
+    ) -> Result<(), Broken> {
+        let (settings, end) = (host.settings(), host.end());
+        if held.is_none() && !end.is_cancelled(seen.serial) {
+            let is_wanted = || {
+                end.show_life();
+                // A more urgent task needs a better place in the queue.
+                let stays = |next| priority_of(next) <= priority_of(seen);
+                end.peek().is_some_and(|next| stays(next) && !end.is_cancelled(next.serial))
+            };
+            let joined = self.cluster.join(Some(priority_of(seen)), settings, is_wanted);
+            end.set_job(seen.serial, true);
+            let Some((stream, ready)) = joined? else { return Ok(()) };
+            let (since, slice) = (Instant::now(), Duration::from_nanos(ready.slice_ns));
+            *held = Some(Held { stream, since, slice });
+        }
+        end.set_job(seen.serial, true);
+        let Some(offer) = (!end.is_dismissed()).then(|| end.claim_now(offered)).flatten() else {
+            return Ok(());
+        };
+        end.set_job(offer.serial, false);
+        let outcome = attempt::run(host, held.as_mut().map(|it| &mut it.stream), offer, offered);
+        host.end().set_job(offer.serial, true);
+        match outcome {
+            Ok(()) => self.cluster.note_success(),
+            Err(Stop::HostHasGone) => *held = None,
+            Err(Stop::Broken(broken)) => {
+                host.end().reopen(offer);
+                return Err(broken);
+            }
+        }
+        Ok(())
+    }
+}
