@@ -49,7 +49,7 @@ int main(int argc, char **argv) {
     program = argv[1];
     const isojit_string file = {TEXT(program)};
     isojit_cache cache = {.struct_size = sizeof cache, .folder = FOLDER, .folder_length = strlen(FOLDER), .size = 1 << 20};
-    if (is_pooled(program)) {
+    if (is_pooled(program) || is_remote(program)) {
         cache.build = "1", cache.build_length = 1;
         cache.depends_on = &file, cache.depends_on_count = 1;
     }

@@ -115,7 +115,7 @@ static void ignores_or_reaps_children(void) {
         for (int crash = 0; crash < 5; crash++) GIVES(run(client, "segv"), "crashed: the isolate ");
         pid_t last = pid_of(client);
         isojit_client_free(client);
-        CHECK(is_pooled(scripted) || is_gone(last));
+        CHECK(is_pooled(scripted) || is_remote(scripted) || is_gone(last));
     }
 }
 
@@ -193,14 +193,14 @@ static void forks_with_work_in_flight(void) {
             isojit_client_free(client), isojit_ticket_free(ticket);
             client = plain();
             // A pool lends its isolates to parent and child alike.
-            CHECK(pid_of(client) != isolate || is_pooled(scripted));
+            CHECK(pid_of(client) != isolate || is_pooled(scripted) || is_remote(scripted));
             isojit_client_free(client);
             _exit(0);
         }
         succeeded(child);
         GIVES(outcome(ticket), "parent's");
     }
-    CHECK(pid_of(client) == isolate || is_pooled(scripted));
+    CHECK(pid_of(client) == isolate || is_pooled(scripted) || is_remote(scripted));
 }
 
 static uint64_t now(void) {
@@ -247,6 +247,8 @@ static void pausing_host(int report) {
 
 // The host stops in a query, and later both stop, each time for longer than the deadline.
 static void pauses(void) {
+    // A worker, which goes on running, rightly charges an isolate that was stopped.
+    unsetenv("CLUSTER");
     pid_t isolate, host = host_with_isolate(pausing_host, &isolate);
     CHECK(waitpid(host, NULL, WUNTRACED) == host);
     usleep(500000);
@@ -286,6 +288,8 @@ static int inheritable(void) {
 }
 
 static void has_descriptors(void) {
+    // To its host a relay is a child like any other, and a thousand would only take longer.
+    unsetenv("CLUSTER");
     pid_t numbers[256];
     CHECK(open("secret", O_CREAT | O_RDWR, 0600) >= 0);
     int without = list("/proc/self/fd", numbers), inherited = inheritable();

@@ -45,14 +45,26 @@ static inline int is_pooled(const char *program) {
     return program && pooled && getenv("POOL") && strcmp(program, pooled) == 0;
 }
 
+// Whether the tests have a cluster of this program, whose relay clients then use in its place.
+static inline int is_remote(const char *program) {
+    const char *remote = getenv("POOL_COMPILER");
+    return program && remote && getenv("CLUSTER") && strcmp(program, remote) == 0;
+}
+
 // `program` is null for this executable again.
 static inline isojit_builder *builder_for(const char *program) {
     isojit_isolate *isolate;
     isojit_builder *builder;
     const char *pool = is_pooled(program) ? getenv("POOL") : NULL;
+    const char *cluster = is_remote(program) ? getenv("CLUSTER") : NULL;
+    program = cluster ? getenv("ISOJITD") : program;
     OK(pool      ? isojit_isolate_pool(TEXT(pool), &isolate)
        : program ? isojit_isolate_command(TEXT(program), &isolate)
                  : isojit_isolate_current_exe(&isolate));
+    if (cluster) {
+        OK(isojit_isolate_arg(isolate, TEXT("relay")));
+        OK(isojit_isolate_arg(isolate, TEXT(cluster)));
+    }
     OK(isojit_builder_new(isolate, &builder));
     isojit_isolate_free(isolate);
     return builder;

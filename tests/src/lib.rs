@@ -2,6 +2,7 @@
 //! event grammar, and a client that is held to it.
 
 mod against_ir;
+pub mod cluster;
 pub mod decode;
 pub mod forbidden;
 mod grammar;

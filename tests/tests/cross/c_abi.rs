@@ -145,5 +145,5 @@ fn a_rust_client_works_with_a_c_compiler() {
     let fatal = rig.go("fatal");
     assert_eq!(failure(&fatal).to_string(), "error: on purpose");
     assert_eq!(rig.history.trace(&fatal).unwrap(), "a\0b");
-    assert_eq!((rig.run(""), rig.stats().isolates_started), (String::new(), 2));
+    assert_eq!((rig.run(""), rig.stats().isolates_started), (String::new(), 2 - u64::from(crate::IS_REMOTE)));
 }

@@ -70,6 +70,8 @@ fn an_event_has_the_time_at_which_it_happened() {
     let ticket = rig.go(&format!("frontend 1; touch {}; {}", marker.display(), gate.step()));
     eventually(|| marker.exists());
     let before_delivery = SystemTime::now();
+    // A remote time is early by the request's trip, so the events must be further apart than that.
+    std::thread::sleep(std::time::Duration::from_secs(crate::IS_REMOTE.into()));
     gate.open();
     text(&ticket);
     let times = seen.take();

@@ -63,15 +63,15 @@ fn a_dead_isolate_fails_one_task_and_is_replaced() {
 
 #[test]
 fn a_panic_has_a_backtrace_in_a_process_and_only_its_message_in_a_thread() {
-    for (builder, whole) in [(process(), true), (thread(), false)] {
+    for (builder, whole) in [(crate::lasting_process(), true), (thread(), false)] {
         let rig = Rig::tracing(builder);
-        let ticket = rig.go("panic here");
+        let (before, ticket) = (rig.run("pid"), rig.go("panic here"));
         assert_eq!(failure(&ticket).kind(), FailureKind::Error);
         let trace = rig.history.trace(&ticket).unwrap();
         assert!(trace.contains("scripted panic here"));
         assert_eq!(trace.contains("misdeeds.rs:") && trace.contains("Scripted"), whole, "{trace}");
-        assert_eq!(rig.run("emit next"), "next");
-        assert_eq!(rig.stats().isolates_started, 2);
+        assert_eq!(rig.run("pid") != before, whole);
+        assert_eq!(rig.stats().isolates_started, if whole && crate::IS_REMOTE { 1 } else { 2 });
     }
 }
 

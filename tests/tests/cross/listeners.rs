@@ -31,7 +31,9 @@ fn the_event_log_has_each_events_keys_and_omits_what_is_absent() {
         text(&rig.submit(Task::new("\"a\"\n", "phase p; frontend 3; backend; pid")).unwrap())
             .parse()
             .unwrap();
-    failure(&rig.submit(Task::new("\"a\"\n", "error broken")).unwrap());
+    let broken = rig.submit(Task::new("\"a\"\n", "error broken")).unwrap();
+    failure(&broken);
+    let pid = if crate::IS_REMOTE { rig.history.await_event(&broken, "started") } else { pid };
     let particular = |line: &str| {
         let mut line: Value = serde_json::from_str(line).unwrap();
         let mut take = |key| line.as_object_mut().unwrap().remove(key).unwrap();

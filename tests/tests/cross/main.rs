@@ -2,7 +2,7 @@
 
 include!("suite.rs");
 
-const POOLED: bool = false;
+const COMPILERS: Compilers = Compilers::Own;
 
 fn confined(
     isolate: Isolate,
@@ -15,7 +15,17 @@ fn confined(
     variables.iter().fold(builder, ClientBuilder::sandbox_env)
 }
 
+/// For a test whose tasks must meet the same compiler.
+fn lasting_process() -> ClientBuilder {
+    process()
+}
+
 /// A client's own isolates end with it.
 fn end_pools() {}
 
 fn for_c_hosts(_: &mut std::process::Command, _: &std::path::Path) {}
+
+/// What the supervisor of its compilers has warned of.
+fn log_of(rig: &isojit_tests::Rig) -> Vec<String> {
+    rig.log()
+}

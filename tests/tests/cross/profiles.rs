@@ -143,7 +143,9 @@ fn an_isolate_that_writes_to_a_profile_crashes_and_leaves_it_intact() {
     let (rig, store) = start();
     let profile = with_record(&store, RecordKind::Counter);
     profile.record(4).unwrap().count();
-    assert!(failure(&rig.go("write-profiles")).reason().contains("SIGSEGV"));
+    // A remote one has no store to write to.
+    let failed = failure(&rig.go("write-profiles"));
+    assert_eq!(failed.reason().contains("SIGSEGV"), !crate::IS_REMOTE, "{failed}");
     assert_eq!(read(&rig, &profile, 4, true), "1 - - - - false false");
 }
 

@@ -1,5 +1,5 @@
-// isojit across real processes and threads. `main.rs` runs it over isolates of the client's own, and
-// `../pooled/main.rs` over a pool.
+// isojit across real processes and threads. `main.rs` runs it over isolates of the client's own,
+// `../pooled/main.rs` over a pool, and `../remote/main.rs` over a cluster.
 
 mod c_abi;
 mod cache;
@@ -20,6 +20,17 @@ use isojit::{Client, ClientBuilder, Compilable, Compilation, Isolate, Refusal};
 use isojit_tests::Scripted;
 
 const SCRIPTED: &str = env!("CARGO_BIN_EXE_scripted");
+
+#[derive(PartialEq, Eq)]
+#[allow(dead_code, reason = "each run of the suite has one")]
+enum Compilers {
+    Own,
+    Pooled,
+    Remote,
+}
+
+/// The client's isolate is then a relay, and it does not see when the compiler's is replaced.
+const IS_REMOTE: bool = matches!(COMPILERS, Compilers::Remote);
 
 fn process() -> ClientBuilder {
     client_of(Isolate::command(SCRIPTED))

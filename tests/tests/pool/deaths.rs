@@ -97,13 +97,13 @@ fn a_fall_back_takes_over_and_hands_back() {
 }
 
 #[test]
-fn a_fall_back_must_be_a_process_and_have_a_pool() {
+fn a_fall_back_must_be_one_process() {
     let (pool, process) = (|| Isolate::pool("pool"), || Isolate::command(SCRIPTED));
     let thread = Isolate::thread(isojit_tests::Scripted::from_setup);
     for isolate in [
         pool().fall_back_to(thread),
         pool().fall_back_to(pool()),
-        process().fall_back_to(process()),
+        process().fall_back_to(process()).fall_back_to(process()),
         process().pool_user(1),
         pool().arg("a"),
     ] {

@@ -6,7 +6,7 @@ use isojit_pool::{Pool, PoolBuilder};
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
-const POOLED: bool = true;
+const COMPILERS: Compilers = Compilers::Pooled;
 
 thread_local! {
     /// They last as long as their test.
@@ -35,6 +35,10 @@ fn confined(
     Client::builder(Isolate::pool(socket)).sandbox(mode)
 }
 
+fn lasting_process() -> ClientBuilder {
+    process()
+}
+
 /// Borrowed isolates outlive their client, and end with their pool.
 fn end_pools() {
     POOLS.take();
@@ -44,4 +48,9 @@ fn end_pools() {
 fn for_c_hosts(command: &mut std::process::Command, folder: &Path) {
     let socket = start_pool(Isolate::command(SCRIPTED).current_dir(folder), |builder| builder);
     command.env("POOL", socket).env("POOL_COMPILER", SCRIPTED);
+}
+
+/// What the supervisor of its compilers has warned of.
+fn log_of(rig: &isojit_tests::Rig) -> Vec<String> {
+    rig.log()
 }

@@ -20,7 +20,7 @@ fn limits_hold_until_compile_has_returned() {
         let deadline = (misdeed == "spin").then_some(10 * SHORT);
         let rig = Rig::start(process().memory_limit(64 * MIB).deadline(deadline));
         let pid = rig.run(&format!("pid; succeed-then {misdeed}"));
-        eventually(|| rig.log().iter().any(|message| message.contains(cause)));
+        eventually(|| crate::log_of(&rig).iter().any(|message| message.contains(cause)));
         assert!(is_gone(pid.parse().unwrap()));
         assert_eq!(rig.run("emit next"), "next");
     }
@@ -41,18 +41,21 @@ fn no_task_waits_behind_a_compiler_that_has_not_returned() {
     for _ in 0..20 {
         assert_ne!(rig.run("pid"), stuck);
     }
-    assert!(!is_gone(stuck.parse().unwrap()));
+    // A worker ends one that is in the way of the next task.
+    assert!(crate::IS_REMOTE || !is_gone(stuck.parse().unwrap()));
 }
 
 #[test]
 fn an_isolate_gets_work_again_once_compile_has_returned() {
-    let (rig, gate) = (Rig::start(process().isolates(2)), Gate::default());
+    // A worker does not wait for that.
+    let builder = if crate::IS_REMOTE { crate::own_process() } else { process() };
+    let (rig, gate) = (Rig::start(builder.isolates(2)), Gate::default());
     let slow = rig.run(&format!("pid; succeed-then {}", gate.step()));
     assert_ne!(rig.run("pid"), slow);
     gate.open();
     // A pool may have taken it back, and then lends it only to a client that has work for two.
     let is_back = || [rig.go("pid; burn-ms 20"), rig.go("pid")].iter().any(|it| isojit_tests::text(it) == slow);
-    eventually(|| rig.run("pid") == slow || crate::POOLED && is_back());
+    eventually(|| rig.run("pid") == slow || crate::COMPILERS == crate::Compilers::Pooled && is_back());
 }
 
 #[test]
@@ -134,7 +137,7 @@ fn the_clean_pages_of_a_library_are_not_charged() {
     let mut library = tempfile::NamedTempFile::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     library.write_all(&vec![1; 64 * MIB as usize]).unwrap();
     let rig = Rig::start(
-        process().setup(format!("!map-file {}", library.path().display())).memory_limit(48 * MIB),
+        crate::lasting_process().setup(format!("!map-file {}", library.path().display())).memory_limit(48 * MIB),
     );
     let (gate, first) = (Gate::default(), rig.run("pid"));
     let measured = rig.go(&format!("phase measured; {}; pid", gate.step()));
@@ -145,10 +148,10 @@ fn the_clean_pages_of_a_library_are_not_charged() {
 
 #[test]
 fn a_fresh_isolate_that_is_due_for_recycling_earns_a_warning() {
-    let rig = Rig::start(process().setup("!leak-mib 16").recycle_above_memory(8 * MIB));
+    let rig = Rig::start(crate::lasting_process().setup("!leak-mib 16").recycle_above_memory(8 * MIB));
     assert_ne!(rig.run("pid"), rig.run("pid"));
-    eventually(|| !rig.log().is_empty());
-    assert!(matches!(&rig.log()[..], [only] if only.contains("will run only one task")));
+    eventually(|| !crate::log_of(&rig).is_empty());
+    assert!(matches!(&crate::log_of(&rig)[..], [only] if only.contains("will run only one task")));
 }
 
 #[test]
@@ -170,9 +173,9 @@ fn reasons_phases_and_rows_are_bounded() {
 fn shared_memory_stays_out_of_core_dumps() {
     let store = ProfileStore::new(64 << 20).unwrap();
     let rig = Rig::start(process().profiles(&store));
-    for maps in
-        [rig.run("read /proc/self/smaps"), std::fs::read_to_string("/proc/self/smaps").unwrap()]
-    {
+    let isolate = rig.history.await_event(&rig.go("heed-cancel"), "started");
+    for process in [&*isolate.to_string(), "self"] {
+        let maps = std::fs::read_to_string(format!("/proc/{process}/smaps")).unwrap();
         let ours = maps.split("/memfd:isojit-profiles").skip(1);
         let flags: Vec<_> =
             ours.map(|it| it.lines().find(|it| it.starts_with("VmFlags")).unwrap()).collect();
@@ -311,7 +314,8 @@ fn a_program_that_forgets_to_serve_is_refused_at_the_first_level() {
     let error =
         crate::client_of(Isolate::command(SCRIPTED).arg("--forgets-to-serve")).start().unwrap_err();
     let (message, cause) = (error.to_string(), "call serve_if_isolate first");
-    assert!(message.contains(cause) && message.matches("cannot start").count() == 1, "{message}");
+    let levels = 1 + usize::from(crate::IS_REMOTE);
+    assert!(message.contains(cause) && message.matches("cannot start").count() == levels, "{message}");
 }
 
 #[test]

@@ -74,6 +74,7 @@ fn the_limit_is_on_resident_memory() {
 
 #[test]
 fn a_leaking_compiler_is_recycled_and_no_task_fails() {
+    let process = crate::lasting_process;
     let by_limit = process().memory_limit(48 * MIB);
     for (builder, least) in [
         (process().recycle_after_tasks(5), 4),

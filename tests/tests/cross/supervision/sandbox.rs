@@ -186,5 +186,8 @@ fn a_later_isolate_that_lacks_something_earns_one_warning() {
     drop(listed);
     (0..4).for_each(|_| drop(rig.run("")));
     rig.shutdown(isojit::Shutdown::Cancel).unwrap();
-    assert!(matches!(&rig.log()[..], [only] if only.contains("cannot read all listed paths")));
+    let log = crate::log_of(&rig);
+    assert!(log.iter().all(|line| line.contains("cannot read all listed paths")), "{log:?}");
+    // Each worker has a log.
+    assert!(log.len() == 1 || crate::IS_REMOTE && log.len() == 2, "{log:?}");
 }

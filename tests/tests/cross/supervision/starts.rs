@@ -75,6 +75,8 @@ fn the_original_build_runs_after_its_file_is_replaced() {
     let path = folder.path().join("compiler");
     place(SCRIPTED, &path);
     let rig = Rig::start(crate::client_of(Isolate::command(&path)));
+    // A worker has the file open once it has run it.
+    (0..4 * usize::from(crate::IS_REMOTE)).for_each(|_| _ = failure(&rig.go("abort")));
     place("/bin/false", &path);
     failure(&rig.go("segv"));
     assert_eq!(rig.run("emit original"), "original");
