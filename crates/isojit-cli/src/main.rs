@@ -4,6 +4,7 @@ mod cache;
 mod compile;
 mod console;
 mod options;
+mod remote;
 mod replay;
 mod report;
 mod run;

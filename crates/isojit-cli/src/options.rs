@@ -43,6 +43,8 @@ pub struct Options {
     /// Borrow compilers from the pool at this socket: see `isojitd pool`.
     #[arg(long, value_name = "PATH", conflicts_with = "isolate")]
     pub pool: Option<PathBuf>,
+    #[command(flatten)]
+    pub remote: crate::remote::Remote,
     /// How many compilers run at once.
     #[arg(long, value_name = "N", default_value_t = 1)]
     pub isolates: usize,
@@ -111,7 +113,7 @@ pub struct Caching {
     /// About the most that the cache may hold. The default is 1GiB.
     #[arg(long, value_name = "SIZE", requires = "cache")]
     cache_size: Option<bytesize::ByteSize>,
-    /// A name that changes whenever the compiler does. A cache needs it for a pool or a thread.
+    /// A name that changes whenever the compiler does. A cache needs it for a pool, a cluster or a thread.
     #[arg(long, value_name = "NAME", requires = "cache")]
     cache_build: Option<String>,
     /// Compile each hit again, and fail if it differs.

@@ -40,13 +40,12 @@ impl<'a> Session<'a> {
         targets::check_settings(options)?;
         let messages = Arc::new(Messages::default());
         let sink = messages.clone();
-        let mut builder = Client::builder(
-            options.pool.as_ref().map_or_else(|| isolate(options.isolate), Isolate::pool),
-        )
-        .isolates(options.isolates)
-        // The files are in memory anyway, so a bound would protect nothing.
-        .queue_capacity(usize::MAX)
-        .log(move |_, message| sink.take(&with_flag(message)));
+        let elsewhere = options.pool.as_ref().map(Isolate::pool).or(options.remote.isolate());
+        let mut builder = Client::builder(elsewhere.unwrap_or_else(|| isolate(options.isolate)))
+            .isolates(options.isolates)
+            // The files are in memory anyway, so a bound would protect nothing.
+            .queue_capacity(usize::MAX)
+            .log(move |_, message| sink.take(&with_flag(message)));
         builder = builder.memory_limit(options.memory_limit.map(|size| size.as_u64()));
         builder =
             builder.cpu_limit(options.cpu_limit.and_then(|limit| limit.0)).sandbox(options.sandbox);

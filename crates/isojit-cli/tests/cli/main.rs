@@ -3,6 +3,7 @@
 mod cache;
 mod compat;
 mod diagnostics;
+mod remote;
 mod report;
 mod run;
 mod supervision;
