@@ -8,7 +8,7 @@ use wasmtime::{Engine, Module};
 #[derive(Clone)]
 pub struct IsolatedEngine {
     engine: Engine,
-    /// A hash of the engine's settings and CPU features, which no request names.
+    /// A hash of the engine's settings, which no request names.
     settings: u64,
     client: Arc<Client>,
 }
@@ -35,7 +35,7 @@ impl IsolatedEngine {
     /// The identity of this crate's compiler, for [`isojit::ClientBuilder::identity`]. A client whose
     /// isolate is another program should set it.
     pub fn expected_identity() -> String {
-        crate::IDENTITY.into()
+        crate::identity()
     }
 
     /// The engine that modules are loaded into.
@@ -54,7 +54,8 @@ impl IsolatedEngine {
     }
 
     /// Queues a task whose request is a module's binary. It can have its own limits, priority and listeners.
-    pub fn submit(&self, task: Task) -> Result<ModuleTicket, Rejected> {
+    pub fn submit(&self, mut task: Task) -> Result<ModuleTicket, Rejected> {
+        crate::target::append(task.request_mut());
         let task = task.cache_salt(self.settings.to_le_bytes());
         Ok(ModuleTicket { engine: self.engine.clone(), ticket: self.client.submit(task)? })
     }

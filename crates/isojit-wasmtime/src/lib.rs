@@ -18,10 +18,13 @@
 mod client;
 #[cfg(feature = "compiler")]
 mod compiler;
+mod target;
 
 pub use client::{IsolatedEngine, ModuleTicket};
 #[cfg(feature = "compiler")]
 pub use compiler::Wasmtime;
 pub use wasmtime;
 
-const IDENTITY: &str = "isojit-wasmtime 1, Wasmtime 48";
+fn identity() -> String {
+    format!("isojit-wasmtime 2, Wasmtime {}", wasmtime_environ::VERSION)
+}

@@ -23,9 +23,45 @@ fn a_cached_module_loads_without_an_isolate_unless_the_engine_differs() {
     assert_eq!(compile("first", Engine::new(Config::new().consume_fuel(true)).unwrap()), (None, 1));
 }
 
+fn a_module_is_compiled_for_the_cpu_that_its_request_names() {
+    let client = Client::builder(isolate()).identity(IsolatedEngine::expected_identity());
+    let client = client.sandbox(Sandbox::Required).start().unwrap();
+    let wasm = wat::parse_str(DOUBLE.replace("i32.add (local.get 0)", "i32.popcnt")).unwrap();
+    let compile = |flags: &str| {
+        let text = format!("\x0disojit-target{}-unknown-linux-gnu{flags}", std::env::consts::ARCH);
+        let request = [&wasm[..], &[0, text.len() as u8 | 0x80, 0], text.as_bytes()].concat();
+        let code = client.submit(Task::new("t", request)).unwrap().wait()?;
+        // SAFETY: the isolate is this program's Wasmtime.
+        let module =
+            unsafe { isojit_wasmtime::wasmtime::Module::deserialize(&Engine::default(), &*code) };
+        Ok::<_, isojit::Error>(module.unwrap().text().to_vec())
+    };
+    if cfg!(target_arch = "x86_64") {
+        let has_popcnt = |code: Vec<u8>| code.windows(2).any(|it| it == [0x0f, 0xb8]);
+        assert!(
+            !has_popcnt(compile("").unwrap())
+                && has_popcnt(compile(" has_sse42 has_popcnt").unwrap())
+        );
+    }
+    assert!(compile(" enable_pinned_reg").unwrap_err().to_string().contains("no feature of a CPU"));
+    assert_eq!(IsolatedEngine::expected_identity().matches('.').count(), 2);
+}
+
+/// `.ci/cluster` makes this program its workers' compiler, and runs it again with a relay's command.
+fn isolate() -> Isolate {
+    let relay = std::env::var("ISOJIT_RELAY").ok();
+    let command = |line: String| {
+        line.split(' ')
+            .skip(1)
+            .fold(Isolate::command(line.split(' ').next().unwrap()), Isolate::arg)
+    };
+    relay.map_or_else(Isolate::current_exe, command)
+}
+
 fn main() {
     isojit::serve_if_isolate(|_| Ok(Wasmtime::new(Engine::default())));
     a_cached_module_loads_without_an_isolate_unless_the_engine_differs();
+    a_module_is_compiled_for_the_cpu_that_its_request_names();
     let (wasm, figures) = (wat::parse_str(DOUBLE).unwrap(), Arc::new(Mutex::new(Vec::new())));
     let sink = figures.clone();
     let listener = move |_: &Compilation<'_>, event: &Event<'_>| {
@@ -34,7 +70,7 @@ fn main() {
         }
     };
     let client = Arc::new(
-        Client::builder(Isolate::current_exe())
+        Client::builder(isolate())
             .sandbox(Sandbox::Required)
             .listener(listener)
             .crash_at("stuck", Fault::Hang, false)
@@ -75,5 +111,5 @@ fn main() {
         .unwrap_err()
         .to_string();
     assert!(mismatch.contains("settings must match") && mismatch.contains("fuel"), "{mismatch}");
-    println!("4 passed, 0 failed");
+    println!("5 passed, 0 failed");
 }

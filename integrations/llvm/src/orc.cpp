@@ -92,8 +92,10 @@ llvm::Expected<std::unique_ptr<IRCompileLayer::IRCompiler>> make_compiler(
     auto machine = target.createTargetMachine();
     if (!machine) return machine.takeError();
     try {
-        Builder builder(options.pool.empty() ? Isolate::command(options.program)
-                                             : Isolate::pool(options.pool));
+        Isolate isolate = options.pool.empty() ? Isolate::command(options.program)
+                                               : Isolate::pool(options.pool);
+        for (const std::string &argument : options.arguments) isolate.arg(argument);
+        Builder builder(isolate);
         builder.identity(llvm_request::IDENTITY)
             .set(ISOJIT_OPTION_ISOLATES, std::max(options.isolates, 1U));
         if (!options.cache.empty()) builder.cache(options.cache);

@@ -164,10 +164,16 @@ int main(int argc, char **argv) try {
     CHECK(argc >= 2);
     initialise_llvm();
     base.program = argv[1];
+    // Workers that have that program, as in .ci/cluster.
+    if (const char *url = getenv("ISOJIT_CLUSTER")) {
+        base.program = "isojitd";
+        base.arguments = {"relay", url};
+    }
     objects_are_identical({argv + 2, argv + argc});
     a_failure_is_an_error_and_the_jit_goes_on();
     warnings_reach_the_context_and_promised_symbols_stay();
     modules_compile_at_once(base);
+    if (!base.arguments.empty()) return 0;
     a_cache_spares_the_isolate_unless_the_target_differs();
 
     Options pooled;

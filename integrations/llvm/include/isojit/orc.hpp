@@ -15,6 +15,8 @@ struct Options {
     std::string pipeline = "default<O2>";
     // A name without a slash is looked up in PATH.
     std::string program = "isojit-llvm";
+    // For a cluster, `program` is "isojitd", and these are {"relay", URL}.
+    std::vector<std::string> arguments;
     // The socket of a pool to borrow from, in place of starting `program`.
     std::string pool;
     // A folder in which objects are kept, so that an equal module is not compiled again. With a

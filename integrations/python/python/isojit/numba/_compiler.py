@@ -34,9 +34,9 @@ class Compiler:
         if settings["svml"] and not self._has_svml:
             llvm.set_option("SVML", "-vector-library=SVML")
             self._has_svml = True
-        key = repr(settings["machine"])
+        key = repr((settings["triple"], settings["machine"]))
         if key not in self._machines:
-            target = llvm.Target.from_triple(llvm.get_process_triple())
+            target = llvm.Target.from_triple(settings["triple"])
             self._machines[key] = target.create_target_machine(**settings["machine"])
         with ExitStack() as cleanup:
             build = _Build(job, settings, self._machines[key], cleanup)

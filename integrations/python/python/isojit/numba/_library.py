@@ -38,6 +38,7 @@ def _settings_of(generator: Any) -> Settings:
     machine = {"opt": int(config.OPT)}
     generator._customize_tm_options(machine)
     return Settings(
+        triple=llvm.get_process_triple(),
         machine=machine,
         level=int(config.OPT),
         first_level=generator._opt_level,

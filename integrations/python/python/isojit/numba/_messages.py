@@ -9,6 +9,7 @@ FORMAT = 1
 class Settings(TypedDict):
     """Those of Numba's configuration that LLVM depends on."""
 
+    triple: str
     machine: dict[str, Any]
     level: int
     first_level: int
