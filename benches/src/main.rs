@@ -1,6 +1,7 @@
 //! `isojit-bench`: isojit against its peers, in one run. `docs/performance.md` has the method.
 
 mod cache;
+mod cluster;
 mod corpus;
 mod crowd;
 mod helper;
@@ -82,6 +83,12 @@ enum Command {
         /// A large CLIF file.
         file: PathBuf,
     },
+    /// A CLIF file through HAProxy and a worker against an own isolate, and 32 workers against one. It
+    /// needs `haproxy`, and `isojitd` beside this program.
+    Cluster {
+        /// A large CLIF file.
+        file: PathBuf,
+    },
     /// Another process of `pool`.
     #[command(hide = true, subcommand)]
     PoolPart(pool::Part),
@@ -107,6 +114,7 @@ fn limited(isolate: isojit::Isolate) -> isojit::ClientBuilder {
 enum Chosen {
     Soaked(soak::Soaked),
     Probe(probe::Probe),
+    Sleeper(cluster::Sleeper),
     Cranelift(Box<Cranelift>),
 }
 
@@ -115,6 +123,7 @@ impl Compiler for Chosen {
         match self {
             Self::Soaked(soaked) => soaked.compile(job),
             Self::Probe(probe) => probe.compile(job),
+            Self::Sleeper(sleeper) => sleeper.compile(job),
             Self::Cranelift(cranelift) => cranelift.compile(job),
         }
     }
@@ -123,6 +132,7 @@ impl Compiler for Chosen {
 fn main() -> Outcome<()> {
     isojit::serve_if_isolate(|setup| match setup {
         probe::SETUP => Ok(Chosen::Probe(probe::Probe)),
+        cluster::SLEEPER => Ok(Chosen::Sleeper(cluster::Sleeper)),
         soak::CLEAN | soak::OTHER | soak::SCRIBBLING => {
             Ok(Chosen::Soaked(soak::Soaked::start(setup == soak::SCRIBBLING)))
         }
@@ -140,6 +150,7 @@ fn main() -> Outcome<()> {
         Command::Pool { file } => pool::measure(&file)?,
         Command::PoolSoak { seconds, seed } => soak::run_with_pool(seconds, seed)?,
         Command::Cache { file } => cache::measure(&file)?,
+        Command::Cluster { file } => cluster::measure(&file)?,
         Command::PoolPart(part) => return part.run(),
         Command::PoolSoakPart(part) => return part.run(),
         Command::Load { name, size } => return scale::sample(&name, size),
