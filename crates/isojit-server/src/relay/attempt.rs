@@ -16,7 +16,7 @@ use isojit_server::messages::end::Cause;
 use isojit_server::messages::message::Kind;
 use isojit_server::messages::{Choice, Empty, Entries, Frame, Task};
 use prost::Message;
-use std::collections::HashMap;
+use std::collections::{HashMap, hash_map};
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::AsFd;
@@ -285,7 +285,7 @@ impl Attempt<'_, '_> {
         'entries: for (entry, index) in entries.iter().zip(0..) {
             for (place, query) in entry.queries.iter().enumerate() {
                 let asked = (place, query.kind, &query.question);
-                if !answers.contains_key(&asked) {
+                if let hash_map::Entry::Vacant(unanswered) = answers.entry(asked) {
                     let record =
                         Query { stamp: self.stamp(), kind: query.kind, service: service::RUNTIME };
                     self.host.end().send(
@@ -295,7 +295,7 @@ impl Attempt<'_, '_> {
                         Wake::Now,
                     )?;
                     let tag = self.host.end().receive(&mut reply)?;
-                    answers.insert(asked, hash_reply(tag, &reply));
+                    unanswered.insert(hash_reply(tag, &reply));
                     self.host.end().show_life();
                 }
                 if answers[&asked].is_none_or(|hash| hash != *query.answer_hash) {
