@@ -141,9 +141,11 @@ fn only_listed_variables_reach_it() {
 
 #[test]
 fn less_than_all_of_it_is_an_error_or_a_warning() {
+    // The peer leaves marks in its working directory.
+    let folder = tempfile::tempdir().unwrap();
     let old = || {
         let exchange = concat!(env!("CARGO_MANIFEST_DIR"), "/compat/0.1/exchange.txt");
-        Client::builder(Isolate::command(crate::compat::PEER).arg(exchange))
+        Client::builder(Isolate::command(crate::compat::PEER).arg(exchange).current_dir(folder.path()))
     };
     let cases: [(_, &[&Path], _, _); 3] = [
         ("seccomp", &[], "the isolate is not confined: seccomp", 0),

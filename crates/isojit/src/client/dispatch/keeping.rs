@@ -31,7 +31,7 @@ pub fn hash_answer(answer: Result<&[u8], &Refusal>) -> Digest {
     Hasher::default().add([kind]).add(bytes).finish()
 }
 
-/// [`hash_answer`] of what the client has sent. `None` if that is no reply to a query.
+/// The hash that a cache entry keeps of an answer that the client has sent. `None` if that is no reply to a query.
 pub fn hash_reply(tag: u8, reply: &[u8]) -> Option<Digest> {
     if tag != down::REFUSAL {
         return (tag == down::ANSWER).then(|| hash_answer(Ok(reply)));
