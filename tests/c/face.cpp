@@ -17,6 +17,12 @@ using isojit::Task;
 
 namespace {
 
+template <class Number>
+Number descend(volatile Number depth) {
+    // NOLINTNEXTLINE(misc-no-recursion): it is meant to overflow.
+    return depth < 0 ? 0 : descend<Number>(depth + 1) + depth;
+}
+
 void compile(isojit::Job &job) {
     const std::string_view step = job.name();
     isojit::Graph graph{2, [&](isojit_name_form, isojit::Supply out) {
@@ -45,6 +51,7 @@ void compile(isojit::Job &job) {
     if (step == "bail") throw isojit::Bailout("too large", true);
     if (step == "fatal") job.fatal("cannot go on");
     if (step == "abort") std::abort();
+    if (step == "overflow") descend(0L);
     while (step == "spin") job.check_cancelled();
     job.warn("look");
     isojit::CodeInfo info;
@@ -96,6 +103,11 @@ void exceptions_of_the_compiler(const isojit::Client &client) {
     throws(ISOJIT_ERROR_FAILED, "no std::exception", run("throw int"));
     throws(ISOJIT_ERROR_FAILED, "error: cannot go on", run("fatal"));
     throws(ISOJIT_ERROR_FAILED, "SIGABRT in phase only", run("abort"));
+    const auto overflown = client.submit(Task("overflow", ""));
+    throws(ISOJIT_ERROR_FAILED, "SIGSEGV in phase only", [&] { overflown.wait(); });
+    const std::string_view trace(overflown.summary().trace, overflown.summary().trace_length);
+    CHECK(trace.find(": long (anonymous namespace)::descend<long>(long) (program+0x") !=
+          std::string_view::npos);
     const auto bailed = client.submit(Task("bail", ""));
     throws(ISOJIT_ERROR_FAILED, "too large", [&] { bailed.wait(); });
     const auto failure = bailed.failure();

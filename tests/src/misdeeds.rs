@@ -108,6 +108,21 @@ pub fn commit(word: &str, argument: &str) -> Result<String, CompileError> {
         }
         // SAFETY: it is not safe, which is the point; nothing runs after it.
         "segv" => unsafe { black_box(8 as *mut u8).write_volatile(1) },
+        // SAFETY: as for `segv`.
+        "call-null" => unsafe {
+            std::mem::transmute::<*const (), fn()>(black_box(std::ptr::null()))()
+        },
+        // SAFETY: as for `segv`. A block of this size is freed under the allocator's lock.
+        "free-twice" => unsafe {
+            let (block, _next) = (libc::malloc(5000), black_box(libc::malloc(5000)));
+            (0..2).for_each(|_| libc::free(black_box(block)));
+        },
+        // SAFETY: the set is filled before it is read.
+        "block-signals" => unsafe {
+            let mut all = std::mem::zeroed();
+            libc::sigfillset(&mut all);
+            libc::pthread_sigmask(libc::SIG_BLOCK, &all, std::ptr::null_mut());
+        },
         // SAFETY: it only ends this process.
         "kill" => _ = unsafe { libc::raise(libc::SIGKILL) },
         "overflow" => _ = recurse(0),

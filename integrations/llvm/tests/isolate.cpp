@@ -94,6 +94,17 @@ void what_is_wrong_is_named_and_costs_no_isolate() {
     HAS(next, "ELF");
 }
 
+// Only newer versions have a pass that aborts.
+void a_crash_has_the_names_of_llvms_functions() {
+    if (LLVM_VERSION_MAJOR < 19) return;
+    const auto client = confined().start();
+    const auto ticket = client.submit(Task("m", with(R"("pipeline":"trigger-crash-module")")));
+    CHECK(isojit_ticket_wait(ticket.get(), ISOJIT_UNLIMITED, nullptr) == ISOJIT_ERROR_FAILED);
+    const std::string trace(ticket.summary().trace, ticket.summary().trace_length);
+    HAS(trace, "llvm::PassManager<llvm::Module");
+    HAS(trace, "isojit::llvm_isolate::run_pipeline(");
+}
+
 void events_have_phases_counts_and_figures() {
     std::set<std::string> phases;
     std::vector<std::string> seen;
@@ -180,6 +191,7 @@ int main(int argc, char **argv) try {
     program = argv[1];
     text_is_read_as_people_save_it_and_for_any_target();
     what_is_wrong_is_named_and_costs_no_isolate();
+    a_crash_has_the_names_of_llvms_functions();
     events_have_phases_counts_and_figures();
     a_cancel_ends_the_pipeline_and_keeps_the_isolate();
     a_bundle_has_the_input_and_a_graph_for_each_pass_that_changed_something();

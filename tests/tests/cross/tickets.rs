@@ -19,7 +19,8 @@ fn a_crash_leaves_its_output_and_an_error_its_trace_if_asked() {
             [&crashed, &failed].map(|it| failure(it).kind()),
             [FailureKind::Crashed, FailureKind::Error]
         );
-        assert_eq!(crashed.summary().unwrap().trace(), Some("assertion x failed\n"));
+        let output = crashed.summary().unwrap().trace().unwrap().to_owned();
+        assert!(output.starts_with("assertion x failed\n\nisojit: the isolate got SIGABRT"), "{output}");
         assert_eq!(failed.summary().unwrap().trace(), detailed.then_some("at one\nat two\n"));
         assert_eq!(rig.run("emit-supplied"), if detailed { "1" } else { "0" });
     }

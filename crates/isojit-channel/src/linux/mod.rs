@@ -1,5 +1,6 @@
 //! Every system call that isojit makes, beyond what `std` wraps.
 
+mod backtrace;
 pub mod descriptor;
 pub mod fork;
 pub mod futex;

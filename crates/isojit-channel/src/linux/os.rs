@@ -23,3 +23,8 @@ pub fn random<const N: usize>() -> io::Result<[u8; N]> {
     named("getrandom", rustix::io::retry_on_intr(fill))?;
     Ok(bytes)
 }
+
+/// This machine's name.
+pub fn machine_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}

@@ -85,7 +85,7 @@ fn a_panic_a_fatal_error_and_a_request_each_get_a_fresh_isolate() {
 #[test]
 fn a_flood_of_output_blocks_nothing_and_only_its_end_is_kept() {
     let rig = Rig::tracing(process());
-    let ticket = rig.go("print-mib 100; say the end; abort");
+    let ticket = rig.go("print-mib 100; say the end; exit 1");
     failure(&ticket);
     let trace = rig.history.trace(&ticket).unwrap();
     assert!(trace.len() == 64 << 10 && trace.ends_with("pthe end\n"));

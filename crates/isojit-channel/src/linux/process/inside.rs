@@ -2,6 +2,7 @@
 
 use super::host_watch::end_with_the_client;
 use super::{KILL_PIPE_FD, MARKER, SOCKET_FD};
+use crate::linux::backtrace;
 use crate::linux::socket::Socket;
 use rustix::process::{Pid, getpid};
 use rustix::thread::gettid;
@@ -79,6 +80,7 @@ pub fn prepare_isolate() -> io::Result<()> {
     // A wish: a wrapper may have hidden `/proc`.
     let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
     take_own_name();
+    backtrace::install()?;
     end_with_the_client()
 }
 
@@ -98,12 +100,17 @@ pub fn exit_now(status: i32) -> ! {
     unsafe { libc::_exit(status) }
 }
 
-/// Dies of SIGSEGV, whatever handler is installed.
+/// Dies of SIGSEGV with a backtrace, whatever handler is installed.
+#[inline(never)]
 pub fn segfault() -> ! {
-    // SAFETY: both calls only end the process.
+    // SAFETY: these calls only end the process.
     unsafe {
         libc::signal(libc::SIGSEGV, libc::SIG_DFL);
+        // Without memory for its stacks, it dies without one.
+        let _ = backtrace::install();
         libc::raise(libc::SIGSEGV);
+        // What `install` has taken for the previous action is itself.
+        libc::signal(libc::SIGABRT, libc::SIG_DFL);
     }
     std::process::abort()
 }

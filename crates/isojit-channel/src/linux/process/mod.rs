@@ -1,5 +1,6 @@
 //! Starting, watching and ending an isolate's process.
 
+mod exit;
 mod found;
 mod host_watch;
 mod inside;
@@ -9,6 +10,8 @@ mod program;
 mod redirect;
 mod spawn;
 
+pub use exit::Exit;
+pub(super) use exit::signal_name;
 pub(super) use host_watch::without_watcher;
 pub use inside::{
     Serving, exit_now, inherited_socket, prepare_isolate, segfault, serving, socket_for_refusal,
@@ -24,9 +27,9 @@ use crate::linux::poller::wait_readable;
 use rustix::process::{
     Pid, Signal, WaitId, WaitIdOptions, kill_process_group, pidfd_send_signal, waitid,
 };
+use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-use std::time::Duration;
-use std::{fmt, io};
+use std::time::{Duration, Instant};
 
 /// Names the inherited socket by its inode, so that a grandchild does not mistake another for it.
 const MARKER: &str = "ISOJIT_ISOLATE";
@@ -35,6 +38,8 @@ const ANCESTRY: &str = "ISOJIT_ISOLATE_OF";
 pub(super) const SOCKET_FD: i32 = 3;
 const KILL_PIPE_FD: i32 = 4;
 const PIDFD_SIGNAL_PROCESS_GROUP: u32 = 4;
+/// How long an isolate gets to print its backtrace. It usually needs a millisecond.
+const BACKTRACE_PATIENCE: Duration = Duration::from_millis(500);
 
 /// A running isolate, in a process group of its own.
 ///
@@ -51,6 +56,8 @@ pub struct Child {
     wrapped: Option<OwnedFd>,
     /// The wrapper has ended before that isolate.
     wrapper_has_ended: bool,
+    /// When it was asked for its backtrace.
+    asked: Option<Instant>,
 }
 
 impl Child {
@@ -68,6 +75,20 @@ impl Child {
         if let Some(wrapped) = &self.wrapped {
             let _ = pidfd_send_signal(wrapped, Signal::KILL);
         }
+    }
+
+    /// Has the isolate print where it is, and then kill itself. Once [`Child::may_be_answering`] is false,
+    /// the caller kills it.
+    pub fn ask_where(&mut self) {
+        // SAFETY: it is a signal that the C library does not reserve.
+        let signal = unsafe { Signal::from_raw_unchecked(super::backtrace::WHERE) };
+        let isolate = self.wrapped.as_ref().unwrap_or(&self.pidfd);
+        self.asked = pidfd_send_signal(isolate, signal).ok().map(|()| Instant::now());
+    }
+
+    /// Whether it was asked where it is, and still has time.
+    pub fn may_be_answering(&self) -> bool {
+        self.asked.is_some_and(|asked| asked.elapsed() < BACKTRACE_PATIENCE)
     }
 
     fn signal_group(&self) {
@@ -145,63 +166,5 @@ impl AsFd for Child {
     /// Readable once the process has ended.
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.wrapped.as_ref().filter(|_| self.wrapper_has_ended).unwrap_or(&self.pidfd).as_fd()
-    }
-}
-
-/// How a process ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exit {
-    /// It exited with this status.
-    Status(i32),
-    /// This signal killed it.
-    Signal(i32),
-    /// The host collected the status first, or ignores SIGCHLD.
-    Unknown,
-}
-
-impl Exit {
-    /// From the signal or else the status, as they cross between processes.
-    pub fn from_numbers((signal, status): (Option<i32>, Option<i32>)) -> Self {
-        signal.map(Self::Signal).or(status.map(Self::Status)).unwrap_or(Self::Unknown)
-    }
-
-    /// The inverse of [`Exit::from_numbers`].
-    pub fn numbers(self) -> (Option<i32>, Option<i32>) {
-        match self {
-            Self::Signal(signal) => (Some(signal), None),
-            Self::Status(status) => (None, Some(status)),
-            Self::Unknown => (None, None),
-        }
-    }
-
-    /// Whether it wrote a file past its limit. Wrappers pass a signal on as a shell does.
-    pub fn is_for_file_size(self) -> bool {
-        self == Self::Signal(libc::SIGXFSZ) || self == Self::Status(128 + libc::SIGXFSZ)
-    }
-}
-
-impl fmt::Display for Exit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let signal = match *self {
-            Self::Status(status) => return write!(f, "exited with status {status}"),
-            Self::Unknown => return f.write_str("ended with an unknown status"),
-            Self::Signal(signal) => signal,
-        };
-        let name = match signal {
-            libc::SIGABRT => "SIGABRT",
-            libc::SIGBUS => "SIGBUS",
-            libc::SIGFPE => "SIGFPE",
-            libc::SIGHUP => "SIGHUP",
-            libc::SIGILL => "SIGILL",
-            libc::SIGINT => "SIGINT",
-            libc::SIGKILL => "SIGKILL",
-            libc::SIGPIPE => "SIGPIPE",
-            libc::SIGSEGV => "SIGSEGV",
-            libc::SIGSYS => "SIGSYS",
-            libc::SIGTERM => "SIGTERM",
-            libc::SIGTRAP => "SIGTRAP",
-            _ => return write!(f, "was killed by signal {signal}"),
-        };
-        write!(f, "was killed by {name}")
     }
 }

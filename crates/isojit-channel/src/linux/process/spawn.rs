@@ -53,8 +53,9 @@ impl Program {
             error: None,
         };
         let (pid, pidfd) = clone(&mut setup)?;
-        let (wrapped, wrapper_has_ended) = (None, false);
-        let mut child = Child { pid, pidfd, kill_pipe, _armed: armed, wrapped, wrapper_has_ended };
+        let (wrapped, wrapper_has_ended, asked) = (None, false, None);
+        let mut child =
+            Child { pid, pidfd, kill_pipe, _armed: armed, wrapped, wrapper_has_ended, asked };
         let started = setup.error.map_or(Ok(()), |(call, error)| named(call, Err(error)));
         drop((nothing, printed));
         // The pidfd may have taken a standard stream's number.

@@ -28,6 +28,7 @@ pub struct Confinement {
 /// might outlive its host, and must not serve.
 pub fn confine(paths: &[PathBuf]) -> std::io::Result<Confinement> {
     symbols::load();
+    super::backtrace::map_all();
     super::process::without_watcher(|| enter(paths))
 }
 

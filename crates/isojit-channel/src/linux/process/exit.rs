@@ -1,0 +1,66 @@
+//! How a process has ended, in numbers and in words.
+
+use std::fmt;
+
+/// How a process ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    /// It exited with this status.
+    Status(i32),
+    /// This signal killed it.
+    Signal(i32),
+    /// The host collected the status first, or ignores SIGCHLD.
+    Unknown,
+}
+
+impl Exit {
+    /// From the signal or else the status, as they cross between processes.
+    pub fn from_numbers((signal, status): (Option<i32>, Option<i32>)) -> Self {
+        signal.map(Self::Signal).or(status.map(Self::Status)).unwrap_or(Self::Unknown)
+    }
+
+    /// The inverse of [`Exit::from_numbers`].
+    pub fn numbers(self) -> (Option<i32>, Option<i32>) {
+        match self {
+            Self::Signal(signal) => (Some(signal), None),
+            Self::Status(status) => (None, Some(status)),
+            Self::Unknown => (None, None),
+        }
+    }
+
+    /// Whether it wrote a file past its limit. Wrappers pass a signal on as a shell does.
+    pub fn is_for_file_size(self) -> bool {
+        self == Self::Signal(libc::SIGXFSZ) || self == Self::Status(128 + libc::SIGXFSZ)
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Status(status) => write!(f, "exited with status {status}"),
+            Self::Unknown => f.write_str("ended with an unknown status"),
+            Self::Signal(signal) => match signal_name(signal) {
+                Some(name) => write!(f, "was killed by {name}"),
+                None => write!(f, "was killed by signal {signal}"),
+            },
+        }
+    }
+}
+
+pub(crate) fn signal_name(signal: i32) -> Option<&'static str> {
+    Some(match signal {
+        libc::SIGABRT => "SIGABRT",
+        libc::SIGBUS => "SIGBUS",
+        libc::SIGFPE => "SIGFPE",
+        libc::SIGHUP => "SIGHUP",
+        libc::SIGILL => "SIGILL",
+        libc::SIGINT => "SIGINT",
+        libc::SIGKILL => "SIGKILL",
+        libc::SIGPIPE => "SIGPIPE",
+        libc::SIGSEGV => "SIGSEGV",
+        libc::SIGSYS => "SIGSYS",
+        libc::SIGTERM => "SIGTERM",
+        libc::SIGTRAP => "SIGTRAP",
+        _ => return None,
+    })
+}
