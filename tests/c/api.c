@@ -252,7 +252,8 @@ static void with_the_rust_compiler(const char *scripted) {
     INVALID(isojit_statistics_count(statistics, 99, &successes));
     INVALID(isojit_statistics_print(statistics, NULL, NULL));
     OK(isojit_statistics_print(statistics, append, printed));
-    GIVES(printed, "hello\nCompilations");
+    GIVES(printed, "hello\n");
+    GIVES(printed, "\nCompilations");
     OK(isojit_event_log_check(log));
     CHECK(lseek(trace, 0, SEEK_END) > 0 && close(trace) == 0);
     isojit_event_log_free(log);

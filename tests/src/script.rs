@@ -154,6 +154,10 @@ impl Compiler for Scripted {
                 },
                 "dump-100-kb-times" => (0..argument.parse::<u64>()?)
                     .for_each(|_| job.dump("x".repeat(100_000), |_| {})),
+                "dump-for-ms" => job.dump("slow", |_| _ = misdeeds::commit("burn-ms", argument)),
+                "many-phases" => {
+                    (0..30_000).try_for_each(|n| job.phase(&format!("p{}", n % 1000)))?
+                }
                 "dump-code" => job.dump(String::from_utf8(std::mem::take(&mut code))?, |_| {}),
                 "phase-code" => job.phase(str::from_utf8(&std::mem::take(&mut code))?)?,
                 "open" => job.open_scope(argument, None),

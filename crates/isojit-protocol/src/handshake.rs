@@ -18,6 +18,8 @@ pub const FEATURE_WARNINGS: u64 = 8;
 pub const FEATURE_LEASES: u64 = 16;
 /// The isolate is a relay to another machine, and the client knows what that adds: see [`crate::relay`].
 pub const FEATURE_RELAY: u64 = 32;
+/// The client takes `up::DUMP_TIME`.
+pub const FEATURE_DUMP_TIMES: u64 = 64;
 /// The longest identity, in bytes.
 pub const IDENTITY_LIMIT: usize = 1024;
 /// The longest packet. A longer refusal is cut.

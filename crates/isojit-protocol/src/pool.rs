@@ -71,8 +71,9 @@ pub enum FromHost {
     Priority { priority: i32 },
     /// It is done with the lease, or no longer waits for it. There is no answer.
     Release { lease: u64 },
-    /// Kills the isolate, if the lease still has it. `Ended` follows.
-    Kill { lease: u64 },
+    /// Kills the isolate, if the lease still has it. `Ended` follows. With `backtrace` it first gets a
+    /// moment to print where it is.
+    Kill { lease: u64, backtrace: bool },
 }
 
 /// Why a lease has ended.

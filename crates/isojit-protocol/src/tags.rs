@@ -43,6 +43,8 @@ pub mod up {
     pub const CACHED: u8 = 19;
     /// A 64-bit count, from a relay: so many bytes of output came faster than the network took them.
     pub const OUTPUT_DROPPED: u8 = 20;
+    /// A 64-bit count of nanoseconds that have just gone into a dump. Only with `FEATURE_DUMP_TIMES`.
+    pub const DUMP_TIME: u8 = 21;
 }
 
 /// Messages from the client. It sends one only while the isolate waits for it.

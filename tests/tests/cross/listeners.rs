@@ -1,6 +1,6 @@
 //! The built-in listeners.
 
-use crate::process;
+use crate::{Compilers, process};
 use isojit::{EventKind, EventLog, StatisticsListener, Task, TraceListener};
 use isojit_tests::{Rig, failure, text};
 use serde_json::{Value, json};
@@ -34,6 +34,7 @@ fn the_event_log_has_each_events_keys_and_omits_what_is_absent() {
     let broken = rig.submit(Task::new("\"a\"\n", "error broken")).unwrap();
     failure(&broken);
     let pid = if crate::IS_REMOTE { rig.history.await_event(&broken, "started") } else { pid };
+    let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap();
     let particular = |line: &str| {
         let mut line: Value = serde_json::from_str(line).unwrap();
         let mut take = |key| line.as_object_mut().unwrap().remove(key).unwrap();
@@ -45,24 +46,58 @@ fn the_event_log_has_each_events_keys_and_omits_what_is_absent() {
         assert_eq!(take("ecid").as_str().unwrap().len(), 8);
         let waited = line.as_object_mut().unwrap().remove("waited_ns");
         assert_eq!(waited.is_some_and(|waited| waited.is_u64()), line["event"] == "started");
+        if line["event"] == "queued" {
+            let mut take = |key| line.as_object_mut().unwrap().remove(key).unwrap();
+            assert_eq!((take("host"), take("host_pid")), (json!(host.trim()), json!(std::process::id())));
+        } else if let Some(time) = line.pointer_mut("/phases/0/1") {
+            assert!(time.take().is_u64());
+        }
         line
     };
     let lines: Vec<_> =
         std::fs::read_to_string(file.path()).unwrap().lines().map(particular).collect();
-    let (queued, started) = (
+    let (queued, mut started) = (
         json!({"event": "queued", "queue_length": 1}),
         json!({"event": "started", "isolate": 0, "pid": pid}),
     );
+    match crate::COMPILERS {
+        Compilers::Own => {}
+        Compilers::Pooled => started["via"] = "pool".into(),
+        Compilers::Remote => started["via"] = "cluster".into(),
+    }
     let expected = json!([
         queued, started,
         {"event": "tier_finished", "stage": "frontend", "node_count": 3},
         {"event": "tier_finished", "stage": "backend"},
-        {"event": "success", "node_count": 0, "target_code_size": 64, "infopoints_count": 2, "marks_count": 0},
+        {"event": "success", "node_count": 0, "target_code_size": 64, "infopoints_count": 2, "marks_count": 0,
+         "phases": [["p", null, 1]]},
         queued, started,
         {"event": "failure", "kind": "error", "reason": "broken", "bailout": false, "permanent": false,
          "will_retry": false, "stack_trace": "at one\nat two\n"},
     ]);
     assert_eq!(json!(lines), expected);
+}
+
+#[test]
+fn the_log_sums_phases_up_and_keeps_dumps_out_of_them() {
+    let folder = tempfile::tempdir().unwrap();
+    let log = EventLog::create(folder.path().join("log")).unwrap();
+    let rig = Rig::start(process().listener(log).dump(folder.path(), isojit::DumpFormat::Salver));
+    rig.run("phase a; burn-ms 20; phase b; dump-for-ms 50; phase a; backend; burn-ms 30");
+    rig.run("many-phases");
+    let log = std::fs::read_to_string(folder.path().join("log")).unwrap();
+    let lines: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let phases = |line: &Value| serde_json::from_value::<Vec<(String, u64, u64)>>(line["phases"].clone()).unwrap();
+    let [_, started, _, success, _, _, many] = &lines[..] else { panic!("{log}") };
+    let number = |line: &Value, key| line[key].as_u64().unwrap();
+    let (whole, dump) = (number(success, "time_ns") - number(started, "time_ns"), number(success, "dump_ns"));
+    let [(a, in_a, 2), (b, in_b, 1)] = &phases(success)[..] else { panic!("{success}") };
+    // The work is by the clock of the CPU, so these hold at any speed.
+    assert!(a == "a" && b == "b" && *in_a >= 19_000_000 && dump >= 49_000_000, "{success}");
+    assert!(in_a + in_b + dump + 29_000_000 <= whole, "{success} of {whole}");
+    let many = phases(many);
+    assert_eq!((many.len(), many.iter().map(|it| it.2).sum::<u64>()), (251, 30_000));
+    assert!(many[250].0 == "(others)" && log.len() < 10_000);
 }
 
 #[test]

@@ -147,13 +147,13 @@ fn nonsense_to_the_pool_ends_only_its_own_connection() {
     }
     // The good host's lease has this number too.
     raw.send(&FromHost::Release { lease: 1 }, &[]);
-    raw.send(&FromHost::Kill { lease: 1 }, &[]);
+    raw.send(&FromHost::Kill { lease: 1, backtrace: false }, &[]);
     assert!(matches!(raw.hear(), Some(ToHost::Ended { .. })));
     // It reads none of the answers.
     eventually(|| {
         (0..100).any(|_| {
             raw.0
-                .send(&FromHost::Kill { lease: 1 }.encode(), &[])
+                .send(&FromHost::Kill { lease: 1, backtrace: false }.encode(), &[])
                 .is_err_and(|it| it.kind() != std::io::ErrorKind::WouldBlock)
         })
     });

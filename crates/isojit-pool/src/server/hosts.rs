@@ -1,5 +1,6 @@
 //! What hosts say to the pool. None of it is trusted to be well-formed.
 
+use super::isolate::PooledIsolate;
 use super::lease::{HostId, Request};
 use super::state::{Host, State};
 use isojit::FailureKind;
@@ -91,7 +92,7 @@ impl State {
                     .into_iter()
                     .for_each(|it| it.release());
             }
-            FromHost::Kill { lease } => self.kill_for(id, lease),
+            FromHost::Kill { lease, backtrace } => self.kill_for(id, lease, backtrace),
             _ => return Err("a message came out of turn".into()),
         }
         Ok(())
@@ -187,7 +188,7 @@ impl State {
         Ok(())
     }
 
-    fn kill_for(&mut self, id: HostId, lease: u64) {
+    fn kill_for(&mut self, id: HostId, lease: u64, backtrace: bool) {
         let Some(isolate) = self.lent_as(id, lease) else {
             self.withdraw(id, lease);
             self.tell(id, &ToHost::Ended { lease, end: End::Returned {} }, &[]);
@@ -195,8 +196,12 @@ impl State {
         };
         if isolate.killed.is_none() {
             let message = format!("isolate {} was killed at its host's request", isolate.pid());
-            isolate.kill(FailureKind::Crashed, message.clone());
+            let end =
+                if backtrace { PooledIsolate::kill_after_backtrace } else { PooledIsolate::kill };
+            end(isolate, FailureKind::Crashed, message.clone());
             self.report(|counts| &mut counts.killed_for_hosts, message);
+        } else if !backtrace {
+            isolate.child.kill();
         }
     }
 }

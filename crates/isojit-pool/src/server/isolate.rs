@@ -223,6 +223,13 @@ impl PooledIsolate {
         self.child.kill();
     }
 
+    /// The same, but it first gets a moment to print where it is.
+    pub fn kill_after_backtrace(&mut self, kind: FailureKind, reason: String) {
+        self.killed.get_or_insert((kind, reason));
+        self.begin_to_end();
+        self.child.ask_where();
+    }
+
     /// Why a dead isolate never came up.
     pub fn why_it_failed_to_start(&mut self, exit: Exit) -> String {
         self.read_output();

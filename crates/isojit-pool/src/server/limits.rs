@@ -28,6 +28,9 @@ impl State {
                     isolate.kill(FailureKind::TimedOut, reason);
                 }
                 IsolateState::Ending
+                    if isolate.child.may_be_answering()
+                        && options.memory_limit.is_none_or(|it| isolate.memory() <= Some(it)) => {}
+                IsolateState::Ending
                     if isolate.killed.is_some() || isolate.waited >= EXIT_GRACE =>
                 {
                     isolate.child.kill();

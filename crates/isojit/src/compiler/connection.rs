@@ -32,6 +32,7 @@ pub(super) struct ClientConnection {
     pub profiles: Option<StoreReader>,
     pub settings: Settings,
     pub takes_warnings: bool,
+    pub takes_dump_times: bool,
     /// Set if the client wants costs.
     pub costs: Option<super::cost::CostMeter>,
     /// The most loose bytes in a message.
@@ -71,6 +72,7 @@ impl ClientConnection {
             profiles: profiles.map_err(|error| format!("cannot map the profile store: {error}"))?,
             settings: greeting.settings,
             takes_warnings: false,
+            takes_dump_times: false,
             costs: None,
             limit: greeting.settings.message_limit as usize,
             leaving: false,

@@ -3,6 +3,7 @@
 
 use super::Job;
 use isojit_channel::Wake;
+use isojit_channel::linux::os::now;
 use isojit_dump::{DumpGraph, Item, ScopeMethod};
 use isojit_protocol::{up, wants};
 use std::borrow::Cow;
@@ -41,9 +42,10 @@ impl Job<'_> {
     #[inline]
     pub fn dump(&mut self, title: impl Display, build: impl FnOnce(&mut DumpGraph)) {
         if self.wants_dumps() {
-            let mut graph = DumpGraph::new();
+            let (start, mut graph) = (now(), DumpGraph::new());
             build(&mut graph);
             self.post_item(&Item::Graph(title.to_string().into(), Cow::Owned(graph)));
+            self.post_dump_time(start);
         }
     }
 
@@ -57,13 +59,21 @@ impl Job<'_> {
     /// In a diagnostic attempt, adds a file to the bundle. `supplier` runs only then.
     pub fn attach<B: AsRef<[u8]>>(&mut self, name: &str, supplier: impl FnOnce() -> B) {
         if self.is_diagnostic() {
-            let name = &name[..name.floor_char_boundary(255)];
+            let (start, name) = (now(), &name[..name.floor_char_boundary(255)]);
             if !self.post(
                 up::ATTACHMENT,
                 &[&[name.len() as u8], name.as_bytes(), supplier().as_ref()].concat(),
             ) {
                 self.log(format_args!("The attachment {name} is over the message limit."));
             }
+            self.post_dump_time(start);
+        }
+    }
+
+    /// Says that the time since `start` was not the compiler's.
+    pub(super) fn post_dump_time(&mut self, start: u64) {
+        if self.client.takes_dump_times && self.wants_dumps() {
+            self.post(up::DUMP_TIME, &now().saturating_sub(start).to_ne_bytes());
         }
     }
 

@@ -61,6 +61,10 @@ fn run_job(
     };
     let name = String::from_utf8_lossy(name);
     let mut job = Job::new(client, offer, &name, request);
+    if !offer.is_whole() {
+        // With dumps on, the client first had to write the last task's.
+        job.post_dump_time(stamp.time);
+    }
     let error =
         match panic::catch(|| job.check_cancelled().and_then(|()| compiler.compile(&mut job))) {
             Ok(Ok(_)) if job.finished => return Ok(()),

@@ -57,7 +57,7 @@ impl<W: Work> Lendable<'_, W> {
             fds.next().zip(fds.next()).zip(fds.next()).ok_or("a lease lacks descriptors")?;
         let (mut host, greeting) =
             ClientConnection::open(self.socket.clone(), true, channel, fds.next())?;
-        (host.is_lent, host.takes_warnings) = (true, true);
+        (host.is_lent, host.takes_warnings, host.takes_dump_times) = (true, true, true);
         let thresholds = self.thresholds.lower(Thresholds::of(&greeting.settings));
         // What earlier hosts have left must not count against this one's limit.
         if self.usage.is_over(thresholds) || self.output.redirect(Some(pipe.as_fd())).is_err() {

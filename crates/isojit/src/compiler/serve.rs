@@ -9,7 +9,8 @@ use super::{CompileError, Compiler, panic};
 use isojit_channel::linux::process::OwnOutput;
 use isojit_channel::{Packet, Socket};
 use isojit_protocol::handshake::{
-    FEATURE_LEASES, FEATURE_PROFILES, FEATURE_WARNINGS, Hello, PACKET_LIMIT, agree,
+    FEATURE_DUMP_TIMES, FEATURE_LEASES, FEATURE_PROFILES, FEATURE_WARNINGS, Hello, PACKET_LIMIT,
+    agree,
 };
 use std::sync::Arc;
 
@@ -72,6 +73,7 @@ fn start<W>(
     let (mut client, greeting) =
         ClientConnection::open(socket.clone(), is_process, channel, store.transpose()?)?;
     client.takes_warnings = has(FEATURE_WARNINGS);
+    client.takes_dump_times = has(FEATURE_DUMP_TIMES);
     // Any host of a pool may want what the pool itself does not.
     let (is_pooled, settings) = (has(FEATURE_LEASES), &greeting.settings);
     client.costs = (is_pooled || settings.costs != 0).then(|| CostMeter::new(is_process));

@@ -5,10 +5,13 @@ use super::confine::confine;
 use super::connection::{ClientConnection, Greeting};
 use super::jobs::run_jobs;
 use super::recycling::{Thresholds, Usage};
-use isojit_protocol::handshake::{FEATURE_LEASES, FEATURE_PROFILES, FEATURE_WARNINGS, Hello};
+use isojit_protocol::handshake::{
+    FEATURE_DUMP_TIMES, FEATURE_LEASES, FEATURE_PROFILES, FEATURE_WARNINGS, Hello,
+};
 
 /// Those that every isolate of this version has.
-pub(super) const FEATURES: u64 = FEATURE_PROFILES | FEATURE_WARNINGS | FEATURE_LEASES;
+pub(super) const FEATURES: u64 =
+    FEATURE_PROFILES | FEATURE_WARNINGS | FEATURE_DUMP_TIMES | FEATURE_LEASES;
 
 pub(super) trait Work {
     /// Does the last of the start, and says what has come of it.

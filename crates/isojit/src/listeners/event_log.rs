@@ -1,23 +1,33 @@
 //! Every event as a line of JSON. `docs/events.md` lists the keys.
 
 use super::lines::Lines;
-use crate::{Compilation, Error, Event, Interest, Listener};
+use super::phase_times::PhaseTimes;
+use crate::{Compilation, Error, Event, EventKind, Interest, Listener, Stage, lock};
 use isojit_channel::linux::descriptor::above_standard_streams;
+use isojit_channel::linux::os::machine_name;
 use serde::Serialize;
+use std::collections::HashMap;
 use std::io::Write;
 use std::path::Path;
+use std::sync::Mutex;
 use std::time::UNIX_EPOCH;
 
 /// The rest of a longer trace is left out.
 const TRACE_BYTES: usize = 1 << 20;
 
-/// Writes every event but `phase` as JSON Lines.
-pub struct EventLog(Lines);
+/// Writes events as JSON Lines. Phases get no lines of their own: an attempt's last line has their times.
+pub struct EventLog {
+    lines: Lines,
+    /// This machine's name.
+    host: String,
+    /// Of the attempts that run, by their tasks' ids.
+    phases: Mutex<HashMap<u64, PhaseTimes>>,
+}
 
 impl EventLog {
     /// Writes to `out`.
     pub fn new(out: impl Write + Send + 'static) -> Self {
-        Self(Lines::new(out))
+        Self { lines: Lines::new(out), host: machine_name(), phases: Mutex::default() }
     }
 
     /// Creates or replaces the file at `path`.
@@ -32,7 +42,7 @@ impl EventLog {
     /// Whether every line has been written. A failed write ends the log, and compilations go on
     /// regardless. Lines that would block are kept, and tried again with the next one and here.
     pub fn check(&self) -> Result<(), Error> {
-        self.0.check()
+        self.lines.check()
     }
 }
 
@@ -54,13 +64,19 @@ impl Object {
 
 impl Listener for EventLog {
     fn interest(&self) -> Interest {
-        Interest::default().counts_only()
+        Interest::default().with(EventKind::Phase).counts_only()
     }
 
     fn on_event(&self, compilation: &Compilation<'_>, event: &Event<'_>) {
+        let (id, time) = (compilation.id(), compilation.compile_time());
+        if let Event::Phase { name } = event {
+            return lock(&self.phases).entry(id).or_default().begin(name, time);
+        } else if let Event::TierFinished { stage: Stage::Backend, .. } = event {
+            lock(&self.phases).entry(id).and_modify(|phases| phases.end(time));
+        }
         let mut line = Object(Vec::with_capacity(512));
         line.put("event", event.kind().name());
-        line.put("id", compilation.id());
+        line.put("id", id);
         line.put("name", compilation.name());
         line.put("tier", compilation.tier());
         line.put("attempt", compilation.attempt());
@@ -70,10 +86,15 @@ impl Listener for EventLog {
         );
         line.put("ecid", compilation.ecid());
         match *event {
-            Event::Queued { queue_length } => line.put("queue_length", queue_length),
+            Event::Queued { queue_length } => {
+                line.put("queue_length", queue_length);
+                line.put("host", &self.host);
+                line.put("host_pid", std::process::id());
+            }
             Event::Started { .. } | Event::Retry {} => {
                 line.put_some("isolate", compilation.isolate());
                 line.put_some("pid", compilation.pid());
+                line.put_some("via", via(compilation));
                 if let Event::Started { waited } = event {
                     line.put("waited_ns", waited.as_nanos() as u64);
                 }
@@ -104,16 +125,25 @@ impl Listener for EventLog {
                 );
             }
         }
-        if matches!(event, Event::Success { .. } | Event::Failure { .. }) && compilation.is_cached()
-        {
-            line.put("cached", true);
+        if matches!(event, Event::Success { .. } | Event::Failure { .. }) {
+            line.put_some("cached", compilation.is_cached().then_some(true));
+            let phases = lock(&self.phases).remove(&id);
+            line.put_some("phases", phases.map(|phases| phases.finish(time)));
         }
+        let dump_time = compilation.dump_time().as_nanos() as u64;
+        line.put_some("dump_ns", (dump_time > 0).then_some(dump_time));
         if let Event::Success { expansion: Some(tree), .. }
         | Event::Failure { expansion: Some(tree), .. } = event
         {
             line.put("expansion", tree.expansions());
         }
         line.0.extend_from_slice(b"}\n");
-        self.0.write(&line.0);
+        self.lines.write(&line.0);
     }
+}
+
+/// Where the attempt's compiler is, unless it is the client's own.
+fn via(compilation: &Compilation<'_>) -> Option<&'static str> {
+    let isolate = compilation.isolate?;
+    isolate.relay.get().map(|_| "cluster").or(isolate.is_lent.then_some("pool"))
 }

@@ -2,6 +2,7 @@
 
 mod event_log;
 mod lines;
+mod phase_times;
 #[cfg(feature = "tracing")]
 mod spans;
 mod statistics;

@@ -126,7 +126,7 @@ impl Listener for StatisticsListener {
             }
             Event::Success { result, .. } => {
                 let time = if compilation.is_cached() { "cached_time_us" } else { "time_us" };
-                figures.push((time, compilation.elapsed().as_micros() as u64));
+                figures.push((time, compilation.compile_time().as_micros() as u64));
                 if let Some(result) = result {
                     figures
                         .extend(result.data().iter().map(|(figure, value)| (figure.name(), value)));

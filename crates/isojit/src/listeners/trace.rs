@@ -40,7 +40,7 @@ impl TraceListener {
 
     fn print(&self, compilation: &Compilation<'_>, verb: &str, ending: &str) {
         let stages = lock(&self.stages).remove(&compilation.id()).unwrap_or_default();
-        let total = compilation.elapsed();
+        let total = compilation.compile_time();
         let milliseconds = |time: Option<Duration>| {
             time.map_or("-".into(), |time| format!("{:.2}", time.as_secs_f64() * 1e3))
         };
@@ -81,7 +81,7 @@ impl Listener for TraceListener {
                 match stage {
                     Stage::Frontend => {
                         (stages.frontend_time, stages.frontend_nodes) =
-                            (Some(compilation.elapsed()), nodes)
+                            (Some(compilation.compile_time()), nodes)
                     }
                     Stage::Backend => stages.backend_nodes = nodes,
                 }

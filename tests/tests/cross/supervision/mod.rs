@@ -1,5 +1,6 @@
 //! The runtime survives whatever its compiler does, and leaves its host alone.
 
+mod backtraces;
 mod bounds;
 mod cancel;
 mod deaths;

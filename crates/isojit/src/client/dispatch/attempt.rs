@@ -82,6 +82,8 @@ impl Attempt {
         };
         if retry.is_some() {
             task.status().change_summary(Summary::forget_warnings);
+            // Relaxed: the thread that has the attempt delivers its events.
+            task.info.dump_time.store(0, Ordering::Relaxed);
         }
         let record = AttemptRecord {
             isolate,
@@ -198,6 +200,10 @@ impl Attempt {
                 self.task
                     .status()
                     .change_summary(|it| it.add_cost(cpu.map(Duration::from_nanos), peak));
+            }
+            up::DUMP_TIME if self.scopes.is_some() => {
+                // Relaxed: as in `begin`.
+                self.task.info.dump_time.fetch_add(split(message)?.0, Ordering::Relaxed);
             }
             up::DIED | up::CACHED | up::OUTPUT_DROPPED => {
                 hear_relay(shared, &self.task, &self.record.isolate, tag, message)?

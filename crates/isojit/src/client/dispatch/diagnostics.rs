@@ -74,6 +74,7 @@ pub fn begin_bundle(
         (&callbacks.shared.config, callbacks.task, callbacks.task.status());
     let identity = isolate.identity.get().cloned().unwrap_or_default();
     bundle.note(&format!("Task {} (tier {}): {:?}", status.id, task.info.tier, task.name()));
+    bundle.note(&format!("Client: {}", callbacks.shared.info.ecid));
     bundle.note(&format!("Compiler: {identity:?}\nFirst attempt: {failure}"));
     note_trace(bundle, trace);
     let recording = Recording {

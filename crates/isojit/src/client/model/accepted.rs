@@ -94,6 +94,7 @@ impl AcceptedTask {
             loans: task.loans.into(),
             live_handles,
             is_cached: false.into(),
+            dump_time: 0.into(),
             #[cfg(feature = "tracing")]
             submitter: task.submitter,
         };

@@ -7,7 +7,7 @@ use crate::{ClientHandle, Error, lock};
 use isojit_channel::Control;
 use std::any::Any;
 use std::fmt;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, SystemTime};
 
@@ -71,6 +71,8 @@ pub(crate) struct TaskInfo {
     pub live_handles: Arc<AtomicUsize>,
     /// Set before the `started` event of a hit.
     pub is_cached: AtomicBool,
+    /// How many nanoseconds of its current attempt have gone into dumps.
+    pub dump_time: AtomicU64,
     /// The span in which it was submitted.
     #[cfg(feature = "tracing")]
     pub submitter: tracing::Span,
@@ -99,6 +101,8 @@ pub(crate) struct IsolateInfo {
     /// Its number in the client. A spare has none until it replaces another.
     pub index: OnceLock<usize>,
     pub control: Arc<Control>,
+    /// It is a pool's.
+    pub is_lent: bool,
     /// Set, with `pid`, if its compiler is on another machine.
     pub relay: OnceLock<RelayInfo>,
 }
@@ -179,6 +183,17 @@ impl<'a> Compilation<'a> {
     /// The time from the attempt's start to the event. Before that, from the task's submission.
     pub fn elapsed(&self) -> Duration {
         Duration::from_nanos(self.nanoseconds().saturating_sub(self.attempt.began))
+    }
+
+    /// The part of [`Self::elapsed`] in which the compiler made dumps, or waited for them to be written.
+    pub(crate) fn dump_time(&self) -> Duration {
+        // Relaxed: as in `is_cached`.
+        Duration::from_nanos(self.task.dump_time.load(Ordering::Relaxed)).min(self.elapsed())
+    }
+
+    /// The rest of it.
+    pub(crate) fn compile_time(&self) -> Duration {
+        self.elapsed() - self.dump_time()
     }
 
     /// The index of the isolate that runs the attempt. A replacement keeps the index.

@@ -54,7 +54,8 @@ impl IsolateHandle {
         config: Arc<Config>,
     ) -> Self {
         let (pid, is_in_callback, index, relay) = Default::default();
-        let info = IsolateInfo { pid, is_in_callback, index, control, relay };
+        let is_lent = matches!(route, Route::Pool(_));
+        let info = IsolateInfo { pid, is_in_callback, index, control, is_lent, relay };
         let (identity, exit, last_sample, offers, is_retired, kill_reason) = Default::default();
         Self {
             info,
@@ -139,6 +140,10 @@ impl IsolateHandle {
     #[inline]
     pub fn must_be_killed(&self) -> bool {
         self.kill_reason.get().is_some()
+    }
+
+    pub fn has_timed_out(&self) -> bool {
+        self.kill_reason.get().is_some_and(|reason| reason.kind == FailureKind::TimedOut)
     }
 
     /// The failure of the task that it ran when it died.

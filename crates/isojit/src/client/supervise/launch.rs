@@ -7,7 +7,9 @@ use crate::{Error, ErrorKind, Sandbox};
 use isojit_channel::linux::named_socket::{Connection, own_user};
 use isojit_channel::linux::process::{Child, Description, Program};
 use isojit_channel::{Control, Socket, linux::signals};
-use isojit_protocol::handshake::{FEATURE_PROFILES, FEATURE_RELAY, FEATURE_WARNINGS, Hello};
+use isojit_protocol::handshake::{
+    FEATURE_DUMP_TIMES, FEATURE_PROFILES, FEATURE_RELAY, FEATURE_WARNINGS, Hello,
+};
 use std::ffi::OsString;
 use std::io;
 use std::os::fd::AsFd;
@@ -135,7 +137,7 @@ impl Launcher {
         let (socket, theirs) = Socket::pair()?;
         let (mut hello, mut fds) =
             (Hello::ours("", None), vec![memory.as_fd(), control.notifier()]);
-        hello.features = FEATURE_WARNINGS | FEATURE_RELAY;
+        hello.features = FEATURE_WARNINGS | FEATURE_DUMP_TIMES | FEATURE_RELAY;
         if let Some(store) = &self.config.profiles {
             hello.features |= FEATURE_PROFILES;
             fds.push(store.0.as_fd());

@@ -1,7 +1,7 @@
 //! One isolate as the supervisor has it, from its start to its end.
 
 use super::launch::RunsIn;
-use super::meter::Meter;
+use super::meter::{Meter, over_memory};
 use crate::Sandbox;
 use crate::client::model::Config;
 use crate::client::schedule::OfferSlots;
@@ -194,8 +194,13 @@ impl SupervisedIsolate {
 
     /// A thread cannot be killed. It counts as dead, and is then told to stop.
     pub fn kill(&mut self) {
-        match &self.runs_in {
+        let backtrace = self.handle.has_timed_out() && !self.handle.is_relay();
+        match &mut self.runs_in {
             _ if self.life != Life::Alive => {}
+            RunsIn::Process(child) if backtrace => {
+                child.ask_where();
+                self.life = Life::Killed;
+            }
             RunsIn::Process(child) => {
                 child.kill();
                 self.life = Life::Killed;
@@ -203,7 +208,7 @@ impl SupervisedIsolate {
             RunsIn::Thread(_) => self.life = Life::Dead,
             // Only the pool knows whether the isolate has gone on to another host.
             RunsIn::Pool(lease) => {
-                lease.pool.tell(&FromHost::Kill { lease: lease.number });
+                lease.pool.tell(&FromHost::Kill { lease: lease.number, backtrace });
                 self.life = Life::Killed;
             }
         }
@@ -233,10 +238,21 @@ impl SupervisedIsolate {
         }
     }
 
-    /// For a process that has outlived the kill of its group by a tick.
-    pub fn kill_again(&self) {
-        if let (Life::Killed, RunsIn::Process(child)) = (self.life, &self.runs_in) {
-            child.kill_directly();
+    /// For a process that has outlived its kill by a tick. One that is printing its backtrace is spared for
+    /// a moment, unless it passes its memory limit meanwhile.
+    pub fn kill_again(&self, config: &Config) {
+        let has_grown =
+            || over_memory(self.meter.memory_limit(config), self.gauges.as_ref()).is_some();
+        match &self.runs_in {
+            _ if self.life != Life::Killed => {}
+            RunsIn::Process(child) if !child.may_be_answering() || has_grown() => {
+                child.kill();
+                child.kill_directly();
+            }
+            RunsIn::Pool(lease) if self.handle.has_timed_out() && has_grown() => {
+                lease.pool.tell(&FromHost::Kill { lease: lease.number, backtrace: false });
+            }
+            _ => {}
         }
     }
 

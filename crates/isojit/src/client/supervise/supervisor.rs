@@ -56,7 +56,7 @@ impl<'a> Supervisor<'a> {
             self.shared.change(|state| state.end_with_defect(panic_message(&*panic)));
             for isolate in &mut self.isolates.all {
                 isolate.kill();
-                isolate.kill_again();
+                isolate.kill_again(&self.shared.config);
                 isolate.reap(self.shared);
             }
         }

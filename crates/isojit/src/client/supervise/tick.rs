@@ -63,7 +63,7 @@ impl Survey {
 
 pub fn time_starts_and_exits(isolates: &mut Isolates<'_>, time: Duration) {
     let config = &isolates.shared.config;
-    isolates.all.iter().for_each(SupervisedIsolate::kill_again);
+    isolates.all.iter().for_each(|isolate| isolate.kill_again(config));
     // A wrapper gets the time to pass its isolate's status on.
     let lingers = |it: &&mut SupervisedIsolate| {
         it.wrapped_died.is_some_and(|it| it.elapsed() >= config.grace)
