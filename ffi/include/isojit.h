@@ -111,7 +111,7 @@ typedef struct isojit_profile isojit_profile;
 // clients, and any number of threads may use it at once.
 typedef struct isojit_profile_store isojit_profile_store;
 
-// The recording in a bundle. Any number of threads may use it at once.
+// The recording in a bundle. Any number of threads may use it at once, while none changes it.
 typedef struct isojit_replay isojit_replay;
 
 // A listener that sums up compilations. Any number of threads and clients may use it at once.
@@ -1267,6 +1267,22 @@ isojit_status isojit_replay_open(const char *bundle, size_t length, struct isoji
 isojit_status isojit_replay_identity(const struct isojit_replay *replay,
                                      const char **identity,
                                      size_t *length);
+
+// Gives what the compiler is to compile, which lasts until the replay is changed or freed.
+isojit_status isojit_replay_request(const struct isojit_replay *replay,
+                                    const void **request,
+                                    size_t *length);
+
+// Replaces the request with a copy of this one, such as a smaller one. An error's reason then counts as the
+// same if the first words of its first line are, leaving out numbers and the names of values and functions.
+isojit_status isojit_replay_set_request(struct isojit_replay *replay,
+                                        const void *request,
+                                        size_t length);
+
+// Has each run that fails leave a new bundle in `directory`.
+isojit_status isojit_replay_set_diagnostics(struct isojit_replay *replay,
+                                            const char *directory,
+                                            size_t length);
 
 // Runs the recording on the client that `builder` describes, which spends the builder. The setup, the
 // limits and any injected fault are the recording's. `write`, which may be null, gets the outcome in words.

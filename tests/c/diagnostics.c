@@ -118,9 +118,25 @@ int main(void) {
     OK(isojit_replay_identity(replay, &identity, &length));
     CHECK(equals(identity, length, "build 7"));
     OK(isojit_replay_run(replay, builder, &outcome, append, words));
-    isojit_replay_free(replay);
     CHECK(outcome == ISOJIT_REPLAYED_SAME_FAILURE && strstr(words, "SIGABRT"));
     GIVES(content_of("dumps/*.bgv"), "BIGV");
     isojit_builder_free(builder);
+
+    const void *request;
+    INVALID(isojit_replay_set_request(replay, NULL, 1));
+    INVALID(isojit_replay_request(replay, NULL, &length));
+    INVALID(isojit_replay_set_diagnostics(NULL, NULL, 0));
+    OK(isojit_replay_set_request(replay, ISOJIT_LITERAL("smaller")));
+    OK(isojit_replay_set_diagnostics(replay, ISOJIT_LITERAL("again")));
+    builder = builder_for(NULL);
+    OK(isojit_replay_run(replay, builder, &outcome, NULL, NULL));
+    isojit_builder_free(builder);
+    isojit_replay_free(replay);
+    GIVES(content_of("again/*/retry.log"), "isojit: the isolate got SIGABRT");
+    bundle = path_of("again/*-first");
+    OK(isojit_replay_open(TEXT(bundle), &replay));
+    OK(isojit_replay_request(replay, &request, &length));
+    CHECK(equals(request, length, "smaller"));
+    isojit_replay_free(replay);
     return 0;
 }

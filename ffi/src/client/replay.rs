@@ -2,13 +2,13 @@
 
 use super::builder::isojit_builder;
 use crate::common::arguments::{
-    free, give, isojit_write_fn, object, object_mut, os_text, out, parts, print, spend,
+    bytes, free, give, isojit_write_fn, object, object_mut, os_text, out, parts, print, spend,
 };
 use crate::common::status::{guard, isojit_status};
 use isojit::{Replay, Replayed};
 use std::ffi::{c_char, c_void};
 
-/// The recording in a bundle. Any number of threads may use it at once.
+/// The recording in a bundle. Any number of threads may use it at once, while none changes it.
 pub struct isojit_replay(Replay);
 
 /// An `ISOJIT_REPLAYED_` number.
@@ -48,6 +48,56 @@ pub unsafe extern "C" fn isojit_replay_identity(
         let (start, bytes) = parts(Some(replay.0.identity()));
         identity.write(start);
         length.write(bytes);
+        Ok(())
+    })
+}
+
+/// Gives what the compiler is to compile, which lasts until the replay is changed or freed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_replay_request(
+    replay: *const isojit_replay,
+    request: *mut *const c_void,
+    length: *mut usize,
+) -> isojit_status {
+    guard(|| {
+        // SAFETY: the caller's contract.
+        let (replay, request, length) =
+            unsafe { (object(replay, "replay")?, out(request)?, out(length)?) };
+        request.write(replay.0.request().as_ptr().cast());
+        length.write(replay.0.request().len());
+        Ok(())
+    })
+}
+
+/// Replaces the request with a copy of this one, such as a smaller one. An error's reason then counts as the
+/// same if the first words of its first line are, leaving out numbers and the names of values and functions.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_replay_set_request(
+    replay: *mut isojit_replay,
+    request: *const c_void,
+    length: usize,
+) -> isojit_status {
+    guard(|| {
+        // SAFETY: the caller's contract. The copy comes first, as the bytes may be the replay's own.
+        let (request, replay) =
+            unsafe { (bytes(request, length)?.to_vec(), object_mut(replay, "replay")?) };
+        replay.0.set_request(request);
+        Ok(())
+    })
+}
+
+/// Has each run that fails leave a new bundle in `directory`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_replay_set_diagnostics(
+    replay: *mut isojit_replay,
+    directory: *const c_char,
+    length: usize,
+) -> isojit_status {
+    guard(|| {
+        // SAFETY: the caller's contract.
+        let (replay, directory) =
+            unsafe { (object_mut(replay, "replay")?, os_text(directory, length)?) };
+        replay.0.set_diagnostics(directory);
         Ok(())
     })
 }

@@ -238,3 +238,22 @@ fn a_compiler_that_queries_replays_without_its_runtime() {
         }
     }
 }
+
+#[test]
+fn a_replay_takes_another_request_and_leaves_a_bundle_of_it() {
+    let (rig, bundles) = Bundles::start(process());
+    let task = Task::new("t", "phase p; query q; error v12 = add %a: cannot select");
+    failure(&rig.submit(task.compilable(answers(|_, _| Ok(b"answer".into())))).unwrap());
+    let mut replay = Replay::open(bundles.only()).unwrap();
+    let again = Bundles(tempfile::tempdir().unwrap());
+    let is_same = |replay: &Replay| matches!(replay.run(process()).unwrap(), isojit::Replayed::SameFailure(_));
+    let smaller = "query q; error v3 = add %b: cannot select";
+    for (request, same) in [("", false), ("error v12 = mul %a: cannot select", false), (smaller, true)] {
+        replay.set_request(request);
+        assert_eq!(is_same(&replay), same, "{request}");
+    }
+    replay.set_diagnostics(again.0.path());
+    assert!(is_same(&replay));
+    let replay = Replay::open(again.only()).unwrap();
+    assert!(replay.request() == smaller.as_bytes() && is_same(&replay));
+}

@@ -7,11 +7,16 @@ use crate::{Error, ErrorKind, Failure, FailureAction, FailureKind, Fault, lock};
 use isojit_protocol::service;
 use std::collections::{HashMap, VecDeque};
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
 /// The recording in a bundle.
-pub struct Replay(Recording);
+pub struct Replay {
+    recording: Recording,
+    has_other_request: bool,
+    /// Where a failure leaves a bundle.
+    bundles: Option<PathBuf>,
+}
 
 /// How a replay ended.
 #[derive(Clone, Debug)]
@@ -62,12 +67,32 @@ impl Answers {
 impl Replay {
     /// Reads a bundle's folder. A missing, cut or edited recording is [`ErrorKind::Damaged`](crate::ErrorKind::Damaged).
     pub fn open(bundle: impl AsRef<Path>) -> Result<Self, Error> {
-        Recording::read(bundle.as_ref()).map(Self)
+        Ok(Self {
+            recording: Recording::read(bundle.as_ref())?,
+            has_other_request: false,
+            bundles: None,
+        })
     }
 
     /// The identity of the compiler that failed. A replay may use another, such as a repaired one.
     pub fn identity(&self) -> &str {
-        &self.0.identity
+        &self.recording.identity
+    }
+
+    /// What the compiler is to compile.
+    pub fn request(&self) -> &[u8] {
+        &self.recording.request
+    }
+
+    /// Replaces the request, such as with a smaller one. An error's reason then counts as the same if the first
+    /// words of its first line are, leaving out numbers and the names of values and functions.
+    pub fn set_request(&mut self, request: impl Into<Vec<u8>>) {
+        (self.recording.request, self.has_other_request) = (request.into(), true);
+    }
+
+    /// Has each run that fails leave a new bundle in `directory`, as [`ClientBuilder::diagnostics`] would.
+    pub fn set_diagnostics(&mut self, directory: impl Into<PathBuf>) {
+        self.bundles = Some(directory.into());
     }
 
     /// Runs the recording on the client that `builder` describes, with its listeners and dumps. The
@@ -75,11 +100,12 @@ impl Replay {
     ///
     /// If the compiler gets past the end of a recording that was cut short, that is [`ErrorKind::Damaged`].
     pub fn run(&self, builder: ClientBuilder) -> Result<Replayed, Error> {
-        let recording = &self.0;
+        let recording = &self.recording;
         let mut builder = builder
             .setup(&*recording.setup)
             .message_limit(recording.message_limit as usize)
             .on_failure(FailureAction::Silent);
+        builder = self.bundles.iter().fold(builder, ClientBuilder::diagnostics);
         if builder.is_process() {
             builder = builder.deadline(recording.deadline).memory_limit(recording.memory_limit);
         }
@@ -110,12 +136,25 @@ impl Replay {
         }
         let Err(error) = outcome else { return Ok(Replayed::Success {}) };
         let failure = error.failure().cloned().ok_or(error)?;
-        // Where a limit or a scribble strikes differs from run to run.
-        let varies = !matches!(failure.kind, FailureKind::Error | FailureKind::Crashed);
+        let (reason, recorded) = (&failure.reason, &recording.failure_reason);
         let same = failure.kind as u32 == recording.failure_kind
-            && (varies || failure.reason == recording.failure_reason);
+            && match failure.kind {
+                FailureKind::Error if self.has_other_request => gist(reason).eq(gist(recorded)),
+                FailureKind::Error | FailureKind::Crashed => reason == recorded,
+                // Where a limit or a scribble strikes differs from run to run.
+                _ => true,
+            };
         Ok(if same { Replayed::SameFailure(failure) } else { Replayed::OtherFailure(failure) })
     }
+}
+
+/// The words of a reason that last while its input shrinks.
+fn gist(reason: &str) -> impl Iterator<Item = &str> {
+    const WORDS: usize = 16;
+    let is_in_word = |c: char| c.is_alphanumeric() || "_%@$".contains(c);
+    let is_a_name = |word: &str| word.contains(|c: char| c.is_ascii_digit() || "%@$".contains(c));
+    let words = reason.lines().next().unwrap_or_default().split(move |c| !is_in_word(c));
+    words.filter(move |word| !word.is_empty() && !is_a_name(word)).take(WORDS)
 }
 
 impl fmt::Display for Replayed {
