@@ -46,7 +46,7 @@ impl SourceFile {
     }
 }
 
-fn parse(bytes: &[u8], with_checks: bool) -> Result<(IsaSpec, Vec<SourceFunction>), Flaw> {
+pub fn parse(bytes: &[u8], with_checks: bool) -> Result<(IsaSpec, Vec<SourceFunction>), Flaw> {
     let text = str::from_utf8(bytes).map_err(|error| {
         (
             bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count(),
@@ -166,7 +166,7 @@ fn check_numbers(text: &str) -> Result<(), Flaw> {
 }
 
 /// `None` if Cranelift panics, as its reader does on some malformed input.
-fn contained<T>(read: impl FnOnce() -> T) -> Option<T> {
+pub fn contained<T>(read: impl FnOnce() -> T) -> Option<T> {
     let hook = take_hook();
     set_hook(Box::new(|_| {}));
     let result = catch_unwind(AssertUnwindSafe(read));

@@ -172,7 +172,7 @@ impl Passes<'_, '_> {
 }
 
 /// The lines of a CLIF file that give it these settings.
-fn header_of(isa: &dyn TargetIsa) -> String {
+pub(crate) fn header_of(isa: &dyn TargetIsa) -> String {
     let pair = |flag: cranelift_codegen::settings::Value| {
         format!(" {}={}", flag.name, flag.value_string())
     };

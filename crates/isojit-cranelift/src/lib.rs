@@ -25,12 +25,15 @@ mod dump;
 mod encode;
 mod figures;
 mod isolated_module;
+mod parts;
 mod request;
 mod result;
 mod tiered;
 
 pub use compiler::Cranelift;
 pub use isolated_module::IsolatedModule;
+#[doc(hidden)]
+pub use parts::Envelope as __Envelope;
 pub use request::{Target, compiled_code};
 pub use tiered::host::{
     Checkpoint, FailedDefinition, FailedDefinitions, Installed, JitOptions, TieredJit,

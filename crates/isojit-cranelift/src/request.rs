@@ -33,7 +33,7 @@ pub(crate) struct Header<'a> {
 /// An ISA and its settings, ready to be sent.
 #[derive(Clone, Debug)]
 pub struct Target {
-    encoded: Vec<u8>,
+    pub(crate) encoded: Vec<u8>,
     tier: u32,
 }
 
