@@ -127,7 +127,12 @@ impl Drop for Server {
 
 /// `isojitd`, which Cargo builds into the folder of this other program.
 pub fn isojitd_beside(program: impl AsRef<OsStr>) -> PathBuf {
-    let path = Path::new(&program).with_file_name("isojitd");
-    assert!(path.exists(), "{path:?} is missing: build the package isojit-server too");
+    program_beside(program, "isojit-server", "isojitd")
+}
+
+/// The same for a program of any package.
+pub fn program_beside(program: impl AsRef<OsStr>, package: &str, name: &str) -> PathBuf {
+    let path = Path::new(&program).with_file_name(name);
+    assert!(path.exists(), "{path:?} is missing: build the package {package} too");
     path
 }

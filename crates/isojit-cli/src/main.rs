@@ -1,5 +1,6 @@
 //! The `isojit` program: compile and run Cranelift IR in an isolate.
 
+mod bundle;
 mod cache;
 mod compile;
 mod console;
@@ -9,11 +10,13 @@ mod replay;
 mod report;
 mod run;
 mod session;
+mod shrink;
 mod source;
 mod targets;
 
 use clap::Parser;
 use options::{Cli, Command};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 /// Why the program could not do what was asked. Its exit status is 2.
@@ -27,17 +30,31 @@ enum Verdict {
     BadInput = 2,
 }
 
-fn main() -> ExitCode {
-    isojit::serve_if_isolate(isojit_cranelift::Cranelift::from_setup);
-    let verdict = match Cli::parse().command {
+/// The program of this name beside this one, or else the one on the path.
+fn program_beside(name: &str) -> PathBuf {
+    let beside = std::env::current_exe().map(|own| own.with_file_name(name));
+    beside.ok().filter(|path| path.is_file()).unwrap_or(name.into())
+}
+
+fn run(command: Command) -> Result<Verdict, Trouble> {
+    match command {
         Command::Run(options) => run::run(&options),
         Command::Replay(options) => replay::replay(&options),
+        Command::Shrink(options) => shrink::shrink(&options),
         Command::Report(options) => {
             report::write(&options.inputs, &options.output, options.format, false)
                 .map(|()| Verdict::Well)
         }
         Command::Cache(options) => cache::look_after(&options),
         Command::Compile(options) => compile::compile(&options),
+    }
+}
+
+fn main() -> ExitCode {
+    isojit::serve_if_isolate(isojit_cranelift::Cranelift::from_setup);
+    let verdict = match shrink::test_if_called_by_reducer() {
+        Some(is_same) => is_same.map(|it| if it { Verdict::Well } else { Verdict::Failed }),
+        None => run(Cli::parse().command),
     };
     ExitCode::from(verdict.unwrap_or_else(|trouble| {
         console::complain(&trouble.to_string());

@@ -25,6 +25,9 @@ pub enum Command {
     /// Run the recording in a bundle again, with no runtime present.
     #[command(after_help = "Exit status: 0 it compiles now; 1 the same failure; 2 anything else.")]
     Replay(ReplayOptions),
+    /// Find the smallest input that fails as a bundle does.
+    #[command(after_help = "Exit status: 0 it was shrunk; 2 it could not be.")]
+    Shrink(ShrinkOptions),
     /// Turn event logs, Salver dumps and bundles into one HTML page.
     Report(ReportOptions),
     /// Show, verify or clear a cache.
@@ -151,7 +154,31 @@ pub struct ReplayOptions {
     pub isolate: IsolateKind,
     #[command(flatten)]
     pub dumps: Dumps,
+    /// Compile FILE instead of the recorded request. For Cranelift it may be CLIF, and for LLVM a module.
+    #[arg(long, value_name = "FILE")]
+    pub request: Option<PathBuf>,
+    /// Write the recorded request to FILE, and run nothing.
+    #[arg(long, value_name = "FILE", conflicts_with = "request")]
+    pub save_request: Option<PathBuf>,
+    /// If it fails, leave a new bundle in DIR.
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["dump", "dump_to"])]
+    pub diagnostics: Option<PathBuf>,
     /// The compiler to use instead of Cranelift.
+    #[arg(last = true, value_name = "COMPILER COMMAND")]
+    pub command: Vec<std::ffi::OsString>,
+}
+
+#[derive(Args)]
+pub struct ShrinkOptions {
+    /// A bundle's folder.
+    pub bundle: PathBuf,
+    /// A new or empty folder, which gets the smaller bundle and its input as text.
+    #[arg(long, short, value_name = "DIR")]
+    pub output: PathBuf,
+    /// The llvm-reduce or wasm-tools to use, instead of the one on the path.
+    #[arg(long, value_name = "PROGRAM")]
+    pub reducer: Option<PathBuf>,
+    /// The compiler to use instead of Cranelift or isojit-llvm.
     #[arg(last = true, value_name = "COMPILER COMMAND")]
     pub command: Vec<std::ffi::OsString>,
 }

@@ -24,9 +24,7 @@ impl Remote {
     /// `isojitd` is the one beside this program, or else the one on the path.
     pub fn isolate(&self) -> Option<Isolate> {
         let url = self.remote.as_ref()?;
-        let beside = std::env::current_exe().map(|own| own.with_file_name("isojitd"));
-        let program = beside.ok().filter(|path| path.is_file()).unwrap_or("isojitd".into());
-        let mut relay = Isolate::command(program).arg("relay");
+        let mut relay = Isolate::command(crate::program_beside("isojitd")).arg("relay");
         if let Some(folder) = &self.remote_tls {
             relay = relay.arg("--tls").arg(folder);
         } else if self.remote_no_tls {

@@ -1,8 +1,13 @@
 //! Modules through a real, confined isolate, which is this executable again.
 
-use isojit::{Client, Compilation, Event, FailureKind, Fault, Figure, Isolate, Sandbox, Task};
+use isojit::{
+    Client, Compilation, CompileError, Compiler, Event, FailureKind, Fault, Figure, Finished,
+    Isolate, Job, Sandbox, Task,
+};
 use isojit_wasmtime::wasmtime::{Config, Engine, Instance, Store};
 use isojit_wasmtime::{IsolatedEngine, Wasmtime};
+use std::ffi::OsString;
+use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -58,8 +63,49 @@ fn isolate() -> Isolate {
     relay.map_or_else(Isolate::current_exe, command)
 }
 
+/// Wasmtime, with a crash planted for one constant.
+struct Planted(Wasmtime);
+
+impl Compiler for Planted {
+    fn identity(&self) -> &str {
+        self.0.identity()
+    }
+
+    fn compile(&mut self, job: &mut Job<'_>) -> Result<Finished, CompileError> {
+        let has_it = job.request().windows(4).any(|code| code == [0x41, 0xed, 0xbd, 0x01]);
+        assert!(!has_it, "i32.const 0x5eed");
+        self.0.compile(job)
+    }
+}
+
+/// `program` is `isojit`, which finds `wasm-tools` on the path.
+fn a_bundle_shrinks(program: OsString) {
+    let function =
+        |n| format!("(func (param i32) (result i32) (i32.mul (local.get 0) (i32.const {n})))");
+    let wasm =
+        wat::parse_str(format!("(module {})", (0x5ee0..0x5f00).map(function).collect::<String>()));
+    let folder = tempfile::tempdir().unwrap();
+    let client = Client::builder(Isolate::current_exe()).diagnostics(folder.path()).start();
+    // SAFETY: the isolate is this program's Wasmtime.
+    unsafe { IsolatedEngine::new(Engine::default(), client.unwrap()) }
+        .compile("m", wasm.unwrap())
+        .unwrap_err();
+    let run = |words: &[&str]| {
+        let mut isojit = Command::new(&program);
+        isojit.args(words).arg("--").arg(std::env::current_exe().unwrap());
+        isojit.current_dir(&folder).output().unwrap()
+    };
+    let ran = run(&["shrink", "1-m", "-o", "small"]);
+    assert!(ran.status.success(), "{ran:?}");
+    let text = std::fs::read_to_string(folder.path().join("small/smallest.wat")).unwrap();
+    assert!(text.contains("i32.const 24301") && text.lines().count() < 20, "{text}");
+    assert_eq!(run(&["replay", "small"]).status.code(), Some(1));
+}
+
 fn main() {
-    isojit::serve_if_isolate(|_| Ok(Wasmtime::new(Engine::default())));
+    isojit::serve_if_isolate(|_| Ok(Planted(Wasmtime::new(Engine::default()))));
+    std::env::var_os("ISOJIT")
+        .map_or_else(|| println!("skipped: shrinking, without ISOJIT"), a_bundle_shrinks);
     a_cached_module_loads_without_an_isolate_unless_the_engine_differs();
     a_module_is_compiled_for_the_cpu_that_its_request_names();
     let (wasm, figures) = (wat::parse_str(DOUBLE).unwrap(), Arc::new(Mutex::new(Vec::new())));

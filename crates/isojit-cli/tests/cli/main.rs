@@ -6,12 +6,15 @@ mod diagnostics;
 mod remote;
 mod report;
 mod run;
+mod shrink;
 mod supervision;
 mod tiered;
 
 use serde_json::Value;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+
+const ISOJIT: &str = env!("CARGO_BIN_EXE_isojit");
 
 struct Ran {
     status: i32,
@@ -64,13 +67,13 @@ impl Folder {
     }
 
     fn isojit(&self, words: &str) -> Ran {
-        self.run(Command::new(env!("CARGO_BIN_EXE_isojit")).args(words.split(' ')))
+        self.run(Command::new(ISOJIT).args(words.split(' ')))
     }
 
     /// Under one of the shell's limits, such as `-n 20`.
     fn isojit_under(&self, limit: &str, words: &str) -> Ran {
         let script = format!("ulimit {limit} && exec \"$0\" {words}");
-        self.run(Command::new("sh").args(["-c", &script, env!("CARGO_BIN_EXE_isojit")]))
+        self.run(Command::new("sh").args(["-c", &script, ISOJIT]))
     }
 
     fn run(&self, command: &mut Command) -> Ran {

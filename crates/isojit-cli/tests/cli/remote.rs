@@ -1,10 +1,8 @@
 //! `--remote`.
 
-use crate::Folder;
+use crate::{Folder, ISOJIT};
 use isojit_tests::cluster::{Server, isojitd_beside};
 use std::process::Command;
-
-const ISOJIT: &str = env!("CARGO_BIN_EXE_isojit");
 
 fn worker() -> Server {
     let mut command = Command::new(isojitd_beside(ISOJIT));
