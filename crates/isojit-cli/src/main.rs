@@ -41,10 +41,7 @@ fn run(command: Command) -> Result<Verdict, Trouble> {
         Command::Run(options) => run::run(&options),
         Command::Replay(options) => replay::replay(&options),
         Command::Shrink(options) => shrink::shrink(&options),
-        Command::Report(options) => {
-            report::write(&options.inputs, &options.output, options.format, false)
-                .map(|()| Verdict::Well)
-        }
+        Command::Report(options) => report::report(&options),
         Command::Cache(options) => cache::look_after(&options),
         Command::Compile(options) => compile::compile(&options),
     }

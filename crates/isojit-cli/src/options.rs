@@ -200,6 +200,9 @@ pub struct ReportOptions {
     /// What to write.
     #[arg(long, value_enum, default_value_t = ReportFormat::Html)]
     pub format: ReportFormat,
+    /// How much of the page graphs may take. Those of failures and of the slowest compilations come first.
+    #[arg(long, value_name = "SIZE", default_value_t = crate::report::GRAPH_BUDGET)]
+    pub graph_budget: bytesize::ByteSize,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -1,7 +1,8 @@
 //! What `run` and `compile` have in common: the client, its listeners, and the loop over files.
 
 use crate::console::{self, AboveProgress, Messages, PROGRESS};
-use crate::options::{IsolateKind, Options, ReportFormat, Tier};
+use crate::options::{IsolateKind, Options, ReportFormat, ReportOptions, Tier};
+use crate::report::{self, GRAPH_BUDGET, OfRun};
 use crate::source::SourceFile;
 use crate::{Trouble, Verdict, targets};
 use isojit::{
@@ -33,6 +34,15 @@ pub fn isolate(kind: IsolateKind) -> Isolate {
 fn profile_store_bytes() -> usize {
     let limit = |resource| getrlimit(resource).current.unwrap_or(u64::MAX);
     (limit(Resource::As) / 16).min(limit(Resource::Fsize)).min(1 << 30) as usize
+}
+
+/// For `--report`.
+fn why_no_dumps(options: &Options) -> Option<&'static str> {
+    let retries =
+        "The run had --diagnostics, so only retries made dumps. Dumps would have prevented them.";
+    let cache =
+        "The run had --cache, so it made no dumps. A task whose graphs are wanted skips the cache.";
+    options.diagnostics.as_ref().map(|_| retries).or(options.caching.cache().map(|_| cache))
 }
 
 impl<'a> Session<'a> {
@@ -94,8 +104,7 @@ impl<'a> Session<'a> {
             if !is_cached {
                 builder = builder.listener(Expansions(None));
             }
-            // Dumps would prevent retries, whose bundles have graphs of their own.
-            if options.diagnostics.is_none() && !is_cached {
+            if why_no_dumps(options).is_none() {
                 builder = builder.dump(scratch.path(), isojit::DumpFormat::Salver);
             }
         }
@@ -157,13 +166,15 @@ impl<'a> Session<'a> {
             return Ok(verdict);
         };
         let bundles = self.options.diagnostics.clone().filter(|folder| folder.exists());
-        crate::report::write(
-            &Vec::from_iter([scratch.path().to_owned()].into_iter().chain(bundles)),
-            output,
-            ReportFormat::Html,
-            true,
-        )
-        .map(|()| verdict)
+        let inputs = [scratch.path().to_owned()].into_iter().chain(bundles).collect();
+        let options = ReportOptions {
+            inputs,
+            output: output.clone(),
+            format: ReportFormat::Html,
+            graph_budget: GRAPH_BUDGET,
+        };
+        report::write(&options, Some(OfRun { undumped: why_no_dumps(self.options) }))
+            .map(|()| verdict)
     }
 }
 

@@ -1,113 +1,118 @@
 //! A Salver graph, cut down to what the page shows.
 
-use serde::Serialize;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 use std::collections::HashMap;
 
 /// Larger graphs are listed instead of drawn.
 const MOST_DRAWN: usize = 400;
-/// The nodes that a report holds. Failed compilations may take as many again.
-const MOST_KEPT: usize = 300_000;
-const LONGEST_LABEL: usize = 200;
+const LONGEST_LABEL: usize = 1000;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Salver<'a> {
+    classes: Vec<Class>,
+    nodes: Vec<Node>,
+    /// Only a small graph's are looked at.
+    #[serde(borrow)]
+    edges: Vec<&'a RawValue>,
+    blocks: Vec<Block>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Class {
+    id: u64,
+    name: String,
+    category: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Node {
+    id: u64,
+    class: u64,
+    block: Option<i64>,
+    properties: Properties,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Properties {
+    label: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Block {
+    id: i64,
+    nodes: Vec<u64>,
+    successors: Vec<i64>,
+}
+
+/// Nodes are in columns, which pack better.
+#[derive(Serialize)]
+struct Body<'a> {
+    labels: Vec<String>,
+    /// Each node's block.
+    homes: Vec<Option<i64>>,
+    /// Each block's id and successors.
+    blocks: Vec<(i64, &'a [i64])>,
+    drawing: Option<Drawing>,
+}
 
 #[derive(Serialize)]
-pub struct Graph {
-    scope: String,
-    title: String,
-    size: usize,
-    drawn: bool,
-    /// Id, label, category and block. It is empty if the graph is left out.
-    nodes: Vec<(Value, String, Value, Value)>,
-    /// From, to, and whether it is a control edge.
-    edges: Vec<(Value, Value, bool)>,
-    /// Id and successors.
-    blocks: Vec<(Value, Value)>,
+struct Drawing {
+    floating: Vec<bool>,
+    /// The places of both nodes, and whether it is a control edge.
+    edges: Vec<(usize, usize, bool)>,
 }
 
-#[derive(Default)]
-pub struct Budget {
-    kept: usize,
-    listed: usize,
-    left_out: usize,
-}
-
-impl Budget {
-    pub fn take(&mut self, scope: String, data: &Value, failed: bool) -> Graph {
-        let list = |key: &str| data["graph"][key].as_array().into_iter().flatten();
-        let (title, size) =
-            (data["name"].as_str().unwrap_or_default().into(), list("nodes").count());
-        let mut graph = Graph {
-            scope,
-            title,
-            size,
-            drawn: false,
-            nodes: Vec::new(),
-            edges: Vec::new(),
-            blocks: Vec::new(),
-        };
-        if self.kept + size > MOST_KEPT * if failed { 2 } else { 1 } {
-            self.left_out += 1;
-            return graph;
-        }
-        self.kept += size;
-        let classes: HashMap<_, _> =
-            list("classes").map(|class| (class["id"].as_u64(), class)).collect();
-        let reduce = |node: &Value| {
-            let class = classes.get(&node["class"].as_u64()).copied().unwrap_or(&Value::Null);
-            let label = node["properties"]["label"].as_str().map_or_else(
-                || format!("{} {}", node["id"], class["name"].as_str().unwrap_or("?")),
-                str::to_owned,
-            );
-            (
-                node["id"].clone(),
-                label.chars().take(LONGEST_LABEL).collect(),
-                class["category"].clone(),
-                node["block"].clone(),
-            )
-        };
-        graph.nodes = list("nodes").map(reduce).collect();
-        graph.drawn =
-            size <= MOST_DRAWN && list("edges").count() + list("blocks").count() <= 10 * MOST_DRAWN;
-        if !graph.drawn {
-            self.listed += 1;
-            return graph;
-        }
-        let end = |end: &Value| end.get("node").unwrap_or(end).clone();
-        graph.edges = list("edges")
-            .map(|edge| (end(&edge["from"]), end(&edge["to"]), edge["from"].is_object()))
-            .collect();
-        let mut homes = HashMap::new();
-        for block in list("blocks") {
-            homes.extend(
-                block["nodes"]
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                    .map(|node| (node.as_u64(), &block["id"])),
-            );
-            graph.blocks.push((
-                block["id"].clone(),
-                block["successors"].as_array().cloned().unwrap_or_default().into(),
-            ));
-        }
-        graph.nodes.iter_mut().for_each(|node| {
-            node.3 = homes.get(&node.0.as_u64()).map_or(node.3.take(), |&block| block.clone())
-        });
-        graph
+impl Salver<'_> {
+    pub fn size(&self) -> usize {
+        self.nodes.len()
     }
 
-    pub fn notes(&self) -> impl Iterator<Item = String> + use<> {
-        let listed = format!(
-            "graphs that are listed and not drawn, having over {MOST_DRAWN} nodes or ten times as many edges: {}",
-            self.listed
-        );
-        let left_out = format!(
-            "graphs that are left out, as a report holds {MOST_KEPT} nodes (see --dump-filter): {}",
-            self.left_out
-        );
-        [(self.listed, listed), (self.left_out, left_out)]
-            .into_iter()
-            .filter(|(count, _)| *count > 0)
-            .map(|(_, note)| note)
+    /// As JSON.
+    pub fn body(&self) -> Vec<u8> {
+        let classes: HashMap<_, _> = self.classes.iter().map(|class| (class.id, class)).collect();
+        let label = |node: &Node| match node.properties.label.as_str() {
+            Some(label) => label[..label.floor_char_boundary(LONGEST_LABEL)].into(),
+            None => format!("{} {}", node.id, classes.get(&node.class).map_or("?", |it| &it.name)),
+        };
+        let homes: HashMap<_, _> = self
+            .blocks
+            .iter()
+            .flat_map(|block| block.nodes.iter().map(|&node| (node, block.id)))
+            .collect();
+        let jumps: usize = self.blocks.iter().map(|block| 1 + block.successors.len()).sum();
+        let is_small = self.size() <= MOST_DRAWN && self.edges.len() + jumps <= 10 * MOST_DRAWN;
+        let floats = |node: &Node| classes.get(&node.class).is_none_or(|it| it.category.is_none());
+        let body = Body {
+            labels: self.nodes.iter().map(label).collect(),
+            homes: self
+                .nodes
+                .iter()
+                .map(|node| homes.get(&node.id).copied().or(node.block))
+                .collect(),
+            blocks: self.blocks.iter().map(|block| (block.id, &*block.successors)).collect(),
+            drawing: is_small.then(|| Drawing {
+                floating: self.nodes.iter().map(floats).collect(),
+                edges: self.edges(),
+            }),
+        };
+        serde_json::to_vec(&body).expect("plain data always encodes")
+    }
+
+    fn edges(&self) -> Vec<(usize, usize, bool)> {
+        let places: HashMap<_, _> = self.nodes.iter().map(|node| node.id).zip(0..).collect();
+        let place = |end: &Value| places.get(&end.get("node").unwrap_or(end).as_u64()?).copied();
+        let read = |edge: &&RawValue| {
+            let edge: Value = serde_json::from_str(edge.get()).ok()?;
+            Some((place(&edge["from"])?, place(&edge["to"])?, edge["from"].is_object()))
+        };
+        self.edges.iter().filter_map(read).collect()
     }
 }

@@ -1,6 +1,5 @@
 //! What a report knows. `page/data.js` has the same types.
 
-use super::graph::{self, Graph};
 use serde::Serialize;
 use serde_json::{Map, Value};
 use std::collections::HashMap;
@@ -10,16 +9,32 @@ pub type Object = Map<String, Value>;
 #[derive(Default, Serialize)]
 pub struct Report {
     pub compilations: Vec<Compilation>,
-    /// The clients' ids.
-    pub clients: Vec<String>,
+    pub clients: Vec<Client>,
+    /// The names of phases.
+    pub passes: Vec<String>,
+    /// Graphs' nodes and edges, packed.
+    pub bodies: Vec<String>,
     /// What was left out, or read only in part.
     pub notes: Vec<String>,
+    /// Why the run made no dumps, if that is known.
+    pub undumped: Option<&'static str>,
     /// In Unix milliseconds.
-    began: u64,
+    pub began: u64,
+    /// Compilations that no log has are left out.
     #[serde(skip)]
-    places: HashMap<(usize, u64), usize>,
+    pub only_logged: bool,
+    /// By its id, a client's place, and by theirs, its compilations' places.
     #[serde(skip)]
-    pub graphs: graph::Budget,
+    pub places: HashMap<String, (usize, HashMap<u64, usize>)>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Client {
+    pub ecid: String,
+    /// Its machine and process. A log of 0.1 has neither.
+    pub host: Option<(String, u64)>,
+    /// An input has dumps of it, other than a retry's.
+    pub dumped: bool,
 }
 
 #[derive(Default, Serialize)]
@@ -28,8 +43,7 @@ pub struct Compilation {
     pub client: usize,
     pub name: String,
     pub tier: Option<u64>,
-    /// Each is its name, its time and its own keys. `Report::finish` makes times nanoseconds from the first.
-    pub events: Vec<(String, u64, Object)>,
+    pub events: Vec<Event>,
     pub attempts: Vec<Attempt>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub graphs: Vec<Graph>,
@@ -38,100 +52,71 @@ pub struct Compilation {
     pub bundle: Option<(String, String)>,
 }
 
+/// Its name, its nanoseconds since the first of all events, its own keys, and its attempt's number.
 #[derive(Serialize)]
+pub struct Event(pub String, pub u64, pub Object, pub u64);
+
+#[derive(Default, Serialize)]
 pub struct Attempt {
     pub isolate: Option<u64>,
     pub pid: Option<u64>,
+    /// `pool`, `cluster` or `cache`, unless its isolate is the client's own.
+    pub via: Option<String>,
     pub start: u64,
-    /// When the front end finished.
-    pub middle: Option<u64>,
     pub end: u64,
+    /// How long each stage took, without dumps.
+    pub front: u64,
+    pub back: u64,
+    /// How long dumps took.
+    pub dump: u64,
     /// `success`, a kind of failure, or `unfinished`.
     pub outcome: String,
+    /// Each phase's place in `Report::passes`, its nanoseconds, and how often it ran.
+    pub passes: Vec<(usize, u64, u64)>,
+}
+
+#[derive(Serialize)]
+pub struct Graph {
+    pub scope: String,
+    pub title: String,
+    /// Its nodes.
+    pub size: usize,
+    /// It is from a retry.
+    pub retry: bool,
+    /// Its place in `Report::bodies`, unless it is left out.
+    pub body: Option<usize>,
 }
 
 impl Report {
     pub fn find(&self, ecid: &str, id: u64) -> Option<usize> {
-        self.places.get(&(self.clients.iter().position(|known| known == ecid)?, id)).copied()
+        self.places.get(ecid)?.1.get(&id).copied()
     }
 
+    /// Finds a compilation, or adds it.
     pub fn place(&mut self, ecid: &str, id: u64, name: &str) -> usize {
-        let client = self.clients.iter().position(|known| known == ecid).unwrap_or_else(|| {
-            self.clients.push(ecid.into());
-            self.clients.len() - 1
+        let (client, places) = self.places.entry(ecid.into()).or_insert_with(|| {
+            self.clients.push(Client { ecid: ecid.into(), ..Client::default() });
+            (self.clients.len() - 1, HashMap::new())
         });
-        *self.places.entry((client, id)).or_insert_with(|| {
-            self.compilations.push(Compilation {
-                id,
-                client,
-                name: name.into(),
-                ..Compilation::default()
-            });
+        *places.entry(id).or_insert_with(|| {
+            let compilation =
+                Compilation { id, client: *client, name: name.into(), ..Compilation::default() };
+            self.compilations.push(compilation);
             self.compilations.len() - 1
         })
     }
+}
 
-    /// Events and keys that this version does not know are kept, and shown as they are.
-    pub fn add_event(&mut self, mut line: Object) -> Result<(), &'static str> {
-        let mut take = |key| line.remove(key).unwrap_or_default();
-        let [event, id, name, tier, time, ecid, _] =
-            ["event", "id", "name", "tier", "time_ns", "ecid", "attempt"].map(&mut take);
-        let (Some(event), Some(id), Some(time)) = (event.as_str(), id.as_u64(), time.as_u64())
-        else {
-            let is_known = isojit::EventKind::ALL.iter().any(|kind| event == kind.name());
-            return if is_known {
-                Err("an event needs whole numbers for id and time_ns")
-            } else {
-                Ok(())
-            };
-        };
-        let place =
-            self.place(ecid.as_str().unwrap_or_default(), id, name.as_str().unwrap_or_default());
-        self.compilations[place].tier = tier.as_u64();
-        self.compilations[place].events.push((event.into(), time, line));
-        Ok(())
+impl Compilation {
+    /// The keys of its first failure.
+    pub fn failure(&self) -> Option<&Object> {
+        self.events.iter().find(|event| event.0 == "failure").map(|event| &event.2)
     }
+}
 
-    pub fn finish(&mut self) {
-        let began = self
-            .compilations
-            .iter()
-            .flat_map(|compilation| &compilation.events)
-            .map(|event| event.1)
-            .min()
-            .unwrap_or(0);
-        self.began = began / 1_000_000;
-        for Compilation { events, attempts, .. } in &mut self.compilations {
-            for (event, time, keys) in events {
-                *time -= began;
-                let number = |key| keys.get(key).and_then(Value::as_u64);
-                if matches!(event.as_str(), "started" | "retry") {
-                    attempts.push(Attempt {
-                        isolate: number("isolate"),
-                        pid: number("pid"),
-                        start: *time,
-                        middle: None,
-                        end: *time,
-                        outcome: "unfinished".into(),
-                    });
-                }
-                let Some(attempt) = attempts.last_mut() else { continue };
-                attempt.end = attempt.end.max(*time);
-                match event.as_str() {
-                    "tier_finished"
-                        if keys.get("stage").is_some_and(|stage| stage == "frontend") =>
-                    {
-                        attempt.middle = Some(*time)
-                    }
-                    "success" => attempt.outcome = "success".into(),
-                    "failure" => {
-                        attempt.outcome =
-                            keys.get("kind").and_then(Value::as_str).unwrap_or("error").into()
-                    }
-                    _ => {}
-                }
-            }
-        }
-        self.notes.extend(self.graphs.notes());
+impl Attempt {
+    /// Its nanoseconds, without dumps.
+    pub fn time(&self) -> u64 {
+        (self.end - self.start).saturating_sub(self.dump)
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::Folder;
 
-const FROZEN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/compat/0.1");
+pub const FROZEN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/compat/0.1");
 
 #[test]
 fn released_commands_work_on_released_files() {

@@ -2,6 +2,8 @@
 
 use crate::Folder;
 use serde_json::Value;
+use std::path::Path;
+use std::process::Command;
 
 #[test]
 fn a_cut_off_input_is_read_up_to_its_last_whole_line() {
@@ -15,7 +17,7 @@ fn a_cut_off_input_is_read_up_to_its_last_whole_line() {
     let ran = folder.isojit("report log dump -o r.html");
     assert_eq!((ran.status, ran.err.matches("is cut off").count()), (0, 2), "{}", ran.err);
     assert!(
-        ["\"unfinished\"}", "after egraph", "is cut off"]
+        ["\"unfinished\"", "after egraph", "is cut off"]
             .iter()
             .all(|part| folder.read("r.html").contains(part))
     );
@@ -35,19 +37,46 @@ fn a_cut_off_input_is_read_up_to_its_last_whole_line() {
 }
 
 #[test]
-fn a_large_graph_is_listed_and_the_report_says_so() {
+fn inputs_may_come_twice_in_parts_and_through_pipes() {
     let folder = Folder::new();
-    let body: String = (1..500).map(|n| format!("v{n} = imul v{0}, v{0}\n", n - 1)).collect();
+    folder.isojit("run primes.clif --events log --dump d").ends(0, "4 passed, 0 failed");
+    folder.isojit("report log d -o plain.html").ends(0, "");
+    let log = folder.read("log");
+    let lines = Vec::from_iter(log.split_inclusive('\n'));
+    folder.write("head", lines[..lines.len() - 3].concat());
+    folder.write("tail", lines[lines.len() - 6..].concat());
+    let script = "cat d/*.json | \"$0\" report /dev/stdin head <(cat tail) ./head <(cat log) d -o twice.html";
+    folder.run(Command::new("bash").args(["-c", script, crate::ISOJIT])).ends(0, "");
+    assert!(folder.read("twice.html") == folder.read("plain.html"));
+}
+
+#[test]
+fn a_bundle_of_0_1_goes_only_to_its_own_compilation() {
+    let folder = Folder::new();
+    let frozen =
+        |name: &str| std::fs::read_to_string(Path::new(crate::compat::FROZEN).join(name)).unwrap();
+    folder.write("old", frozen("events.jsonl"));
+    // Another run, in which the same task fails in another way.
     folder.write(
-        "a.clif",
-        format!("function %f(i64) -> i64 {{\nblock0(v0: i64):\n{body}return v499\n}}"),
+        "other",
+        frozen("events.jsonl").replace("BwCvhuss", "another").replace("None,X", "Y"),
     );
-    folder.isojit("compile -q a.clif --report r.html").ends(0, "1 compiled, 0 failed");
-    assert!(
-        folder
-            .read("r.html")
-            .contains("not drawn, having over 400 nodes or ten times as many edges: 4")
-    );
+    std::fs::create_dir(folder.path("undumped")).unwrap();
+    folder.write("undumped/retry.log", frozen("bundle/retry.log"));
+    std::os::unix::fs::symlink(format!("{}/bundle", crate::compat::FROZEN), folder.path("dumped"))
+        .unwrap();
+    for bundle in ["dumped", "undumped"] {
+        folder.isojit(&format!("report other old {bundle}")).ends(0, "");
+        let page = folder.read("report.html");
+        let data =
+            page.split_once("application/json\">").unwrap().1.split_once("</script>").unwrap().0;
+        let data: Value = serde_json::from_str(data).unwrap();
+        let all = data["compilations"].as_array().unwrap();
+        let owners = Vec::from_iter(
+            all.iter().enumerate().filter(|it| it.1["bundle"].is_array()).map(|it| it.0),
+        );
+        assert_eq!((all.len(), owners), (8, vec![7]), "{bundle}");
+    }
 }
 
 #[test]

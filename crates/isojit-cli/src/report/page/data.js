@@ -3,21 +3,23 @@
 
 /**
  * @typedef {{parent: number | null, position: number, class: string | null, name: string, receiver: string | null}} Expansion
- * @typedef {[name: string, time: number, keys: Record<string, unknown>]} LogEvent
- * @typedef {{isolate: number | null, pid: number | null, start: number, middle: number | null, end: number, outcome: string}} Attempt
- * @typedef {[id: number, label: string, category: string | null, block: number | null]} GraphNode
- * @typedef {{scope: string, title: string, size: number, drawn: boolean, nodes: GraphNode[],
- *   edges: [from: number, to: number, isControl: boolean][], blocks: [id: number, successors: number[]][]}} Graph
+ * @typedef {[name: string, time: number, keys: Record<string, unknown>, attempt: number]} LogEvent
+ * @typedef {{isolate: number | null, pid: number | null, via: string | null, start: number, end: number, front: number,
+ *   back: number, dump: number, outcome: string, passes: [name: number, time: number, runs: number][]}} Attempt
+ * @typedef {{scope: string, title: string, size: number, retry: boolean, body: number | null}} Graph
+ * @typedef {{labels: string[], homes: (number | null)[], blocks: [id: number, successors: number[]][],
+ *   drawing: {floating: boolean[], edges: [from: number, to: number, isControl: boolean][]} | null}} GraphBody
  * @typedef {{id: number, client: number, name: string, tier: number | null, events: LogEvent[],
  *   attempts: Attempt[], graphs?: Graph[], bundle?: [folder: string, log: string]}} Compilation
- * @typedef {{compilation: Compilation, time: number | null, nodes: number | null, size: number | null,
- *   outcome: string, cached: boolean, failed: boolean, words: string}} Row
+ * @typedef {{ecid: string, host: [name: string, pid: number] | null, dumped: boolean}} Client
+ * @typedef {{compilation: Compilation, key: string, host: string, via: string, time: number | null, dump: number,
+ *   nodes: number | null, size: number | null, outcome: string, cached: boolean, failed: boolean, words: string}} Row
  */
 
 /** @param {string} selector */
 const find = (selector) => /** @type {HTMLElement} */ (document.querySelector(selector));
 
-/** @type {{compilations: Compilation[], clients: string[], notes: string[], began: number}} */
+/** @type {{compilations: Compilation[], clients: Client[], passes: string[], bodies: string[], notes: string[], undumped: string | null, began: number}} */
 const report = JSON.parse(find("#data").textContent ?? "");
 
 /**
@@ -37,7 +39,33 @@ function make(tag, className, ...children) {
 const showCount = (count) => count?.toLocaleString("en") ?? "";
 
 /** @param {number} nanoseconds */
-const showTime = (nanoseconds) => (nanoseconds < 1e9 ? `${(nanoseconds / 1e6).toFixed(2)} ms` : `${(nanoseconds / 1e9).toFixed(2)} s`);
+function showTime(nanoseconds) {
+  if (nanoseconds < 1e5) return `${(nanoseconds / 1e3).toFixed(1)} µs`;
+  return nanoseconds < 1e9 ? `${(nanoseconds / 1e6).toFixed(2)} ms` : `${(nanoseconds / 1e9).toFixed(2)} s`;
+}
+
+/** Numbers within names count as numbers: f9 comes before f10. */
+const naturally = new Intl.Collator("en", { numeric: true }).compare;
+
+/** @template T @param {T[]} items @param {(item: T) => number} amount */
+const total = (items, amount) => items.reduce((sum, item) => sum + amount(item), 0);
+
+/** @template K, T @param {Iterable<T>} items @param {(item: T) => K} keyOf */
+function grouped(items, keyOf) {
+  /** @type {Map<K, T[]>} */
+  const groups = new Map();
+  for (const item of items) {
+    const key = keyOf(item);
+    if (!groups.get(key)?.push(item)) groups.set(key, [item]);
+  }
+  return groups;
+}
+
+/** A button that is disabled for real would lose the focus. @param {HTMLElement} button @param {boolean} enabled */
+const enable = (button, enabled) => (button.ariaDisabled = String(!enabled));
+
+/** @param {Client} client */
+const hostOf = ({ host, ecid }) => host?.join(":") ?? ecid;
 
 /** @param {string} outcome */
 const severity = (outcome) => (outcome === "success" ? "" : /^(bailout|cancelled|dequeued|unfinished|no log)$/.test(outcome) ? "soft" : "bad");
@@ -49,16 +77,22 @@ function rowOf(compilation) {
   const number = (key) => /** @type {number[]} */ (events.map((event) => event[2][key]).filter((value) => typeof value === "number")).at(-1) ?? null;
   const unstarted = events.some(([name]) => name === "dequeued") ? "dequeued" : events.length ? "unfinished" : bundle ? "failed" : "no log";
   const outcome = attempts.map((attempt) => attempt.outcome).join(" → ") || unstarted;
-  const cached = events.some((event) => event[2].cached === true);
+  const [client, via] = [report.clients[compilation.client], attempts.at(-1)?.via ?? ""];
+  const [cached, host, dump] = [via === "cache", hostOf(client), total(attempts, (attempt) => attempt.dump)];
+  const where = [cached ? "cached" : via, report.clients.length > 1 ? host : ""];
   return {
     compilation,
+    key: `${client.ecid}.${compilation.id}`,
+    host,
+    via,
     cached,
-    time: attempts.length ? attempts.reduce((sum, attempt) => sum + attempt.end - attempt.start, 0) : null,
+    time: attempts.length ? total(attempts, (attempt) => attempt.end - attempt.start) - dump : null,
+    dump,
     nodes: number("node_count") ?? compilation.graphs?.at(-1)?.size ?? null,
     size: number("target_code_size"),
     outcome,
     failed: bundle !== undefined || events.some(([name]) => name === "failure"),
-    words: [compilation.name, outcome, cached ? "cached" : "", ...events.map((event) => event[2].reason ?? "")].join(" ").toLowerCase(),
+    words: [compilation.name, outcome, ...where, ...events.map((event) => event[2].reason ?? "")].join(" ").toLowerCase(),
   };
 }
 
