@@ -1,29 +1,30 @@
-// The summary, and what ties the views together.
+// The summary, and the start of the views.
+
+/** @param {string} via @param {string} meaning */
+const countVia = (via, meaning) => [rows.filter((row) => row.via === via).length].filter(Boolean).map((count) => [showCount(count), meaning]);
 
 const TOTALS = [
   [showCount(rows.length), "compilations"],
+  ...(report.clients.length > 1 ? [[showCount(report.clients.length), "hosts"]] : []),
   [showCount(rows.filter((row) => row.outcome.endsWith("success")).length), "succeeded"],
-  ...(rows.some((row) => row.cached) ? [[showCount(rows.filter((row) => row.cached).length), "cached"]] : []),
+  ...countVia("cache", "cached"),
+  ...countVia("pool", "in a pool"),
+  ...countVia("cluster", "in a cluster"),
   [showCount(allBars.filter((bar) => bar.attempt.outcome === "bailout").length), "bailouts"],
   [showCount(allBars.filter((bar) => severity(bar.attempt.outcome) === "bad").length), "failures"],
   [showCount(allBars.filter((bar) => bar.isRetry).length), "retries"],
   [showCount(allBars.filter((bar) => bar.isRestart).length), "restarts"],
-  [showTime(rows.reduce((sum, row) => sum + (row.time ?? 0), 0)), "compiling"],
-  [showCount(rows.reduce((sum, row) => sum + (row.size ?? 0), 0)), "bytes of code"],
+  [showTime(total(rows, (row) => row.time ?? 0)), "compiling"],
+  ...(rows.some((row) => row.dump) ? [[showTime(total(rows, (row) => row.dump)), "dumping"]] : []),
+  [showCount(total(rows, (row) => row.size ?? 0)), "bytes of code"],
   [showTime(span), `from ${new Date(report.began).toISOString().slice(0, 19).replace("T", " ")} UTC`],
 ];
 // Without a log, only the first is known.
 for (const [value, meaning] of TOTALS.slice(0, report.began ? undefined : 1)) find("#summary").append(make("div", "", make("b", "", value), meaning));
 for (const note of report.notes) find("#notes").append(make("li", "", note));
 
-/** @param {Row} row */
-function chooseRow(row) {
-  showDetail(row);
-  for (const mark of markers) mark(row);
-}
-const markers = [showTimeline(chooseRow), showTable(chooseRow)];
-
-// It opens on a failure if there is one, and otherwise on the slowest.
-const slowest = rows.reduce((best, row) => ((row.time ?? 0) > (best.time ?? 0) ? row : best), rows[0]);
-if (rows.length) chooseRow(rows.find((row) => row.failed && severity(row.outcome) === "bad") ?? slowest);
-else find("#detail").append(make("p", "faint", "The inputs have no compilations."));
+showTimeline();
+showTable();
+showDetail();
+window.addEventListener("popstate", () => readView(false));
+readView(true);

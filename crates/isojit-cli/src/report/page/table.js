@@ -2,74 +2,100 @@
 
 const PAGE = 200;
 
-/** @type {{title: string, key: (row: Row) => number | string | null, show?: (value: number) => string}[]} */
+/** @typedef {{title: string, key: (row: Row) => number | string | null, show?: (value: number) => string}} Column */
+
+/** @type {Column[]} */
 const COLUMNS = [
   { title: "Id", key: (row) => row.compilation.id, show: String },
   { title: "Name", key: (row) => row.compilation.name },
+  ...(report.clients.length > 1 ? [/** @type {Column} */ ({ title: "Host", key: (row) => row.host })] : []),
   { title: "Tier", key: (row) => row.compilation.tier, show: String },
-  { title: "Outcome", key: (row) => row.outcome + (row.cached ? " (cached)" : "") },
+  { title: "Outcome", key: (row) => row.outcome + (row.via && ` (${row.cached ? "cached" : row.via})`) },
   { title: "Time", key: (row) => row.time, show: showTime },
   { title: "Nodes", key: (row) => row.nodes, show: showCount },
   { title: "Bytes", key: (row) => row.size, show: showCount },
 ];
 
-/** Returns a function that marks a row. @param {(row: Row) => void} choose */
-function showTable(choose) {
+/** @param {Row} row */
+function lineOf(row) {
+  const line = make("tr", "", ...COLUMNS.map(({ title, key, show }) => {
+    const value = key(row);
+    const style = show ? "number" : title === "Outcome" ? severity(row.outcome) : title.toLowerCase();
+    return make("td", style, value === null ? "" : show ? show(Number(value)) : String(value));
+  }));
+  line.onclick = () => go(choosing(row));
+  return line;
+}
+
+function sortedRows() {
+  const { key, show } = COLUMNS.find(({ title }) => view.sort.endsWith(title)) ?? COLUMNS[0];
+  const direction = view.sort.startsWith("-") ? -1 : 1;
+  return [...rows].sort((a, b) => direction * (show ? Number(key(a) ?? -1) - Number(key(b) ?? -1) : naturally(String(key(a)), String(key(b)))));
+}
+
+function showHeadings() {
+  const cells = COLUMNS.map(({ title, show }) => {
+    const button = make("button", "", title);
+    // Amounts start with the largest.
+    const [first, second] = show && title !== "Id" ? [`-${title}`, title] : [title, `-${title}`];
+    button.onclick = () => go({ sort: view.sort === first ? second : first });
+    return make("th", show ? "number" : "", button);
+  });
+  find("#table thead").append(make("tr", "", ...cells));
+  watchers.push(() => COLUMNS.forEach(({ title }, index) => (cells[index].ariaSort = view.sort === title ? "ascending" : view.sort === `-${title}` ? "descending" : null)));
+}
+
+function showTable() {
   const [filter, failed] = ["#filter", "#failed"].map((selector) => /** @type {HTMLInputElement} */ (find(selector)));
-  const sorted = [...rows];
-  let [column, direction, shown] = [COLUMNS[4], -1, PAGE];
-  /** @type {Row | undefined} */
-  let chosen;
-  /** @type {Map<Row, HTMLElement>} */
+  const [body, earlier, later] = ["#table tbody", "#earlier", "#later"].map(find);
+  let [sorted, listed, first] = [rows, rows, 0];
+  /** @type {Map<Row | undefined, HTMLElement>} */
   let lines = new Map();
-  const mark = () => lines.forEach((line, row) => line.classList.toggle("chosen", row === chosen));
-  /** @param {Row} row */
-  const lineOf = (row) => {
-    const line = make("tr", "", ...COLUMNS.map(({ title, key, show }) => {
-      const value = key(row);
-      const style = show ? "number" : title === "Outcome" ? severity(row.outcome) : "";
-      return make("td", style, value === null ? "" : show ? show(Number(value)) : String(value));
-    }));
-    line.tabIndex = 0;
-    line.onclick = () => choose(row);
-    line.onkeydown = (event) => void (event.key === "Enter" && choose(row));
-    return line;
+  /** Only one line is a stop of the Tab key. */
+  const mark = () => {
+    const chosen = lines.get(chosenRow());
+    const stop = chosen ?? lines.get(listed[first]);
+    for (const line of lines.values()) [line.className, line.tabIndex] = [line === chosen ? "chosen" : "", line === stop ? 0 : -1];
   };
-  const list = () => {
-    const words = filter.value.toLowerCase().split(" ").filter(Boolean);
-    const matching = sorted.filter((row) => (row.failed || !failed.checked) && words.every((word) => row.words.includes(word)));
-    lines = new Map(matching.slice(0, shown).map((row) => [row, lineOf(row)]));
-    find("#table tbody").replaceChildren(...lines.values());
-    find("#count").textContent = `${showCount(matching.length)} of ${showCount(rows.length)}`;
-    find("#more").hidden = matching.length <= shown;
+  /** @param {number} place */
+  const turnTo = (place) => {
+    first = place - (place % PAGE);
+    lines = new Map(listed.slice(first, first + PAGE).map((row) => [row, lineOf(row)]));
+    body.replaceChildren(...lines.values());
+    find("#list .scroll").scrollTop = 0;
+    find("#pages").hidden = listed.length <= PAGE;
+    find("#pages span").textContent = `${showCount(first + 1)}–${showCount(first + lines.size)}`;
+    enable(earlier, first > 0);
+    enable(later, first + PAGE < listed.length);
     mark();
   };
-  const sort = () => {
-    sorted.sort((a, b) => {
-      const [first, second] = [column.key(a) ?? -1, column.key(b) ?? -1];
-      return first < second ? -direction : first > second ? direction : 0;
-    });
-    find("#table thead").replaceChildren(make("tr", "", ...COLUMNS.map((each) => {
-      const button = make("button", "", each.title + (each !== column ? "" : direction > 0 ? " ▲" : " ▼"));
-      button.onclick = () => {
-        [column, direction] = [each, each === column ? -direction : each.show && each !== COLUMNS[0] ? -1 : 1];
-        sort();
-      };
-      return make("th", each.show ? "number" : "", button);
-    })));
-    list();
+  earlier.onclick = () => first > 0 && turnTo(first - PAGE);
+  later.onclick = () => first + PAGE < listed.length && turnTo(first + PAGE);
+  body.onkeydown = (event) => {
+    const at = first + [...lines.values()].indexOf(/** @type {HTMLElement} */ (event.target));
+    const wanted = { Enter: at, ArrowUp: at - 1, ArrowDown: at + 1, PageUp: at - 20, PageDown: at + 20, Home: 0, End: Infinity }[event.key];
+    if (wanted === undefined) return;
+    event.preventDefault();
+    (event.key === "Enter" ? go : adjust)(choosing(listed[Math.max(0, Math.min(wanted, listed.length - 1))]));
   };
-  filter.oninput = failed.onchange = () => {
-    shown = PAGE;
-    list();
-  };
-  find("#more").onclick = () => {
-    shown += 5 * PAGE;
-    list();
-  };
-  sort();
-  return (/** @type {Row} */ row) => {
-    chosen = row;
+  filter.oninput = () => adjust({ filter: filter.value });
+  failed.onchange = () => go({ failed: failed.checked ? "1" : "" });
+  watchers.push((changed) => {
+    const hadFocus = body.contains(document.activeElement);
+    [filter.value, failed.checked] = [view.filter, view.failed !== ""];
+    if (changed("sort")) sorted = sortedRows();
+    if (changed("sort", "filter", "failed")) {
+      listed = sorted.filter((row) => matching.has(row));
+      find("#count").textContent = `${showCount(listed.length)} of ${showCount(rows.length)}`;
+      turnTo(0);
+    }
+    const row = chosenRow();
+    if (changed("compilation") && row && matching.has(row)) {
+      if (!lines.has(row)) turnTo(listed.indexOf(row));
+      lines.get(row)?.scrollIntoView({ block: "nearest" });
+    }
     mark();
-  };
+    if (hadFocus) lines.get(row)?.focus({ preventScroll: true });
+  });
+  showHeadings();
 }
