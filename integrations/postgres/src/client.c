@@ -11,9 +11,9 @@
 #include "protocol.h"
 #include "settings.h"
 
-// What a client holds during a lease, with `wakeup` and a bundle's file. PostgreSQL would otherwise
-// use them for tables.
-enum { DESCRIPTORS = 14 };
+// What a client holds during a lease, with `wakeup`, its log and a bundle's file. PostgreSQL would
+// otherwise use them for tables.
+enum { DESCRIPTORS = 15 };
 // The code generator does not heed a cancel. Its isolate is replaced in less time than this.
 enum { CANCEL_GRACE_NS = 50 * 1000 * 1000 };
 
@@ -37,6 +37,19 @@ static bool reserve_descriptors(void) {
     return false;
 }
 
+// A log that cannot be written costs no query its code.
+static void add_event_log(isojit_builder *builder, char *directory) {
+    // Process ids come round again.
+    char *path = psprintf("%s/%lld-%d.jsonl", directory, (long long)MyStartTime, MyProcPid);
+    isojit_event_log *log = NULL;
+    // If this fails, the next call says why.
+    MakePGDirectory(directory);
+    if (isojit_event_log_create(path, strlen(path), &log) || isojit_builder_event_log(builder, log))
+        ereport(LOG_SERVER_ONLY, errmsg("isojit keeps no log: %s", isojit_error_message(NULL)));
+    isojit_event_log_free(log);
+    pfree(path);
+}
+
 static isojit_status start_client(void) {
     const char *bundles = isojit_settings.bundle_directory;
     isojit_isolate *pool = NULL;
@@ -48,6 +61,8 @@ static isojit_status start_client(void) {
     if (!status) status = isojit_builder_set(builder, ISOJIT_OPTION_DETAILED_SUMMARIES, 1);
     if (!status) status = isojit_builder_set(builder, ISOJIT_OPTION_CANCEL_GRACE, CANCEL_GRACE_NS);
     if (!status && *bundles) status = isojit_builder_diagnostics(builder, bundles, strlen(bundles));
+    if (!status && *isojit_settings.log_directory)
+        add_event_log(builder, isojit_settings.log_directory);
     if (!status) status = isojit_client_start(builder, &client);
     isojit_builder_free(builder);
     isojit_isolate_free(pool);

@@ -33,5 +33,9 @@ void define_settings(void) {
                                "Sets where a failed compilation leaves what it takes to replay it.",
                                "If it is empty, nothing is left.", &own->bundle_directory, "",
                                PGC_SU_BACKEND, GUC_SUPERUSER_ONLY, NULL, NULL, NULL);
+    DefineCustomStringVariable(
+        "isojit.log_directory", "Sets where each process writes the events of its compilations.",
+        "If it is empty, nothing is written.", &own->log_directory, "", PGC_SU_BACKEND,
+        GUC_SUPERUSER_ONLY, NULL, NULL, NULL);
     MarkGUCPrefixReserved("isojit");
 }

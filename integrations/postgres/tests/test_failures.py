@@ -1,5 +1,6 @@
 """Whatever happens to a compiler or to the pool, the query goes on and the cluster stays up."""
 
+import json
 import os
 import re
 import signal
@@ -76,6 +77,19 @@ def test_a_bundle_has_the_ir_before_and_after_inlining():
             assert call.search(before.read_text()) and not call.search(after.read_text())
         [line] = server.complaints()
         assert bundle.name in server.log() and "second attempt" in line
+
+
+def test_each_backend_logs_its_compilations_and_a_crashs_backtrace():
+    with Server({"isojit.isolates": "1", "isojit.log_directory": "logs"}) as server:
+        _, result, isolate = compiling(server, heavy_query(100))
+        os.kill(isolate, signal.SIGSEGV)
+        assert result.result() == 15
+        assert_compiles(server, server.connect({**FULLY, **WAIT}))
+        logs = [path.read_text().splitlines() for path in (server.data / "logs").iterdir()]
+        endings = {event["event"]: event for log in logs for event in map(json.loads, log)}
+        assert len(logs) == 2 and endings["started"]["via"] == "pool"
+        assert "Its native backtrace" in endings["failure"]["stack_trace"]
+        assert "InstCombinePass" in [name for name, _, _ in endings["success"]["phases"]]
 
 
 def test_cancel_and_statement_timeout_do_not_wait_for_the_compiler(server):
