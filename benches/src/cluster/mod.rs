@@ -64,7 +64,7 @@ fn time(contender: &Contender, target: &Target, functions: &[Function]) -> Outco
         / 1e6)
 }
 
-/// The eight functions whose times are nearest to [`LARGE`].
+/// The three functions whose times are nearest to [`LARGE`]. A corpus has few that take so long.
 fn large_ones(own: &Contender, target: &Target, functions: &[Function]) -> Outcome<Vec<Function>> {
     let distance = |function: &Function| {
         let time = time(own, target, std::slice::from_ref(function))?;
@@ -72,7 +72,7 @@ fn large_ones(own: &Contender, target: &Target, functions: &[Function]) -> Outco
     };
     let mut all = functions.iter().map(distance).collect::<Outcome<Vec<_>>>()?;
     all.sort_by(|a, b| a.0.total_cmp(&b.0));
-    Ok(all.into_iter().take(8).map(|(_, function)| function).collect())
+    Ok(all.into_iter().take(3).map(|(_, function)| function).collect())
 }
 
 fn against_own(functions: &[Function], rounds: &mut Rounds) -> Outcome<()> {
