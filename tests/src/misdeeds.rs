@@ -117,6 +117,17 @@ pub fn commit(word: &str, argument: &str) -> Result<String, CompileError> {
             let (block, _next) = (libc::malloc(5000), black_box(libc::malloc(5000)));
             (0..2).for_each(|_| libc::free(black_box(block)));
         },
+        // SAFETY: it only stops at a breakpoint.
+        "trap" => unsafe {
+            #[cfg(target_arch = "x86_64")]
+            std::arch::asm!("int3");
+            #[cfg(target_arch = "aarch64")]
+            std::arch::asm!("brk 0");
+        },
+        // SAFETY: `abort` may be called in a handler, and ignores its argument.
+        "abort-when-out-of-time" => unsafe {
+            libc::signal(libc::SIGSTKFLT, libc::abort as *const () as usize);
+        },
         // SAFETY: the set is filled before it is read.
         "block-signals" => unsafe {
             let mut all = std::mem::zeroed();

@@ -162,7 +162,11 @@ impl State {
                 kind: kind as u32,
                 reason: short_reason(&reason),
             };
-            let end = isolate.killed.map_or(End::Died { signal, status }, killed);
+            // A kill can come while it prints the backtrace of a crash.
+            let end = isolate
+                .killed
+                .filter(|_| !exit.is_a_fault())
+                .map_or(End::Died { signal, status }, killed);
             self.tell(lease.host, &ToHost::Ended { lease: lease.number, end }, &[]);
         }
         true

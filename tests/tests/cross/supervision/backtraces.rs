@@ -66,6 +66,18 @@ fn a_compiler_that_does_not_answer_is_killed_all_the_same() {
 }
 
 #[test]
+fn a_crash_that_ends_after_the_deadline_is_still_a_crash() {
+    let rig = Rig::start(crate::lasting_process());
+    // On a busy machine it may be killed before it has run again.
+    let is_a_crash = |_| {
+        rig.run("abort-when-out-of-time");
+        let ticket = rig.submit(Task::new("t", "sleep").deadline(SHORT)).unwrap();
+        failure(&ticket).to_string() == "crashed: the isolate was killed by SIGABRT"
+    };
+    assert!((0..20).any(is_a_crash));
+}
+
+#[test]
 fn a_bundle_has_the_backtrace() {
     let folder = tempfile::tempdir().unwrap();
     let rig = Rig::start(process().diagnostics(folder.path()));

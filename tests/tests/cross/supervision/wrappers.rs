@@ -97,3 +97,11 @@ fn a_namespace_that_never_gets_to_its_compiler_is_killed_too() {
     drop(client);
     eventually(|| is_gone(read().unwrap().trim().parse().unwrap()));
 }
+
+#[test]
+fn a_trap_ends_the_isolate() {
+    for wrapper in WRAPPERS {
+        let rig = Rig::start(through(wrapper));
+        assert_eq!(failure(&rig.go("trap")).kind(), FailureKind::Crashed, "{wrapper}");
+    }
+}

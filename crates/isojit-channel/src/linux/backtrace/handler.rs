@@ -14,7 +14,7 @@ use std::time::Duration;
 
 /// Has an isolate print its backtrace and kill itself. Linux never sends it, and without a handler it kills.
 pub const WHERE: c_int = libc::SIGSTKFLT;
-const CRASHES: [c_int; 6] = [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP];
+pub const CRASHES: [c_int; 6] = [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP];
 /// Symbols may have to come from a disk.
 const READING_TIME: Duration = Duration::from_secs(2);
 /// The thread may have been inside the allocator, and would wait for itself.
@@ -83,6 +83,7 @@ extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mut c_voi
             CONTEXT.store(context.cast(), SeqCst);
             // SAFETY: only the reporter uses that stack.
             unsafe { stack::with_room(report) };
+            REPORTER.store(0, SeqCst);
         }
         Err(_) if is_question => return,
         // SAFETY: it never returns, so the report that it replaces is never resumed.
@@ -98,12 +99,26 @@ extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mut c_voi
         // SAFETY: it only signals this thread.
         unsafe { libc::raise(signal) };
     }
+    // A trap does not come again, and the first process of a namespace ignores what it sends itself.
+    if signal == SIGTRAP && code > 0 && !had_handler(SIGTRAP) {
+        exit_now(128 + signal);
+    }
+}
+
+fn had_handler(signal: c_int) -> bool {
+    // SAFETY: `install` has leaked them before it installed the handler that calls this.
+    let mut previous = CRASHES.iter().zip(unsafe { &*PREVIOUS.load(SeqCst) });
+    previous.any(|(&it, action)| {
+        it == signal && ![libc::SIG_DFL, libc::SIG_IGN].contains(&action.sa_sigaction)
+    })
 }
 
 extern "C" fn report() {
     let signal = CAUSE.load(SeqCst);
-    // SAFETY: both are the kernel's records for the handler that has called this.
-    let (info, context) = unsafe { (&*INFO.load(SeqCst), &mut *CONTEXT.load(SeqCst)) };
+    // SAFETY: both are the kernel's records for the handler that has called this. The C library's type for the
+    // whole context is larger than the kernel's, and would overlap the other record.
+    let (info, context) =
+        unsafe { (&*INFO.load(SeqCst), &mut (*CONTEXT.load(SeqCst)).uc_mcontext) };
     // SAFETY: the kernel fills the address in for these signals, unless a process has sent them.
     let fault = (matches!(signal, SIGSEGV | SIGBUS) && info.si_code > 0)
         .then(|| unsafe { info.si_addr() }.addr());
@@ -114,14 +129,16 @@ extern "C" fn report() {
         Some(at) => print::print_heading(format_args!("the isolate got {name} at address {at:#x}")),
         None => print::print_heading(format_args!("the isolate got {name}")),
     }
-    let registers = context.uc_mcontext;
+    let registers = *context;
     // SAFETY: it was a fault, and the registers are put back.
-    fault.inspect(|&at| unsafe { frames::undo_wild_call(&mut context.uc_mcontext, at) });
+    fault.inspect(|&at| unsafe { frames::undo_wild_call(context, at) });
     // The unwinder reads them, which the compiler cannot know.
     std::hint::black_box(&mut *context);
     frames::walk();
-    context.uc_mcontext = registers;
-    print::print_frames(Detail::All, || set_timer(ALLOCATING_TIME));
+    *context = registers;
+    print::print_frames(Detail::All, |is_allocating| {
+        set_timer(if is_allocating { ALLOCATING_TIME } else { READING_TIME })
+    });
     if signal == WHERE {
         die();
     }
@@ -132,14 +149,13 @@ extern "C" fn report() {
             libc::sigaction(signal, action, null_mut());
         }
     }
-    REPORTER.store(0, SeqCst);
 }
 
 extern "C" fn go_on_and_die() {
     set_timer(READING_TIME);
     match MISHAPS.fetch_add(1, SeqCst) {
-        0 => print::print_frames(Detail::MangledNames, || ()),
-        1 => print::print_frames(Detail::Addresses, || ()),
+        0 => print::print_frames(Detail::MangledNames, |_| ()),
+        1 => print::print_frames(Detail::Addresses, |_| ()),
         _ => {}
     }
     die()

@@ -9,5 +9,5 @@ mod modules;
 mod print;
 mod stack;
 
-pub(super) use handler::{WHERE, install};
+pub(super) use handler::{CRASHES, WHERE, install};
 pub(super) use modules::map_all;

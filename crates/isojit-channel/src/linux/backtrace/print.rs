@@ -91,8 +91,8 @@ pub fn print_heading(text: fmt::Arguments<'_>) {
     PRINTED.store(0, Relaxed);
 }
 
-/// Prints the frames that have not been printed. `before_allocating` runs before each use of the heap.
-pub fn print_frames(detail: Detail, before_allocating: fn()) {
+/// Prints the frames that have not been printed. `on_heap` is told when each use of the heap begins and ends.
+pub fn print_frames(detail: Detail, on_heap: fn(bool)) {
     let ((all, count), mut places) = (frames::recorded(), [Place::default(); MOST_FRAMES]);
     if detail != Detail::Addresses {
         locate(&all[..count], &mut places);
@@ -103,7 +103,7 @@ pub fn print_frames(detail: Detail, before_allocating: fn()) {
         let (Place { module, symbol }, mut line) = (places[index], Line::new());
         line.add(format_args!("{index:4}: "));
         line.room = NAME_BYTES;
-        add_name(&mut line, symbol.unwrap_or(c"?"), detail, before_allocating);
+        add_name(&mut line, symbol.unwrap_or(c"?"), detail, on_heap);
         line.room = Line::WHOLE;
         match module {
             None => line.add(format_args!(" ({:#x})", all[index])),
@@ -125,7 +125,7 @@ pub fn print_frames(detail: Detail, before_allocating: fn()) {
     }
 }
 
-fn add_name(line: &mut Line, symbol: &CStr, detail: Detail, before_allocating: fn()) {
+fn add_name(line: &mut Line, symbol: &CStr, detail: Detail, on_heap: fn(bool)) {
     let bytes = symbol.to_bytes();
     if let Some(name) = symbol.to_str().ok().and_then(|it| rustc_demangle::try_demangle(it).ok()) {
         return line.add(format_args!("{name:#}"));
@@ -133,10 +133,11 @@ fn add_name(line: &mut Line, symbol: &CStr, detail: Detail, before_allocating: f
     let is_cpp = bytes.starts_with(b"_Z") && bytes.len() <= LONGEST_DEMANGLED;
     let demangled =
         DEMANGLE.get().filter(|_| is_cpp && detail == Detail::All).and_then(|demangle| {
-            before_allocating();
+            on_heap(true);
             // SAFETY: with no buffer it allocates the name, or gives null. The name is never freed.
             unsafe {
                 let name = demangle(symbol.as_ptr(), null_mut(), null_mut(), &mut 0);
+                on_heap(false);
                 (!name.is_null()).then(|| CStr::from_ptr(name))
             }
         });

@@ -28,6 +28,11 @@ impl Exit {
         }
     }
 
+    /// Whether it crashed by itself, and was not killed.
+    pub fn is_a_fault(self) -> bool {
+        matches!(self, Self::Signal(signal) if crate::linux::backtrace::CRASHES.contains(&signal))
+    }
+
     /// Whether it wrote a file past its limit. Wrappers pass a signal on as a shell does.
     pub fn is_for_file_size(self) -> bool {
         self == Self::Signal(libc::SIGXFSZ) || self == Self::Status(128 + libc::SIGXFSZ)

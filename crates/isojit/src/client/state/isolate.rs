@@ -156,7 +156,10 @@ impl IsolateHandle {
     }
 
     pub fn cause_without_phase(&self) -> Failure {
-        self.kill_reason.get().cloned().unwrap_or_else(|| {
+        // Its time can run out while it prints the backtrace of a crash.
+        let crashed_first =
+            self.has_timed_out() && self.exit.get().is_some_and(|exit| exit.is_a_fault());
+        self.kill_reason.get().filter(|_| !crashed_first).cloned().unwrap_or_else(|| {
             if !self.exit.get().is_some_and(|exit| exit.is_for_file_size()) {
                 let who = if self.is_relay() { "relay" } else { "isolate" };
                 let reason = format!("the {who} {}", self.how_it_ended());
