@@ -209,7 +209,7 @@ void run() {
         client.shutdown(120s);
         CHECK(client.stats().live_handles == 0);
     }
-    CHECK(pool.status().find("\"crashes\":1") != std::string::npos);
+    CHECK(pool.status().find("\"crashes\":2") != std::string::npos);
 
     for (const uint32_t cached : {0, 1}) {
         const auto client = isojit::Builder(own).cache("cache").start();
