@@ -129,7 +129,7 @@ pub fn measure(path: &Path) -> Outcome<Report> {
         }
     }
 
-    let (mut rounds, mut random) = (Rounds::default(), fastrand::Rng::with_seed(1));
+    let mut rounds = Rounds::default();
     for _ in 0..ROUNDS {
         age(&warm)?;
         let mut ways = Vec::new();
@@ -138,7 +138,7 @@ pub fn measure(path: &Path) -> Outcome<Report> {
             ways.push((name, timed(&mut time, || open(name))?, time));
         }
         for chunk in functions.chunks(CHUNK) {
-            random.shuffle(&mut ways);
+            rounds.shuffle(&mut ways);
             for (_, way, time) in &mut ways {
                 let mut copies = chunk.to_vec();
                 timed(time, || {
@@ -165,9 +165,11 @@ pub fn measure(path: &Path) -> Outcome<Report> {
     let mut report = rounds.report();
     for (over, under) in [("warm", "in_process"), ("warm", "cranelift_cache"), ("cold", "uncached")]
     {
-        report.figure(
+        report.ratio(
             &format!("{over}_over_{under}"),
-            rounds.ratio(&format!("{over}_ms"), &format!("{under}_ms")),
+            &rounds,
+            &format!("{over}_ms"),
+            &format!("{under}_ms"),
         );
     }
     let smallest = functions.iter().min_by_key(|it| it.dfg.num_insts()).expect("there are some");
@@ -194,7 +196,7 @@ fn measure_sizes(report: &mut Report, scratch: &Path, task: impl Fn(u64) -> Task
     }
     let (mut rounds, mut random) = (Rounds::default(), fastrand::Rng::with_seed(1));
     for _ in 0..21 {
-        random.shuffle(&mut sizes);
+        rounds.shuffle(&mut sizes);
         // Or the few would be marked as used already, and the many not.
         age(&scratch.join("1000"))?;
         for (entries, folder) in &sizes {
@@ -212,7 +214,7 @@ fn measure_sizes(report: &mut Report, scratch: &Path, task: impl Fn(u64) -> Task
     }
     for what in ["start", "hit"] {
         let [few, many] = [1000, 100_000].map(|entries| format!("{what}_with_{entries}_ms"));
-        report.figure(&format!("{what}_with_many_over_few"), rounds.ratio(&many, &few));
+        report.ratio(&format!("{what}_with_many_over_few"), &rounds, &many, &few);
         [few, many].iter().for_each(|name| report.figure(name, rounds.median(name)));
     }
     Ok(())

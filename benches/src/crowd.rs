@@ -1,7 +1,7 @@
 //! Whether spinning does harm when there are more runnable threads than cores.
 
 use crate::Outcome;
-use crate::corpus::{self, CHUNK, Contender};
+use crate::corpus::{self, CHUNK, Contender, Hears};
 use crate::probe::{self, Drill, Echo, Order};
 use crate::rounds::{Report, Rounds};
 use isojit::{Client, ClientBuilder};
@@ -48,9 +48,9 @@ pub fn measure(path: &Path) -> Outcome<Report> {
                 _ => builder.isolates(isolates).spin(Duration::ZERO),
             };
             let contenders = [
-                Contender::new("counts", false, CHUNK, options)?,
-                Contender::new("details", true, CHUNK, options)?,
-                Contender::new("one_at_a_time", false, 1, options)?,
+                Contender::new("counts", Hears::Counts, CHUNK, options)?,
+                Contender::new("details", Hears::Details, CHUNK, options)?,
+                Contender::new("one_at_a_time", Hears::Counts, 1, options)?,
             ];
             sides.push((
                 side,
@@ -61,8 +61,10 @@ pub fn measure(path: &Path) -> Outcome<Report> {
         }
         with_neighbours(neighbours, || {
             for chunk in functions.chunks(CHUNK).cycle().take(ROUNDS) {
-                sides.reverse();
-                for load in 0..4 {
+                let mut loads = [0, 1, 2, 3];
+                rounds.shuffle(&mut loads);
+                for load in loads {
+                    rounds.shuffle(&mut sides);
                     for (side, contenders, probe) in &sides {
                         let start = Instant::now();
                         let load = match contenders.get(load) {
@@ -81,9 +83,9 @@ pub fn measure(path: &Path) -> Outcome<Report> {
     }
     let (mut report, mut worst) = (rounds.report(), 0f64);
     for name in names {
-        let ratio = rounds.ratio(&format!("{name}_spinning_ms"), &format!("{name}_sleeping_ms"));
-        report.figure(&format!("{name}_spinning_over_sleeping"), ratio);
-        worst = worst.max(ratio);
+        let [key, over, under] = ["spinning_over_sleeping", "spinning_ms", "sleeping_ms"]
+            .map(|what| format!("{name}_{what}"));
+        worst = worst.max(report.ratio(&key, &rounds, &over, &under));
     }
     report.figure("worst_spinning_over_sleeping", worst);
     Ok(report)

@@ -43,6 +43,9 @@ enum Command {
         /// Only check that an isolate gives the same bytes as plain Cranelift, with dumps off and on.
         #[arg(long)]
         check: bool,
+        /// Measure only these ways, such as in_process,wall. It is for profiling.
+        #[arg(long, value_name = "WAYS", value_delimiter = ',')]
+        only: Vec<String>,
     },
     /// The time from a crash to the next result, and an isolate's start from a large host.
     Recovery,
@@ -103,6 +106,9 @@ enum Command {
     Load { name: String, size: u64 },
 }
 
+/// For a host that has a core to spare: longer than most compilations of the corpus.
+const LONG_SPIN: std::time::Duration = std::time::Duration::from_millis(2);
+
 /// Latency and corpus runs have a deadline and a memory limit on, as a careful host would.
 fn limited(isolate: isojit::Isolate) -> isojit::ClientBuilder {
     isojit::Client::builder(isolate)
@@ -141,7 +147,8 @@ fn main() -> Outcome<()> {
     let cli = Cli::parse();
     let report = match cli.command {
         Command::Latency => latency::measure()?,
-        Command::Corpus { file, check } => corpus::measure(&file, check)?,
+        Command::Corpus { file, check: true, .. } => corpus::check(&file)?,
+        Command::Corpus { file, only, .. } => corpus::measure(&file, &only)?,
         Command::Recovery => recovery::measure()?,
         Command::Tiered => tiered::measure()?,
         Command::Crowd { file } => crowd::measure(&file)?,

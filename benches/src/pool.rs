@@ -1,6 +1,6 @@
 //! What borrowing costs against owning, and what a pool's hosts cost it.
 
-use crate::corpus::{self, CHUNK, Contender};
+use crate::corpus::{self, CHUNK, Contender, Hears};
 use crate::helper::Helper;
 use crate::recovery::{nanoseconds, sampled, spawn_true};
 use crate::rounds::{Report, Rounds};
@@ -49,7 +49,8 @@ impl Part {
                 let functions: Vec<Function> = postcard::from_bytes(&std::fs::read(functions)?)?;
                 let builder =
                     crate::limited(socket.map_or_else(Isolate::current_exe, Isolate::pool));
-                let host = Contender::of("host", false, usize::MAX, builder.isolates(isolates))?;
+                let host =
+                    Contender::of("host", Hears::Counts, usize::MAX, builder.isolates(isolates))?;
                 ready_with(host, |host| {
                     host.compile(&target, &functions, |code| _ = black_box(code))
                 })
@@ -93,10 +94,10 @@ fn one_host(socket: &Path, functions: &[Function], rounds: &mut Rounds) -> Outco
     let target = Target::new(&*corpus::isa()?);
     let pooled = || crate::limited(Isolate::pool(socket));
     let mut contenders = [
-        Contender::new("own_ms", false, CHUNK, |client| client)?,
-        Contender::of("pooled_ms", false, CHUNK, pooled())?,
-        Contender::new("own_one_at_a_time_ms", false, 1, |client| client)?,
-        Contender::of("pooled_one_at_a_time_ms", false, 1, pooled())?,
+        Contender::new("own_ms", Hears::Counts, CHUNK, |client| client)?,
+        Contender::of("pooled_ms", Hears::Counts, CHUNK, pooled())?,
+        Contender::new("own_one_at_a_time_ms", Hears::Counts, 1, |client| client)?,
+        Contender::of("pooled_one_at_a_time_ms", Hears::Counts, 1, pooled())?,
     ];
     let [mut own, mut borrowed] = [Vec::new(), Vec::new()];
     contenders[0].compile(&target, functions, |code| own.push(code))?;
@@ -104,9 +105,8 @@ fn one_host(socket: &Path, functions: &[Function], rounds: &mut Rounds) -> Outco
     if own != borrowed {
         return Err("the code differs through a pool".into());
     }
-    let mut random = fastrand::Rng::with_seed(1);
     for chunk in functions.chunks(CHUNK).cycle().take(CHUNKS) {
-        random.shuffle(&mut contenders);
+        rounds.shuffle(&mut contenders);
         for contender in &contenders {
             // So each chunk pays for a lease.
             await_rest(socket)?;
@@ -116,14 +116,8 @@ fn one_host(socket: &Path, functions: &[Function], rounds: &mut Rounds) -> Outco
         }
     }
     let smallest = functions.iter().min_by_key(|it| it.dfg.num_insts()).ok_or("no function")?;
-    for _ in 0..ROUNDS {
-        rounds.add("spawn_true_us", spawn_true()?);
-        rounds.add(
-            "first_result_us",
-            sampled(|| nanoseconds(|| first_result(socket, &target, smallest)))?,
-        );
-    }
-    Ok(())
+    let first = || sampled(|| nanoseconds(|| first_result(socket, &target, smallest)));
+    rounds.run(ROUNDS, &mut [("spawn_true_us", &spawn_true), ("first_result_us", &first)])
 }
 
 fn many_hosts(socket: &Path, functions: &[Function], rounds: &mut Rounds) -> Outcome<()> {
@@ -138,9 +132,8 @@ fn many_hosts(socket: &Path, functions: &[Function], rounds: &mut Rounds) -> Out
         ("many_hosts_ms", many.collect::<Outcome<_>>()?),
         ("one_host_ms", vec![host(0, 1, &[&"2"])?]),
     ];
-    let mut random = fastrand::Rng::with_seed(2);
     for round in 0..=ROUNDS {
-        random.shuffle(&mut contenders);
+        rounds.shuffle(&mut contenders);
         for (name, hosts) in &mut contenders {
             let start = Instant::now();
             hosts.iter_mut().try_for_each(Helper::tell)?;
@@ -195,7 +188,7 @@ pub fn measure(path: &Path) -> Outcome<Report> {
         ("first_result_over_spawn", "first_result_us", "spawn_true_us"),
         ("many_hosts_over_one", "many_hosts_ms", "one_host_ms"),
     ] {
-        report.figure(name, rounds.ratio(over, under));
+        report.ratio(name, &rounds, over, under);
     }
     idle_hosts(&socket, &mut report).map(|()| report)
 }

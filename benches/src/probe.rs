@@ -16,8 +16,8 @@ pub enum Drill {
     Events,
     /// Gives each query's time.
     Queries,
-    /// Tier events, each after a pause in which the client falls asleep. Gives each one's time.
-    EventsAfterPause,
+    /// Tier events, each after so much work. Gives each one's time.
+    SpacedEvents(Duration),
     /// One tier event, and then a real fault.
     Segfault,
     /// Dumps a chain of nodes, and shows it to listeners.
@@ -84,6 +84,9 @@ impl Graph for Nodes {
 
 impl Compiler for Probe {
     fn compile(&mut self, job: &mut Job<'_>) -> Result<Finished, CompileError> {
+        if job.request().is_empty() {
+            return job.succeed(&[], None, None);
+        }
         let Order { drill, count, cpu } = postcard::from_bytes(job.request())?;
         cpu.into_iter().for_each(machine::pin);
         let events = |job: &mut Job<'_>, count| {
@@ -122,19 +125,27 @@ impl Compiler for Probe {
             Drill::Queries => {
                 (0..count).map(|_| timed(|| job.query(0, &[7; 16]).map(drop))).collect()
             }
-            Drill::EventsAfterPause => (0..count)
-                .map(|_| {
-                    let pause = Instant::now();
-                    while pause.elapsed() < Duration::from_micros(500) {}
-                    timed(|| events(job, 1))
-                })
-                .collect(),
+            Drill::SpacedEvents(spacing) => spaced(count, spacing, || events(job, 1)),
         };
         job.succeed(&postcard::to_stdvec(&times?)?, None, None)
     }
 }
 
-fn timed(work: impl FnOnce() -> Result<(), CompileError>) -> Result<u64, CompileError> {
+/// Times `count` calls, and keeps the CPU busy for `spacing` before each.
+pub fn spaced<E>(
+    count: u64,
+    spacing: Duration,
+    mut call: impl FnMut() -> Result<(), E>,
+) -> Result<Vec<u64>, E> {
+    let time = |_| {
+        let start = Instant::now();
+        while start.elapsed() < spacing {}
+        timed(&mut call)
+    };
+    (0..count).map(time).collect()
+}
+
+fn timed<E>(work: impl FnOnce() -> Result<(), E>) -> Result<u64, E> {
     let start = Instant::now();
     work().map(|()| start.elapsed().as_nanos() as u64)
 }

@@ -68,31 +68,36 @@ pub fn spawn_true() -> Outcome<f64> {
 pub fn measure() -> Outcome<Report> {
     let mut rounds = Rounds::default();
     let start = || sampled(|| nanoseconds(|| Ok(builder().start()?)));
-    for _ in 0..ROUNDS {
-        rounds.add("spawn_true_us", spawn_true()?);
-        let (alone, spared) = (builder().start()?, builder().spare(true).start()?);
-        rounds.add("crash_to_result_us", sampled(|| crash_to_result(&alone, 1))?);
-        rounds.add("crash_to_result_with_spare_us", sampled(|| crash_to_result(&spared, 2))?);
-        drop((alone, spared));
-        rounds.add("small_host_start_us", start()?);
-        let sandboxed = || Ok(builder().sandbox(isojit::Sandbox::Required).start()?);
-        rounds.add("sandboxed_start_us", sampled(|| nanoseconds(sandboxed))?);
-        rounds.add("big_host_start_us", with_large_heap(start)?);
-    }
+    let recovery = |spare| {
+        let client = builder().spare(spare).start()?;
+        sampled(|| crash_to_result(&client, 1 + usize::from(spare)))
+    };
+    let sandboxed = || Ok(builder().sandbox(isojit::Sandbox::Required).start()?);
+    rounds.run(
+        ROUNDS,
+        &mut [
+            ("spawn_true_us", &spawn_true),
+            ("crash_to_result_us", &|| recovery(false)),
+            ("crash_to_result_with_spare_us", &|| recovery(true)),
+            ("small_host_start_us", &start),
+            ("sandboxed_start_us", &|| sampled(|| nanoseconds(sandboxed))),
+            ("big_host_start_us", &|| with_large_heap(start)),
+        ],
+    )?;
     let mut report = rounds.report();
-    report
-        .figure("crash_to_result_over_spawn", rounds.ratio("crash_to_result_us", "spawn_true_us"));
-    report.figure(
+    report.ratio("crash_to_result_over_spawn", &rounds, "crash_to_result_us", "spawn_true_us");
+    report.ratio(
         "with_spare_over_spawn",
-        rounds.ratio("crash_to_result_with_spare_us", "spawn_true_us"),
+        &rounds,
+        "crash_to_result_with_spare_us",
+        "spawn_true_us",
     );
-    report.figure(
-        "big_host_over_small_host",
-        rounds.ratio("big_host_start_us", "small_host_start_us"),
-    );
-    report.figure(
+    report.ratio("big_host_over_small_host", &rounds, "big_host_start_us", "small_host_start_us");
+    report.ratio(
         "sandboxed_start_over_plain",
-        rounds.ratio("sandboxed_start_us", "small_host_start_us"),
+        &rounds,
+        "sandboxed_start_us",
+        "small_host_start_us",
     );
     Ok(report)
 }

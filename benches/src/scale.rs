@@ -117,7 +117,9 @@ pub fn measure() -> Outcome<Report> {
     let mut rounds = Rounds::default();
     for _ in 0..ROUNDS {
         for (name, usual, _) in LOADS {
-            for factor in [1, 10] {
+            let mut factors = [1, 10];
+            rounds.shuffle(&mut factors);
+            for factor in factors {
                 // In a fresh process, so that no size finds memory that another has left warm.
                 let sample = Command::new(std::env::current_exe()?)
                     .args(["load", name, &(usual * factor).to_string()])
@@ -133,8 +135,8 @@ pub fn measure() -> Outcome<Report> {
     let mut report = rounds.report();
     for (name, ..) in LOADS {
         for (what, unit) in [("time", "ms"), ("memory", "mib")] {
-            let ratio = rounds.ratio(&format!("{name}_10x_{unit}"), &format!("{name}_1x_{unit}"));
-            report.figure(&format!("{name}_{what}_10x_over_1x"), ratio);
+            let [over, under] = [10, 1].map(|factor| format!("{name}_{factor}x_{unit}"));
+            report.ratio(&format!("{name}_{what}_10x_over_1x"), &rounds, &over, &under);
         }
     }
     Ok(report)

@@ -62,27 +62,29 @@ pub fn measure() -> Outcome<Report> {
         // The JIT decides by itself what is hot. Without on-stack replacement, that takes many short calls.
         (0..2000).for_each(|_| _ = call(tiers, small));
         tiered.tier_ups().iter().try_for_each(|ticket| ticket.wait().map(drop))?;
+        let (expected, mut mains) = (call(plain, large).0, [("plain", plain), ("tier2", tiers)]);
         for _ in 0..ROUNDS {
-            let ((expected, plain_ms), (result, tier2_ms)) =
-                (call(plain, large), call(tiers, large));
-            assert_eq!(result, expected, "{name} gives another result in tier 2");
-            rounds.add(&format!("{name}_plain_ms"), plain_ms);
-            rounds.add(&format!("{name}_tier2_ms"), tier2_ms);
+            rounds.shuffle(&mut mains);
+            for (tier, main) in mains {
+                let (result, time) = call(main, large);
+                assert_eq!(result, expected, "{name} gives another result in {tier}");
+                rounds.add(&format!("{name}_{tier}_ms"), time);
+            }
         }
     }
     profile_reads(&store, &mut rounds)?;
     let mut report = rounds.report();
     let speedups = PROGRAMS.map(|(name, ..)| {
-        (name, rounds.ratio(&format!("{name}_plain_ms"), &format!("{name}_tier2_ms")))
+        let [key, over, under] =
+            ["speedup", "plain_ms", "tier2_ms"].map(|what| format!("{name}_{what}"));
+        report.ratio(&key, &rounds, &over, &under)
     });
-    speedups.iter().for_each(|(name, speedup)| report.figure(&format!("{name}_speedup"), *speedup));
-    let speedups = speedups.map(|(_, speedup)| speedup);
     report.figure(
         "tier2_speedup",
         speedups.iter().product::<f64>().powf(1.0 / speedups.len() as f64),
     );
     report.figure("tier2_worst", speedups.into_iter().fold(f64::MAX, f64::min));
-    report.figure("query_over_profile_read", rounds.ratio("query_ns", "profile_read_ns"));
+    report.ratio("query_over_profile_read", &rounds, "query_ns", "profile_read_ns");
     Ok(report)
 }
 

@@ -3,7 +3,7 @@
 #[allow(dead_code, reason = "the tests use the rest")]
 pub mod servers;
 
-use crate::corpus::{self, CHUNK, Contender};
+use crate::corpus::{self, CHUNK, Contender, Hears};
 use crate::recovery::nanoseconds;
 use crate::rounds::{Report, Rounds};
 use crate::{Outcome, machine};
@@ -78,10 +78,10 @@ fn large_ones(own: &Contender, target: &Target, functions: &[Function]) -> Outco
 fn against_own(functions: &[Function], rounds: &mut Rounds) -> Outcome<()> {
     let (target, cluster) = (Target::new(&*corpus::isa()?), Cluster::start(1)?);
     let mut queued = [
-        Contender::new("local_corpus_ms", false, CHUNK, |client| client)?,
-        Contender::of("remote_corpus_ms", false, CHUNK, cluster.client()?)?,
-        Contender::new("local_details_ms", true, CHUNK, |client| client)?,
-        Contender::of("remote_details_ms", true, CHUNK, cluster.client()?)?,
+        Contender::new("local_corpus_ms", Hears::Counts, CHUNK, |client| client)?,
+        Contender::of("remote_corpus_ms", Hears::Counts, CHUNK, cluster.client()?)?,
+        Contender::new("local_details_ms", Hears::Details, CHUNK, |client| client)?,
+        Contender::of("remote_details_ms", Hears::Details, CHUNK, cluster.client()?)?,
     ];
     let [mut own, mut remote] = [Vec::new(), Vec::new()];
     queued[0].compile(&target, functions, |code| own.push(code))?;
@@ -89,19 +89,18 @@ fn against_own(functions: &[Function], rounds: &mut Rounds) -> Outcome<()> {
     if own != remote {
         return Err("the code differs through a cluster".into());
     }
-    let mut random = fastrand::Rng::with_seed(1);
     for chunk in functions.chunks(CHUNK).cycle().take(CHUNKS) {
-        random.shuffle(&mut queued);
+        rounds.shuffle(&mut queued);
         for contender in &queued {
             rounds.add(contender.name, time(contender, &target, chunk)?);
         }
     }
     let mut single = [
-        Contender::new("local_large_ms", false, 1, |client| client)?,
-        Contender::of("remote_large_ms", false, 1, cluster.client()?)?,
+        Contender::new("local_large_ms", Hears::Counts, 1, |client| client)?,
+        Contender::of("remote_large_ms", Hears::Counts, 1, cluster.client()?)?,
     ];
     for function in large_ones(&single[0], &target, functions)?.iter().cycle().take(8 * ROUNDS) {
-        random.shuffle(&mut single);
+        rounds.shuffle(&mut single);
         for contender in &single {
             // So each task pays for a stream.
             std::thread::sleep(Duration::from_millis(10));
@@ -128,9 +127,8 @@ fn scaling(rounds: &mut Rounds) -> Outcome<()> {
         ))
     };
     let mut contenders = [start("one_worker_ms", 1)?, start("many_workers_ms", WORKERS)?];
-    let mut random = fastrand::Rng::with_seed(2);
     for round in 0..=ROUNDS {
-        random.shuffle(&mut contenders);
+        rounds.shuffle(&mut contenders);
         for (name, count, client, _) in &contenders {
             let time = nanoseconds(|| {
                 run_queued(client, count * TASKS_A_WORKER, LARGE.as_millis() as usize)
@@ -193,7 +191,7 @@ pub fn measure(path: &Path) -> Outcome<Report> {
         ("remote_over_local_details", "remote_details_ms", "local_details_ms"),
         ("scaling_efficiency", "one_worker_ms", "many_workers_ms"),
     ] {
-        report.figure(name, rounds.ratio(over, under));
+        report.ratio(name, &rounds, over, under);
     }
     costs(&mut report).map(|()| report)
 }

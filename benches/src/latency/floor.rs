@@ -1,4 +1,4 @@
-//! The least that a pair of rings can cost: a spinning ping-pong with one cache line a direction.
+//! The least that a round trip can cost: a spinning ping-pong on one cache line, or on one a direction.
 
 use super::{Kind, against};
 use crate::Outcome;
@@ -11,13 +11,15 @@ use std::sync::atomic::{AtomicU64, Ordering};
 #[repr(C, align(128))]
 struct Line([AtomicU64; 8]);
 
-fn map(memory: impl AsFd) -> Outcome<&'static [Line; 2]> {
+/// The lines of the pings and of the pongs.
+fn map(memory: impl AsFd, lines: usize) -> Outcome<[&'static Line; 2]> {
     let access = ProtFlags::READ | ProtFlags::WRITE;
     // SAFETY: a new mapping of a file that is long enough, never unmapped, and seen only as atomics.
-    Ok(unsafe {
+    let both: &[Line; 2] = unsafe {
         &*mmap(std::ptr::null_mut(), size_of::<[Line; 2]>(), access, MapFlags::SHARED, memory, 0)?
             .cast()
-    })
+    };
+    Ok([&both[0], &both[lines - 1]])
 }
 
 impl Line {
@@ -36,22 +38,24 @@ impl Line {
     }
 }
 
-pub fn round_trip(cpu: usize) -> Outcome<f64> {
+/// Pings have odd counts and pongs even ones, so that they can share a line.
+pub fn round_trip(cpu: usize, lines: usize) -> Outcome<f64> {
     let memory = memfd_create("floor", MemfdFlags::CLOEXEC)?;
     ftruncate(&memory, size_of::<[Line; 2]>() as u64)?;
-    let ([ping, pong], mut sent, mut bytes) = (map(&memory)?, 0, [7; 7]);
-    against(Kind::Floor, "-", cpu, 200_000, memory.into(), |count| {
+    let ([ping, pong], mut sent, mut bytes) = (map(&memory, lines)?, 0, [7; 7]);
+    let kind = if lines == 1 { Kind::OneLine } else { Kind::TwoLines };
+    against(kind, "-", cpu, 200_000, memory.into(), |count| {
         for _ in 0..count {
-            sent += 1;
-            ping.send(sent, bytes);
+            sent += 2;
+            ping.send(sent - 1, bytes);
             bytes = pong.receive(sent);
         }
         Ok(())
     })
 }
 
-pub fn answer(count: u64) -> Outcome<()> {
-    let [ping, pong] = map(std::io::stdin())?;
-    (1..=count).for_each(|count| pong.send(count, ping.receive(count)));
+pub fn answer(count: u64, lines: usize) -> Outcome<()> {
+    let [ping, pong] = map(std::io::stdin(), lines)?;
+    (1..=count).for_each(|count| pong.send(2 * count, ping.receive(2 * count - 1)));
     Ok(())
 }

@@ -2,10 +2,10 @@
 
 use crate::Outcome;
 use crate::probe::{self, Drill, Echo, Order};
-use isojit::{Compilation, Event, EventKind, Interest, Listener, NameForm};
+use isojit::{ClientBuilder, Compilation, Event, EventKind, Interest, Listener, NameForm, Task};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// Adds up node counts, so that the benchmark can check that no event was lost.
 struct Counter {
@@ -28,12 +28,12 @@ impl Listener for Counter {
     }
 }
 
+fn builder() -> ClientBuilder {
+    crate::limited(isojit::Isolate::current_exe()).setup(probe::SETUP)
+}
+
 fn run(order: Order, listener: impl Listener + 'static) -> Outcome<Vec<u64>> {
-    let client = crate::limited(isojit::Isolate::current_exe())
-        .setup(probe::SETUP)
-        .listener(listener)
-        .start()?;
-    order.run(&client, |task| task.compilable(Echo))
+    order.run(&builder().listener(listener).start()?, |task| task.compilable(Echo))
 }
 
 fn counter(waits: bool) -> Arc<Counter> {
@@ -52,8 +52,28 @@ pub fn queries(cpu: usize) -> Outcome<Vec<u64>> {
     run(Order { drill: Drill::Queries, count: 20_000, cpu: Some(cpu) }, counter(true))
 }
 
-pub fn events_when_asleep(cpu: usize) -> Outcome<Vec<u64>> {
-    run(Order { drill: Drill::EventsAfterPause, count: 100, cpu: Some(cpu) }, counter(true))
+pub fn spaced_events(
+    cpu: usize,
+    count: u64,
+    spacing: Duration,
+    spin: Option<Duration>,
+) -> Outcome<Vec<u64>> {
+    let client = spin.into_iter().fold(builder(), ClientBuilder::spin).listener(counter(true));
+    Order { drill: Drill::SpacedEvents(spacing), count, cpu: Some(cpu) }
+        .run(&client.start()?, |task| task)
+}
+
+/// From `submit` until `wait` returns, with no listener.
+pub fn empty_task(cpu: usize, count: u32) -> Outcome<f64> {
+    let client = builder().start()?;
+    // This pins the isolate.
+    Order { drill: Drill::Queries, count: 0, cpu: Some(cpu) }.run(&client, |task| task)?;
+    let run = |count| {
+        (0..count)
+            .try_for_each(|_| Outcome::Ok(client.submit(Task::new("", ""))?.wait().map(drop)?))
+    };
+    run(count / 10)?;
+    Ok(crate::recovery::nanoseconds(|| run(count))? as f64 / f64::from(count))
 }
 
 pub fn lazy_strings(cpu: usize) -> Outcome<Vec<u64>> {
