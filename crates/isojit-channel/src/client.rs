@@ -6,6 +6,7 @@ use crate::linux::poller::{Notifier, Poller};
 use crate::region::{CacheAligned, Layout, Region};
 use crate::ring::Source;
 use crate::sleep::Sleep;
+use crate::spin::Awaited;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -216,9 +217,9 @@ impl ClientEnd {
 
     /// Spins for a while, and says whether a frame or `other` news came.
     #[inline]
-    pub fn spin_for(&mut self, other: impl Fn() -> bool) -> bool {
+    pub fn spin_for(&mut self, awaited: Awaited, other: impl Fn() -> bool) -> bool {
         let has_news = self.news_check();
-        self.spin(|side, _| has_news(side) || other())
+        self.spin(awaited, |side, _| has_news(side) || other())
     }
 
     /// Prepares to wait on the poller. It is false if a frame came first.

@@ -6,7 +6,7 @@ use crate::region::{Layout, SideMemory};
 use crate::ring::{LINE_BYTES, Reader, Source, Writer};
 use crate::shared_line::Next;
 use crate::sleep::Sleep;
-use crate::spin::Spinner;
+use crate::spin::{Awaited, Spinner};
 use std::fmt;
 use std::sync::atomic::Ordering;
 
@@ -84,7 +84,7 @@ pub struct Endpoint<S> {
     pub(crate) side: S,
     pub(crate) reader: Reader,
     writer: Writer,
-    spinner: Spinner,
+    spinners: [Spinner; 3],
     limit: usize,
     /// The frames so far of a message that is not yet whole.
     partial: Vec<u8>,
@@ -99,7 +99,7 @@ impl<S: Side> Endpoint<S> {
             side,
             reader: Reader::default(),
             writer: Writer::default(),
-            spinner: Spinner::new(options.spin_ns),
+            spinners: Spinner::all(options.spin_ns),
             limit: options.message_limit,
             partial: Vec::new(),
             cpu: 0,
@@ -158,7 +158,7 @@ impl<S: Side> Endpoint<S> {
             let Some(room) = self.writer.reserve(self.side.own_and_peer().0.ring(), remaining)
             else {
                 self.wake(Sleep::WithTimer);
-                self.wait(Sleep::Stalled, |side, writer| {
+                self.wait(Awaited::Answer, Sleep::Stalled, |side, writer| {
                     writer.has_room(side.own_and_peer().0.ring(), remaining)
                 })?;
                 continue;
@@ -234,7 +234,7 @@ impl<S: Side> Endpoint<S> {
     pub fn receive(&mut self, out: &mut Vec<u8>) -> Result<u8, ChannelError> {
         loop {
             let has_news = self.news_check();
-            self.wait(Sleep::Asleep, |side, _| has_news(side))?;
+            self.wait(Awaited::Answer, Sleep::Asleep, |side, _| has_news(side))?;
             if let Some(tag) = self.try_receive(out)? {
                 return Ok(tag);
             }
@@ -244,10 +244,11 @@ impl<S: Side> Endpoint<S> {
     #[inline(always)]
     pub(crate) fn wait(
         &mut self,
+        awaited: Awaited,
         sleep: Sleep,
         mut ready: impl FnMut(&S, &mut Writer) -> bool,
     ) -> Result<(), ChannelError> {
-        if self.spin(&mut ready) {
+        if self.spin(awaited, &mut ready) {
             return Ok(());
         }
         let flag = &self.side.own_and_peer().0.sleep;
@@ -268,7 +269,11 @@ impl<S: Side> Endpoint<S> {
     }
 
     #[inline(always)]
-    pub(crate) fn spin(&mut self, mut ready: impl FnMut(&S, &mut Writer) -> bool) -> bool {
+    pub(crate) fn spin(
+        &mut self,
+        awaited: Awaited,
+        mut ready: impl FnMut(&S, &mut Writer) -> bool,
+    ) -> bool {
         let (mine, theirs) = self.side.own_and_peer();
         let cpu = current_cpu().wrapping_add(1);
         if cpu != self.cpu {
@@ -276,12 +281,16 @@ impl<S: Side> Endpoint<S> {
             // Relaxed: only a hint for the line below.
             mine.cpu.store(cpu, Ordering::Relaxed);
         }
-        let peer_is_waking = std::mem::take(&mut self.peer_is_waking);
+        let is_answer = awaited == Awaited::Answer;
+        let peer_is_waking = std::mem::take(&mut self.peer_is_waking) && is_answer;
+        let ready = || ready(&self.side, &mut self.writer);
         // Spinning on the peer's CPU only keeps the peer from answering. Relaxed: a hint.
         theirs.cpu.load(Ordering::Relaxed) != cpu
-            && self
-                .spinner
-                .spin(peer_is_waking, !self.holds_line, || ready(&self.side, &mut self.writer))
+            && self.spinners[awaited as usize].spin(
+                peer_is_waking,
+                is_answer && !self.holds_line,
+                ready,
+            )
     }
 
     /// Tells whether there is something to receive, for as long as nothing is received.

@@ -1,11 +1,13 @@
 //! The isolate's side of a channel. It sleeps on a futex and wakes the client by descriptor.
 
 use crate::endpoint::{ChannelError, Endpoint, Options, Side};
+use crate::linux::clock::RecentClock;
 use crate::linux::futex;
 use crate::linux::os::now;
 use crate::linux::poller::Notifier;
 use crate::region::{Layout, PHASE_WORDS, Region};
 use crate::sleep::Sleep;
+use crate::spin::Awaited;
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
@@ -88,7 +90,9 @@ impl IsolateEnd {
             match self.side.region.offers.claim(out) {
                 Some(serial) => return Ok(serial),
                 None if !may_wait => return Err(ChannelError::Closed),
-                None => self.wait(Sleep::Asleep, |side, _| side.has_offer_or_recall())?,
+                None => self.wait(Awaited::NextRequest, Sleep::Asleep, |side, _| {
+                    side.has_offer_or_recall()
+                })?,
             }
         }
     }
@@ -97,11 +101,16 @@ impl IsolateEnd {
     /// way, and left for [`Control::called_at`](crate::Control::called_at), so that it adds
     /// nothing to the round trip.
     #[inline(always)]
-    pub fn call(&mut self, tag: u8, head: &[u8], body: &[u8]) -> Result<(), ChannelError> {
+    pub fn call(
+        &mut self,
+        tag: u8,
+        head: &[u8],
+        clock: &mut RecentClock,
+    ) -> Result<(), ChannelError> {
         // Relaxed: the message publishes the zero, and the client can do without the time.
         self.side.region.called_at.0.store(0, Ordering::Relaxed);
-        self.put(tag, head, body, true)?;
-        self.side.region.called_at.0.store(now(), Ordering::Relaxed);
+        self.put(tag, head, &[], true)?;
+        self.side.region.called_at.0.store(clock.exact(), Ordering::Relaxed);
         self.wake(Sleep::WithTimer);
         Ok(())
     }

@@ -49,6 +49,7 @@ pub use {
     offers::{SLOT_BYTES, SLOTS, TermWords},
     relay::SeenOffer,
     sleep::Sleep,
+    spin::Awaited,
 };
 
 /// Locks a mutex whose data stays valid through a panic, as all of isojit's do.

@@ -229,21 +229,38 @@ impl Reader {
             return Ok(None);
         }
         let length = (mark & LENGTH_MASK) as usize;
-        let more = mark & MORE != 0;
+        let (more, tag) = (mark & MORE != 0, (mark >> TAG_SHIFT) as u8);
+        // Every event is such a frame.
+        if length <= LINE_BYTES && !more {
+            append_bytes(ring.line(self.position), out);
+            out.truncate(out.len() - LINE_BYTES + length);
+            self.position += 1;
+            return Ok(Some(Frame { tag, more }));
+        }
+        self.read_long(ring, length, Frame { tag, more }, out).map(Some)
+    }
+
+    #[inline(never)]
+    fn read_long(
+        &mut self,
+        ring: Ring<'_>,
+        length: usize,
+        frame: Frame,
+        out: &mut Vec<u8>,
+    ) -> Result<Frame, BadFrame> {
         // Only full frames are continued, so an endless message soon passes the size limit.
-        if length > ring.frame_limit() || more && length != ring.frame_limit() {
+        if length > ring.frame_limit() || frame.more && length != ring.frame_limit() {
             return Err(BadFrame);
         }
         let end = out.len() + length;
         let count = lines_for(length);
-        append_bytes(ring.line(self.position), out);
-        for index in 1..count {
+        out.reserve(count as usize * LINE_BYTES);
+        for index in 0..count {
             append_bytes(ring.line(self.position + index), out);
         }
         out.truncate(end);
         self.position += count;
-        let tag = (mark >> TAG_SHIFT) as u8;
-        Ok(Some(Frame { tag, more }))
+        Ok(frame)
     }
 
     /// Gives read lines back to the writer, and says whether it did.

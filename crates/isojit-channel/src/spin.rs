@@ -16,8 +16,30 @@ const EARLY_LOOK: u32 = 8;
 /// Some 150 ns. An answer that takes longer is not much later for a wasted look.
 const LONGEST_DELAY: u32 = 2000;
 
+/// A long spin is this many times the usual one, but only up to `LONG_NS`.
+const LONG_FACTOR: u64 = 16;
+const LONG_NS: u64 = 320_000;
+/// A spin that ends this late has lost its core to another thread.
+const PREEMPTED_NS: u64 = 500_000;
+/// For this long after that, the cores count as crowded, and no spin is a long one.
+const CROWDED_NS: u64 = 250_000_000;
+
+/// What a side spins for. Whether spinning pays is learned for each apart.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Awaited {
+    /// Something for which the peer has little to do.
+    Answer,
+    /// The peer's next task or call, which comes after work of its own. The spin is a long one.
+    NextRequest,
+    /// A task's end, on the thread that waits for it.
+    Outcome,
+}
+
 pub(crate) struct Spinner {
     limit_ns: u64,
+    /// The same, unless its spins are long ones.
+    long_ns: u64,
+    crowded_until: u64,
     delay: u32,
     /// Grows with each spin that ended in sleep anyway.
     penalty: u32,
@@ -25,8 +47,12 @@ pub(crate) struct Spinner {
 }
 
 impl Spinner {
-    pub fn new(limit_ns: u64) -> Self {
-        Self { limit_ns, delay: 0, penalty: 0, skips: 0 }
+    /// One for each of [`Awaited`].
+    pub fn all(limit_ns: u64) -> [Self; 3] {
+        let long_ns = limit_ns.saturating_mul(LONG_FACTOR).min(LONG_NS).max(limit_ns);
+        let spinner =
+            |long_ns| Self { limit_ns, long_ns, crowded_until: 0, delay: 0, penalty: 0, skips: 0 };
+        [limit_ns, long_ns, limit_ns].map(spinner)
     }
 
     /// A look at the shared line before its answer is written takes the line from the writer, which costs
@@ -64,17 +90,49 @@ impl Spinner {
             for _ in 0..BURST {
                 if ready() {
                     self.penalty /= 2;
+                    if let Some(end) = end.filter(|_| self.long_ns > self.limit_ns) {
+                        self.note_lateness(now(), end);
+                    }
                     return true;
                 }
                 std::hint::spin_loop();
             }
             let now = now();
-            let factor = if peer_is_waking { WAKING_FACTOR } else { 1 };
-            if now >= *end.get_or_insert(now.saturating_add(self.limit_ns.saturating_mul(factor))) {
+            let end =
+                *end.get_or_insert_with(|| now.saturating_add(self.length(now, peer_is_waking)));
+            if now >= end {
+                self.note_lateness(now, end);
                 self.skips = self.penalty;
                 self.penalty = (self.penalty * 2 + 1).min(MOST_SKIPS);
                 return false;
             }
         }
     }
+
+    fn length(&self, now: u64, peer_is_waking: bool) -> u64 {
+        let usual = if now < self.crowded_until { self.limit_ns } else { self.long_ns };
+        usual.saturating_mul(if peer_is_waking { WAKING_FACTOR } else { 1 })
+    }
+
+    fn note_lateness(&mut self, now: u64, end: u64) {
+        if now.saturating_sub(end) > PREEMPTED_NS {
+            self.crowded_until = now + CROWDED_NS;
+        }
+    }
+}
+
+#[test]
+fn a_spin_that_lost_its_core_ends_long_spins_for_a_while() {
+    let [_, mut spinner, _] = Spinner::all(20_000);
+    assert_eq!(spinner.length(now(), false), LONG_NS);
+    let mut checks = 0;
+    spinner.spin(false, false, || {
+        checks += 1;
+        if checks > BURST {
+            std::thread::sleep(std::time::Duration::from_millis(2));
+        }
+        checks > BURST
+    });
+    assert_eq!(spinner.length(spinner.crowded_until - 1, false), 20_000);
+    assert_eq!(spinner.length(spinner.crowded_until, false), LONG_NS);
 }

@@ -15,6 +15,7 @@ mod readme;
 mod retry;
 mod supervision;
 mod tickets;
+mod waiters;
 
 use isojit::{Client, ClientBuilder, Compilable, Compilation, Isolate, Refusal};
 use isojit_tests::Scripted;

@@ -1,6 +1,7 @@
 //! Every system call that isojit makes, beyond what `std` wraps.
 
 mod backtrace;
+pub mod clock;
 pub mod descriptor;
 pub mod fork;
 pub mod futex;

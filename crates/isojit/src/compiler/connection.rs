@@ -4,7 +4,8 @@ use super::CompileError;
 use super::confine::decode_paths;
 use crate::Failure;
 use bytemuck::bytes_of;
-use isojit_channel::linux::{os, process};
+use isojit_channel::linux::clock::RecentClock;
+use isojit_channel::linux::process;
 use isojit_channel::{ChannelError, IsolateEnd, Socket, Wake};
 use isojit_profile::StoreReader;
 use isojit_protocol::pool::{CODE_FILE, FromIsolate, Message, ToIsolate};
@@ -46,6 +47,7 @@ pub(super) struct ClientConnection {
     pub context: u64,
     /// Kept between events, so that waiting in one allocates nothing.
     pub inbox: Vec<u8>,
+    clock: RecentClock,
 }
 
 impl ClientConnection {
@@ -80,6 +82,7 @@ impl ClientConnection {
             serial: 0,
             context: 0,
             inbox: Vec::new(),
+            clock: RecentClock::default(),
         };
         Ok((client, greeting))
     }
@@ -121,8 +124,14 @@ impl ClientConnection {
     }
 
     #[inline]
-    pub fn stamp(&self) -> Stamp {
-        Stamp { context: self.context, time: os::now() }
+    pub fn stamp(&mut self) -> Stamp {
+        Stamp { context: self.context, time: self.clock.exact() }
+    }
+
+    /// For an event that is posted.
+    #[inline]
+    pub fn recent_stamp(&mut self) -> Stamp {
+        Stamp { context: self.context, time: self.clock.recent() }
     }
 
     /// For [`ClientConnection::call`], which passes the time beside the message.
@@ -133,7 +142,7 @@ impl ClientConnection {
 
     #[inline(always)]
     pub fn call(&mut self, tag: u8, record: &[u8]) -> Result<(), CompileError> {
-        self.end.call(tag, record, &[]).map_err(|error| self.lost(error))
+        self.end.call(tag, record, &mut self.clock).map_err(|error| self.lost(error))
     }
 
     #[inline]

@@ -101,7 +101,7 @@ impl<'a> Job<'a> {
         if !self.wants(wants::PHASES) {
             return Ok(());
         }
-        let stamp = self.client.stamp();
+        let stamp = self.client.recent_stamp();
         self.client.send(up::PHASE, bytes_of(&stamp), name.as_bytes(), Wake::Never)
     }
 
@@ -126,7 +126,8 @@ impl<'a> Job<'a> {
             let waits = self.wants(wants::TIER_DETAILS);
             let mut lent = Lent::default();
             let graph = self.lend_graph(graph, &mut lent);
-            let stamp = if waits { self.client.timeless_stamp() } else { self.client.stamp() };
+            let stamp =
+                if waits { self.client.timeless_stamp() } else { self.client.recent_stamp() };
             let record = TierFinished { stamp, graph, stage: stage as u64, waits: waits.into() };
             if waits {
                 self.client.call(up::TIER_FINISHED, bytes_of(&record))?;

@@ -4,7 +4,7 @@ use super::builder::ClientBuilder;
 use super::isolate::{Isolate, Sources};
 use super::stats::ClientStats;
 use super::ticket::Ticket;
-use crate::client::dispatch::{Driver, refuse_in_callback, run_cache_writer, run_dispatcher};
+use crate::client::dispatch::{Driver, refuse_in_callback, run_cache_writer};
 use crate::client::model::{
     AcceptedTask, ClientInfo, Config, EventKind, Rejected, Task, instant_after,
 };
@@ -67,9 +67,9 @@ impl Client {
             "isojit-watch".into(),
             Box::new(|shared| Supervisor::new(shared, launchers, pool).run()),
         )?;
-        let dispatchers = (0..config.isolates).filter(|_| !config.manual).map(|index| {
-            spawn(format!("isojit-{index}"), Box::new(move |shared| run_dispatcher(shared, index)))
-        });
+        let dispatchers = (0..config.isolates)
+            .filter(|_| !config.manual)
+            .map(|index| spawn(format!("isojit-{index}"), Box::new(driver.thread_body(index))));
         let writer =
             config.cache.iter().map(|_| spawn("isojit-cache".into(), Box::new(run_cache_writer)));
         let (threads, errors): (Vec<_>, Vec<_>) =

@@ -1,6 +1,6 @@
 //! The submitter's view of a task.
 
-use crate::client::dispatch::{Driver, look_up_before_waiting, refuse_in_callback};
+use crate::client::dispatch::{Driver, refuse_in_callback};
 use crate::client::model::{Code, Status, Summary, instant_after};
 use crate::{Error, ErrorKind};
 use std::fmt;
@@ -39,17 +39,7 @@ impl Ticket {
     fn wait_until(&self, until: Option<Instant>) -> Result<Code, Error> {
         self.driver.shared.check_process()?;
         refuse_in_callback("wait")?;
-        // A disk could keep it past a time-out.
-        if until.is_none()
-            && self.driver.shared.cache.is_some()
-            && !self.driver.shared.config.manual
-        {
-            look_up_before_waiting(&self.driver.shared, self.status.id);
-        }
-        match self.driver.shared.config.manual {
-            true => self.driver.wait_until(until, |_| self.status.outcome().is_some()),
-            false => while !self.status.wait(until) {},
-        }
+        self.driver.await_outcome(&self.status, until);
         self.outcome_or_pending()
     }
 

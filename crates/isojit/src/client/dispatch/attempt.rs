@@ -37,8 +37,10 @@ pub enum Heard {
     Nothing,
     /// Something after which the compiler went straight on.
     Post,
-    /// Something for which the compiler waited, or that its result follows closely.
+    /// Something for which the compiler waited.
     Call,
+    /// The same as `Post`, but the result follows closely.
+    LastStage,
     /// The end of an attempt, for which it did not wait.
     Outcome,
 }
@@ -117,6 +119,10 @@ impl Attempt {
     fn callbacks<'a>(&'a self, shared: &'a Shared, time: u64) -> Callbacks<'a> {
         let isolate = Some(&self.record.isolate.info);
         Callbacks { shared, task: &self.task, attempt: self.info, isolate, time }
+    }
+
+    pub fn task(&self) -> &AcceptedTask {
+        &self.task
     }
 
     #[inline]
@@ -294,7 +300,11 @@ impl Attempt {
         });
         calls.resume()?;
         self.record.change_draft(|draft| draft.add_stage(stage, record.graph.nodes()));
-        Ok(if waits || stage == Stage::Backend { Heard::Call } else { Heard::Post })
+        Ok(match stage {
+            _ if waits => Heard::Call,
+            Stage::Backend => Heard::LastStage,
+            _ => Heard::Post,
+        })
     }
 
     fn on_success(

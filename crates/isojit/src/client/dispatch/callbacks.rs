@@ -2,11 +2,13 @@
 
 use crate::client::model::{
     AcceptedTask, AttemptInfo, Code, Compilation, Event, IsolateInfo, Lazy, LogLevel, Outcome,
-    Refusal,
+    Refusal, Status,
 };
+use crate::client::schedule::PendingCallback;
 use crate::client::state::Shared;
 use crate::{Error, ErrorKind, panic_message};
 use isojit_protocol::{Stamp, Violation};
+use std::any::Any;
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -14,6 +16,8 @@ use std::sync::atomic::Ordering;
 
 thread_local! {
     static DISPATCHING: Cell<bool> = const { Cell::new(false) };
+    /// This thread is the host's, and is not to run the host's logger.
+    static STANDING_IN: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Runs `dispatch` with this thread marked, so that callbacks cannot wait for themselves.
@@ -21,6 +25,19 @@ pub fn dispatching<T>(dispatch: impl FnOnce() -> T) -> T {
     let before = DISPATCHING.replace(true);
     let result = dispatch();
     DISPATCHING.set(before);
+    result
+}
+
+/// Runs `dispatch`, which may end the task of `status`, on a thread of the host that waits for that. The
+/// ticket's callbacks and the log are left to the library's threads.
+pub fn standing_in<T>(shared: &Shared, status: &Arc<Status>, dispatch: impl FnOnce() -> T) -> T {
+    status.defer_callbacks();
+    STANDING_IN.set(true);
+    let result = dispatching(dispatch);
+    STANDING_IN.set(false);
+    if status.stop_deferring() {
+        shared.change(|state| state.pending.push(PendingCallback::Resolved(status.clone())));
+    }
     result
 }
 
@@ -35,12 +52,14 @@ pub fn refuse_in_callback(call: &str) -> Result<(), Error> {
 }
 
 /// Logs a panic of `call`, which is `who`'s code, and then gives `None`.
-#[inline]
+#[inline(always)]
 pub fn guard<T>(shared: &Shared, who: &str, call: impl FnOnce() -> T) -> Option<T> {
-    let panicked = |payload: Box<_>| {
-        log(shared, LogLevel::Error, &format!("{who} panicked: {}", panic_message(&*payload)))
-    };
-    catch_unwind(AssertUnwindSafe(call)).map_err(panicked).ok()
+    catch_unwind(AssertUnwindSafe(call)).map_err(|panic| log_panic(shared, who, panic)).ok()
+}
+
+#[cold]
+fn log_panic(shared: &Shared, who: &str, panic: Box<dyn Any + Send>) {
+    log(shared, LogLevel::Error, &format!("{who} panicked: {}", panic_message(&*panic)))
 }
 
 /// Runs the host's code, which the grace of a cancelled compiler in `isolate` does not pay for.
@@ -60,6 +79,10 @@ pub fn warn(shared: &Shared, warnings: impl IntoIterator<Item = String>) {
 }
 
 pub fn log(shared: &Shared, level: LogLevel, message: &str) {
+    if STANDING_IN.get() {
+        return shared
+            .change(|state| state.pending.push(PendingCallback::Log(level, message.into())));
+    }
     // A logger that panics has nowhere to be logged.
     let _ = catch_unwind(AssertUnwindSafe(|| match (&shared.config.logger, level) {
         (Some(logger), _) => logger(level, message),
@@ -114,7 +137,11 @@ impl<'a> Callbacks<'a> {
 
     #[inline(always)]
     fn guard<T>(&self, who: &str, call: impl FnOnce() -> T) -> Option<T> {
-        as_hosts_time(self.isolate, || guard(self.shared, who, call))
+        as_hosts_time(
+            self.isolate,
+            #[inline(always)]
+            || guard(self.shared, who, call),
+        )
     }
 
     #[inline(always)]

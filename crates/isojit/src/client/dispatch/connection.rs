@@ -4,16 +4,18 @@ use super::attempt::{Attempt, Heard};
 use super::callbacks::warn;
 use super::calls::reply;
 use crate::client::state::{IsolateHandle, Shared};
-use crate::{Failure, FailureKind};
-use isojit_channel::ClientEnd;
+use crate::{ClientHandle, Failure, FailureKind};
 use isojit_channel::linux::os::now;
-use isojit_protocol::{Stamp, Violation, down, split, trim, up};
+use isojit_channel::{ChannelError, ClientEnd};
+use isojit_protocol::{Stamp, Success, Violation, down, split, trim, up};
 use std::sync::Arc;
 
 pub struct IsolateConnection {
     pub end: ClientEnd,
     pub isolate: Arc<IsolateHandle>,
     attempt: Option<Attempt>,
+    /// The tag of a message that a waiting thread has received, and left for the library's.
+    left_over: Option<Result<u8, ChannelError>>,
     /// The isolate has broken the protocol, so the rest is not read.
     pub is_broken: bool,
 }
@@ -24,7 +26,8 @@ impl IsolateConnection {
         let (poller, options) =
             (shared.dispatchers[index].poller.clone(), shared.config.settings().channel_options());
         let (end, watched) = ClientEnd::attach(isolate.info.control.clone(), poller, options);
-        let mut connection = Self { end, isolate, attempt: None, is_broken: false };
+        let mut connection =
+            Self { end, isolate, attempt: None, left_over: None, is_broken: false };
         if let Err(error) = watched {
             let reason = format!("the host cannot watch the isolate: {error}");
             connection.break_off(shared, Failure::bailout(reason, false));
@@ -38,9 +41,12 @@ impl IsolateConnection {
         if self.is_broken {
             return Heard::Nothing;
         }
-        let heard = match self.end.try_receive(message) {
-            Ok(None) => return Heard::Nothing,
-            Ok(Some(tag)) => self.handle(shared, tag, message),
+        let Some(tag) = self.left_over.take().or_else(|| self.end.try_receive(message).transpose())
+        else {
+            return Heard::Nothing;
+        };
+        let heard = match tag {
+            Ok(tag) => self.handle(shared, tag, message),
             Err(error) => Err(error.into()),
         };
         trim(message);
@@ -52,6 +58,37 @@ impl IsolateConnection {
             self.break_off(shared, failure);
             Heard::Post
         })
+    }
+
+    /// Like [`hear`](Self::hear), but only for this task's start, and for a success that needs no reply.
+    /// It is `None` if something else is next.
+    pub fn hear_for_waiter(
+        &mut self,
+        shared: &Shared,
+        task: ClientHandle,
+        message: &mut Vec<u8>,
+    ) -> Option<Heard> {
+        if self.is_broken || self.left_over.is_some() {
+            return None;
+        }
+        self.left_over = self.end.try_receive(message).transpose();
+        let is_simple = match (self.left_over, &self.attempt) {
+            (None, _) => return Some(Heard::Nothing),
+            (Some(Ok(up::STARTED)), None) => {
+                split::<Stamp>(message).is_ok_and(|(it, _)| it.context == task.to_bits())
+            }
+            // A reply could have to wait for room, on a poller whose wake-ups another thread takes.
+            (Some(Ok(up::SUCCESS)), Some(attempt)) if attempt.task().context == task => {
+                split::<Success>(message).is_ok_and(|(it, _)| it.waits == 0 && it.in_file == 0)
+            }
+            _ => false,
+        };
+        is_simple.then(|| self.hear(shared, message))
+    }
+
+    /// Whether a thread of the host sleeps until the running task has ended.
+    pub fn is_awaited(&self) -> bool {
+        self.attempt.as_ref().is_some_and(|attempt| attempt.task().status().is_awaited())
     }
 
     #[inline]

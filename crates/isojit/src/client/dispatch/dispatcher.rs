@@ -5,10 +5,11 @@ use super::attempt::Heard;
 use super::callbacks::{as_hosts_time, guard};
 use super::connection::IsolateConnection;
 use super::pending::deliver_pending;
-use crate::client::model::DequeueReason;
+use crate::client::model::{DequeueReason, time_left};
 use crate::client::state::{Phase, Shared};
-use crate::panic_message;
-use isojit_channel::Sleep;
+use crate::{ClientHandle, panic_message};
+use isojit_channel::{Awaited, Sleep};
+use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
@@ -16,6 +17,8 @@ use std::time::{Duration, Instant};
 const BATCHING_DELAY: Duration = Duration::from_millis(2);
 /// With fewer offers out, the isolate would wake the dispatcher before that anyway.
 const OFFERS_FOR_BATCHING: usize = 4;
+/// A compiler that has made this many calls does more than report its two stages, and will soon call again.
+const MANY_CALLS: u64 = 3;
 /// In manual dispatch, a turn begins no message after this, so that it does not hold the host's event loop.
 const TURN_TIME: Duration = Duration::from_millis(2);
 /// A turn also ends after this many, since a client that a callback has dropped is closed only then.
@@ -36,16 +39,24 @@ pub struct Dispatcher {
     index: usize,
     connection: Option<IsolateConnection>,
     message: Vec<u8>,
+    /// How often the running attempt has waited for the client.
+    calls: u64,
+    /// One of the library's own on a waiting thread, for the next turn to act on.
+    panic: Option<Box<dyn Any + Send>>,
 }
 
 impl Dispatcher {
     pub fn new(index: usize) -> Self {
-        Self { index, connection: None, message: Vec::new() }
+        Self { index, connection: None, message: Vec::new(), calls: 0, panic: None }
     }
 
     /// Does what is due. A panic of the library's own ends the client.
     pub fn turn(&mut self, shared: &Shared) -> Turn {
-        catch_unwind(AssertUnwindSafe(|| self.do_what_is_due(shared))).unwrap_or_else(|panic| {
+        let turn = match self.panic.take() {
+            Some(panic) => Err(panic),
+            None => catch_unwind(AssertUnwindSafe(|| self.do_what_is_due(shared))),
+        };
+        turn.unwrap_or_else(|panic| {
             let claimed = shared.change(|state| {
                 state.end_with_defect(panic_message(&*panic));
                 state.pending.end_batch(0, 0);
@@ -58,6 +69,35 @@ impl Dispatcher {
             guard(shared, "a finaliser", || drop((claimed, self.connection.take())));
             Turn::Unfinished
         })
+    }
+
+    /// Hears only `task`, without sleeping, and wakes the library's thread for anything else.
+    pub fn turn_for_waiter(&mut self, shared: &Shared, task: ClientHandle, until: Option<Instant>) {
+        let (Some(connection), None) = (&mut self.connection, &self.panic) else { return };
+        let waker = &shared.dispatchers[self.index];
+        let must_stop = || waker.was_woken() || time_left(until) == Some(Duration::ZERO);
+        let watch = || {
+            connection.end.resume();
+            loop {
+                match connection.hear_for_waiter(shared, task, &mut self.message) {
+                    None => return false,
+                    Some(Heard::Nothing)
+                        if !must_stop() && connection.end.spin_for(Awaited::Outcome, must_stop) => {
+                    }
+                    Some(Heard::Nothing | Heard::Outcome) => {
+                        return connection.end.rest(Sleep::Asleep);
+                    }
+                    Some(_) => {}
+                }
+            }
+        };
+        let is_at_rest = catch_unwind(AssertUnwindSafe(watch)).unwrap_or_else(|panic| {
+            self.panic = Some(panic);
+            false
+        });
+        if !is_at_rest {
+            waker.wake();
+        }
     }
 
     fn do_what_is_due(&mut self, shared: &Shared) -> Turn {
@@ -82,9 +122,13 @@ impl Dispatcher {
                 if heard != Heard::Nothing {
                     had_results |= heard == Heard::Outcome;
                     last = heard;
+                    self.calls = match heard {
+                        Heard::Outcome => 0,
+                        _ => self.calls + u64::from(heard == Heard::Call),
+                    };
                     // A compiler that has just been answered often speaks again at once.
-                    if heard == Heard::Call {
-                        connection.end.spin_for(|| waker.was_woken());
+                    if matches!(heard, Heard::Call | Heard::LastStage) {
+                        connection.end.spin_for(Awaited::Answer, || waker.was_woken());
                     }
                     continue;
                 }
@@ -136,7 +180,10 @@ impl Dispatcher {
         let batches = had_results && offers >= OFFERS_FOR_BATCHING;
         if let Some(connection) = self.connection.as_mut().filter(|it| !it.is_broken) {
             let next_is_near = last == Heard::Outcome && !batches && offers > 0;
-            if next_is_near && connection.end.spin_for(|| waker.was_woken()) {
+            // A thread that sleeps until this task ends has left its core free.
+            let watches = self.calls >= MANY_CALLS && connection.is_awaited();
+            let awaited = if next_is_near { Awaited::Answer } else { Awaited::NextRequest };
+            if (next_is_near || watches) && connection.end.spin_for(awaited, || waker.was_woken()) {
                 return Turn::Unfinished;
             }
             if !connection.end.rest(if batches { Sleep::WithTimer } else { Sleep::Asleep }) {

@@ -4,7 +4,8 @@
 use super::callbacks::dispatching;
 use super::diagnostics::finish_dumps;
 use super::dispatcher::{Dispatcher, Turn};
-use crate::client::model::time_left;
+use super::waiter;
+use crate::client::model::{Status, time_left};
 use crate::client::state::{Phase, Shared, State};
 use crate::lock;
 use isojit_channel::linux::signals::Deferred;
@@ -29,10 +30,9 @@ fn close_dropped_clients() {
 }
 
 /// The body of a library thread.
-pub fn run_dispatcher(shared: &Shared, index: usize) {
-    let mut dispatcher = Dispatcher::new(index);
+fn run_dispatcher(shared: &Shared, index: usize, dispatcher: &Mutex<Dispatcher>) {
     loop {
-        let turn = dispatching(|| dispatcher.turn(shared));
+        let turn = dispatching(|| lock(dispatcher).turn(shared));
         close_dropped_clients();
         match turn {
             Turn::Unfinished => {}
@@ -42,34 +42,45 @@ pub fn run_dispatcher(shared: &Shared, index: usize) {
     }
 }
 
-struct Manual {
-    descriptor: PollerGroup,
-    /// Only the thread that set `State::host_is_dispatching` takes this lock.
-    dispatchers: Mutex<Vec<Dispatcher>>,
-}
-
 /// A client's state, and the means to wait for it to change.
 pub struct Driver {
     pub shared: Arc<Shared>,
-    manual: Option<Manual>,
+    /// In manual dispatch, only the thread that set `State::host_is_dispatching` takes these locks.
+    dispatchers: Vec<Arc<Mutex<Dispatcher>>>,
+    manual: Option<PollerGroup>,
 }
 
 impl Driver {
     pub fn new(shared: Arc<Shared>) -> io::Result<Self> {
-        let manual = || {
-            io::Result::Ok(Manual {
-                descriptor: PollerGroup::new(shared.dispatchers.iter().map(|it| &*it.poller))?,
-                dispatchers: Mutex::new(
-                    (0..shared.dispatchers.len()).map(Dispatcher::new).collect(),
-                ),
-            })
-        };
-        Ok(Self { manual: shared.config.manual.then(manual).transpose()?, shared })
+        let manual = || PollerGroup::new(shared.dispatchers.iter().map(|it| &*it.poller));
+        let dispatchers =
+            (0..shared.dispatchers.len()).map(|it| Mutex::new(Dispatcher::new(it)).into());
+        let manual = shared.config.manual.then(manual).transpose()?;
+        Ok(Self { dispatchers: dispatchers.collect(), manual, shared })
+    }
+
+    /// What the library's thread for this isolate runs.
+    pub fn thread_body(&self, index: usize) -> impl FnOnce(&Shared) + Send + use<> {
+        let dispatcher = self.dispatchers[index].clone();
+        move |shared| run_dispatcher(shared, index, &dispatcher)
+    }
+
+    /// Waits until the task has an outcome, or `until`.
+    pub fn await_outcome(&self, status: &Arc<Status>, until: Option<Instant>) {
+        if self.manual.is_some() {
+            return self.wait_until(until, |_| status.outcome().is_some());
+        }
+        // A disk could keep it past a time-out.
+        if until.is_none() && self.shared.cache.is_some() {
+            waiter::look_up(&self.shared, status);
+        }
+        waiter::watch_ring(&self.shared, &self.dispatchers, status, until);
+        while !status.wait(until) {}
     }
 
     /// In manual dispatch, it is readable when `poll` is due.
     pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
-        self.manual.as_ref().map(|manual| manual.descriptor.as_fd())
+        self.manual.as_ref().map(AsFd::as_fd)
     }
 
     /// In manual dispatch, does what is due, and says so. It does not if another thread is at it.
@@ -100,7 +111,7 @@ impl Driver {
     /// Waits up to `timeout` for something to do, and gives each dispatcher a turn.
     fn dispatch(
         &self,
-        manual: &Manual,
+        manual: &PollerGroup,
         mut state: MutexGuard<'_, State>,
         timeout: Option<Duration>,
     ) {
@@ -114,13 +125,11 @@ impl Driver {
             self.shared.change(State::note_work);
         }
         if timeout != Some(Duration::ZERO) {
-            wait_readable(&[manual.descriptor.as_fd()], timeout);
+            wait_readable(&[manual.as_fd()], timeout);
         }
-        for (dispatcher, waker) in
-            lock(&manual.dispatchers).iter_mut().zip(&self.shared.dispatchers)
-        {
+        for (dispatcher, waker) in self.dispatchers.iter().zip(&self.shared.dispatchers) {
             waker.poller.clear();
-            if dispatching(|| dispatcher.turn(&self.shared)) == Turn::Unfinished {
+            if dispatching(|| lock(dispatcher).turn(&self.shared)) == Turn::Unfinished {
                 waker.poller.wake();
             }
         }

@@ -17,9 +17,9 @@ mod pending;
 mod relayed;
 mod services;
 mod timing;
+mod waiter;
 
 pub(super) use callbacks::refuse_in_callback;
-pub(super) use driver::{Driver, run_dispatcher};
+pub(super) use driver::Driver;
 pub use keeping::hash_reply;
 pub(super) use keeping::run_cache_writer;
-pub(super) use pending::look_up_before_waiting;

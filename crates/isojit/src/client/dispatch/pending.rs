@@ -1,13 +1,12 @@
 //! Delivering the callbacks that belong to no running attempt.
 
-use super::callbacks::{Callbacks, announce, dispatching, guard, log, resolve};
+use super::callbacks::{Callbacks, announce, guard, log, resolve};
 use super::diagnostics::finish_retry;
 use super::lookup::look_up;
 use crate::client::model::{AttemptInfo, DequeueReason, Event};
 use crate::client::schedule::{Dequeued, PendingCallback, TaskPayload};
 use crate::client::state::Shared;
-use crate::{Error, ErrorKind, Failure, FailureKind, panic_message};
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use crate::{Error, ErrorKind, Failure, FailureKind};
 use std::time::Duration;
 
 /// Callbacks that are taken at a go, so that a flood of them does not hold up an isolate.
@@ -25,27 +24,8 @@ pub fn deliver_pending(shared: &Shared) {
     });
 }
 
-/// A thread that is about to wait for a task is idle anyway, and a hit takes less than waking two threads.
-/// So it asks the cache itself, unless that would run a listener or a compilable.
-pub fn look_up_before_waiting(shared: &Shared, id: u64) {
-    let mut state = shared.lock();
-    let task = state.scheduler.held.get(&id).map(|it| &it.payload.task);
-    let is_unwatched =
-        task.is_some_and(|it| it.interests.is_empty() && it.info.compilable.is_none());
-    let Some(batch) = is_unwatched.then(|| state.pending.take_lookup(id)).flatten() else { return };
-    drop(state);
-    let delivered = catch_unwind(AssertUnwindSafe(|| dispatching(|| deliver(shared, batch))));
-    shared.change(|state| {
-        if let Err(panic) = &delivered {
-            state.end_with_defect(panic_message(&**panic));
-        }
-        state.pending.end_batch(0, 0);
-        state.pending.hand_over();
-    });
-}
-
 /// Gives the number of tasks that were dequeued, and the bytes of output.
-fn deliver(shared: &Shared, batch: Vec<PendingCallback>) -> (usize, usize) {
+pub fn deliver(shared: &Shared, batch: Vec<PendingCallback>) -> (usize, usize) {
     let (mut ended, mut printed) = (0, 0);
     for callback in batch {
         match callback {
@@ -56,6 +36,9 @@ fn deliver(shared: &Shared, batch: Vec<PendingCallback>) -> (usize, usize) {
             PendingCallback::Dequeued(dequeued, time) => {
                 deliver_dequeued(shared, dequeued, time);
                 ended += 1;
+            }
+            PendingCallback::Resolved(status) => {
+                guard(shared, "a finaliser", || status.run_deferred());
             }
             PendingCallback::Log(level, message) => log(shared, level, &message),
             PendingCallback::Output(bytes) => {

@@ -10,7 +10,7 @@ use super::status::{Limits, Outcome, Status};
 use super::task::{RecordedAnswers, Task};
 use crate::diagnostics::Bundle;
 use crate::handle::HandleKind;
-use crate::{CacheUse, ClientHandle, Error, ErrorKind, Failure};
+use crate::{CacheUse, ClientHandle, Error, ErrorKind, Failure, lock};
 use isojit_cache::{Digest, Hasher, Unwritten};
 use isojit_protocol::{Terms, wants};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
@@ -130,6 +130,14 @@ impl AcceptedTask {
 
     pub fn status(&self) -> &Arc<Status> {
         &self.resolver.status
+    }
+
+    /// Whether it can succeed without any of the host's code being run for it, a finaliser included.
+    pub fn is_unwatched(&self) -> bool {
+        self.interests.is_empty()
+            && self.info.compilable.is_none()
+            && self.forwarding.is_none()
+            && lock(&self.info.loans).count() == 0
     }
 
     pub fn terms(&self) -> Terms {

@@ -7,8 +7,8 @@ use super::time::time_left;
 use crate::{Error, lock};
 use isojit_channel::linux::futex;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU32, Ordering};
+use std::sync::{Mutex, MutexGuard};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
@@ -40,8 +40,10 @@ pub(crate) struct OwnLimits {
 #[derive(Default)]
 struct Resolution {
     outcome: Option<Outcome>,
-    /// Spares a system call when nobody waits.
-    awaited: bool,
+    /// The threads that sleep until there is an outcome.
+    waiters: usize,
+    /// A thread of the host may resolve it, so that is not to run `callbacks`.
+    defers_callbacks: bool,
     summary: Summary,
     callbacks: Vec<Box<dyn FnOnce(Outcome) + Send>>,
     wakers: Vec<Waker>,
@@ -115,15 +117,41 @@ impl Status {
         self.is_cancelled() || self.is_shut_down.load(Ordering::Relaxed)
     }
 
-    /// It runs the host's callbacks. If one panics, the others still run.
+    /// It runs the host's callbacks, unless they are deferred.
     pub fn resolve(&self, outcome: Outcome) {
         let mut resolution = lock(&self.resolution);
-        let callbacks = std::mem::take(&mut resolution.callbacks);
-        let callbacks: Vec<_> = callbacks.into_iter().map(|it| (it, outcome.clone())).collect();
         resolution.outcome = Some(outcome);
-        let (awaited, wakers) = (resolution.awaited, std::mem::take(&mut resolution.wakers));
         // Relaxed: a waiter reads the outcome under the lock.
         self.resolved.store(1, Ordering::Relaxed);
+        self.tell(resolution);
+    }
+
+    /// Until [`Status::stop_deferring`], resolving runs no callback.
+    pub fn defer_callbacks(&self) {
+        lock(&self.resolution).defers_callbacks = true;
+    }
+
+    /// Whether [`Status::run_deferred`] is now due.
+    pub fn stop_deferring(&self) -> bool {
+        let mut resolution = lock(&self.resolution);
+        resolution.defers_callbacks = false;
+        resolution.outcome.is_some() && !resolution.callbacks.is_empty()
+    }
+
+    pub fn run_deferred(&self) {
+        self.tell(lock(&self.resolution));
+    }
+
+    /// Tells all who wait of the outcome. If a callback panics, the others still run.
+    fn tell(&self, mut resolution: MutexGuard<'_, Resolution>) {
+        let Resolution { outcome: Some(outcome), callbacks, defers_callbacks, .. } =
+            &mut *resolution
+        else {
+            return;
+        };
+        let callbacks = if *defers_callbacks { Vec::new() } else { std::mem::take(callbacks) };
+        let callbacks: Vec<_> = callbacks.into_iter().map(|it| (it, outcome.clone())).collect();
+        let (awaited, wakers) = (resolution.waiters > 0, std::mem::take(&mut resolution.wakers));
         drop(resolution);
         if awaited {
             futex::wake_all(&self.resolved);
@@ -171,17 +199,25 @@ impl Status {
         resolution.outcome.as_ref().map(|_| resolution.summary.clone())
     }
 
+    /// Whether a thread sleeps until there is an outcome.
+    pub fn is_awaited(&self) -> bool {
+        lock(&self.resolution).waiters > 0
+    }
+
     /// Waits for the outcome or `until`. It is false if a signal's handler has run first.
     pub fn wait(&self, until: Option<Instant>) -> bool {
+        let mut resolution = lock(&self.resolution);
         loop {
             let left = time_left(until).unwrap_or(Duration::MAX);
-            let mut resolution = lock(&self.resolution);
             if resolution.outcome.is_some() || left.is_zero() {
                 return true;
             }
-            resolution.awaited = true;
+            resolution.waiters += 1;
             drop(resolution);
-            if !futex::wait_unless_interrupted(&self.resolved, left) {
+            let was_undisturbed = futex::wait_unless_interrupted(&self.resolved, left);
+            resolution = lock(&self.resolution);
+            resolution.waiters -= 1;
+            if !was_undisturbed {
                 return false;
             }
         }

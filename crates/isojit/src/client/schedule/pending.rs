@@ -3,7 +3,7 @@
 
 use super::isolate::Queued;
 use super::scheduler::Dequeued;
-use crate::client::model::{AcceptedTask, LogLevel, Retry};
+use crate::client::model::{AcceptedTask, LogLevel, Retry, Status};
 use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 
@@ -28,6 +28,8 @@ pub enum PendingCallback {
     },
     /// With its time.
     Dequeued(Dequeued<TaskPayload>, u64),
+    /// For a ticket that a thread of the host has resolved.
+    Resolved(Arc<Status>),
     Log(LogLevel, String),
     Output(Vec<u8>),
 }

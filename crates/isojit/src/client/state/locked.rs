@@ -66,6 +66,8 @@ pub struct State {
     pub is_writing_cache: bool,
     /// A hit is being delivered.
     pub is_in_hit: bool,
+    /// A thread of the host asks the cache, and may yet leave callbacks for dispatch.
+    pub is_waiter_looking_up: bool,
     pub wakeups: Wakeups,
     pub phase: Phase,
     /// Tasks that have not had their last event.
@@ -103,6 +105,7 @@ impl State {
             pending: PendingCallbacks::default(),
             equal_tasks: HashMap::new(),
             is_in_hit: false,
+            is_waiter_looking_up: false,
             is_writing_cache: false,
             wakeups: Wakeups::default(),
             phase: Phase::Open,
@@ -131,7 +134,7 @@ impl State {
 
     /// Whether there is no task left to wait for.
     pub fn is_drained(&self) -> bool {
-        self.unresolved == 0 || self.defect.is_some()
+        self.unresolved == 0 && !self.is_waiter_looking_up || self.defect.is_some()
     }
 
     /// The unresolved tasks that are not the cache's to answer.
