@@ -1,7 +1,7 @@
 //! Encoding a function as postcard does, but always in the same way. A function has three hash maps,
 //! whose order would make each request a miss in the cache.
 
-use cranelift_codegen::ir::{AliasRegion, AliasRegionData, Function, MemFlags, MemFlagsData};
+use cranelift_codegen::ir::{AliasRegion, Function, Layout, MemFlags, MemFlagsData};
 use postcard::ser_flavors::Flavor;
 use serde::Serialize;
 
@@ -38,7 +38,7 @@ pub(crate) fn append(out: &mut Vec<u8>, value: &impl Serialize) {
 
 /// How a set with private fields encodes: its items, and a hash map that finds each one's reference.
 type Set<Item, Key, Reference> = (Vec<Item>, Vec<(Key, Reference)>);
-type Sets = (Set<MemFlagsData, MemFlagsData, MemFlags>, Set<AliasRegionData, u32, AliasRegion>);
+type Sets<'a> = (Set<MemFlagsData, MemFlagsData, MemFlags>, Set<(u32, &'a str), u32, AliasRegion>);
 
 pub(crate) fn append_function(out: &mut Vec<u8>, function: &Function) {
     let Function { name, stencil: it, params } = function;
@@ -46,17 +46,32 @@ pub(crate) fn append_function(out: &mut Vec<u8>, function: &Function) {
     append(out, &(&it.sized_stack_slots, &it.dynamic_stack_slots, &it.global_values, &it.dfg));
 
     // The data flow graph has ended with two such sets.
-    let sets =
-        postcard::to_stdvec(&(&it.dfg.mem_flags, &it.dfg.alias_regions)).expect("IR encodes");
+    let mut sets = Vec::with_capacity(1024);
+    append(&mut sets, &(&it.dfg.mem_flags, &it.dfg.alias_regions));
     out.truncate(out.len() - sets.len());
-    let (mut flags, mut regions): Sets = postcard::from_bytes(&sets).expect("as just encoded");
+    let (mut flags, mut regions): Sets<'_> = postcard::from_bytes(&sets).expect("as just encoded");
     flags.1.sort_unstable_by_key(|it| it.1);
     regions.1.sort_unstable_by_key(|it| it.0);
-    append(out, &(flags, regions, &it.layout, &it.srclocs, &it.debug_tags, &it.stack_limit));
+    append(out, &(flags, regions));
+    append_layout(out, &it.layout);
+    append(out, &(&it.srclocs, &it.debug_tags, &it.stack_limit));
 
     let (base, names) = (params.base_srcloc(), params.user_named_funcs());
     let references: Vec<_> = names.iter().map(|(reference, name)| (name, reference)).collect();
     append(out, &((!base.is_default()).then_some(base), names, references));
+}
+
+/// Cranelift's own encoding counts the instructions twice before it writes them, and each count walks a
+/// linked list.
+fn append_layout(out: &mut Vec<u8>, layout: &Layout) {
+    let (start, mut items, mut instructions) = (out.len(), 0, Vec::with_capacity(256));
+    for block in layout.blocks() {
+        instructions.clear();
+        instructions.extend(layout.block_insts(block));
+        append(out, &(block, layout.is_cold(block), &instructions));
+        items += 3 + instructions.len();
+    }
+    out.splice(start..start, postcard::to_stdvec(&items).expect("a number encodes"));
 }
 
 #[test]

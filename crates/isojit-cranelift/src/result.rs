@@ -3,8 +3,9 @@
 use crate::compiled_code;
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::control::ControlPlane;
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::incremental_cache::CacheKvStore;
-use cranelift_codegen::ir::{ExternalName, Function};
+use cranelift_codegen::ir::{ExternalName, Function, InstBuilder, TrapCode};
 use cranelift_codegen::isa::{Builder, TargetIsa};
 use cranelift_codegen::settings::{self, Flags};
 use cranelift_codegen::{CodegenError, CompiledCode, Context, FinalizedRelocTarget};
@@ -52,31 +53,32 @@ pub(crate) fn relocations(
     code.buffer.relocs().iter().map(convert).collect()
 }
 
-/// Code that has been read once. On an unreadable one, Cranelift would compile in this process.
-pub(crate) struct Decoded<'a> {
-    bytes: &'a [u8],
-    pub code: CompiledCode,
+/// Makes these bytes the context's compiled code.
+pub(crate) fn fill(ctx: &mut Context, isa: &dyn TargetIsa, bytes: &[u8]) -> ModuleResult<()> {
+    // With these checks on, Cranelift would compile here to compare.
+    let unchecked = (isa.flags().enable_incremental_compilation_cache_checks())
+        .then(|| Builder::from_target_isa(isa).finish(Flags::new(settings::builder())))
+        .transpose()?;
+    // The cache hashes the body for a key that nobody needs, and compiles it in this process if the bytes
+    // are unreadable. So it is shown another.
+    let body = std::mem::replace(&mut ctx.func.stencil, only_a_trap().stencil);
+    let (isa, control) = (unchecked.as_deref().unwrap_or(isa), &mut ControlPlane::default());
+    let was_read = ctx.compile_with_cache(isa, &mut Hit(bytes), control).is_ok_and(|it| it.1);
+    ctx.func.stencil = body;
+    if !was_read {
+        ctx.take_compiled_code();
+        let error = compiled_code(&ctx.func, bytes).expect_err("they were just refused");
+        return Err(backend(error));
+    }
+    Ok(())
 }
 
-impl<'a> Decoded<'a> {
-    pub fn new(function: &Function, bytes: &'a [u8]) -> ModuleResult<Self> {
-        Ok(Self { bytes, code: compiled_code(function, bytes).map_err(backend)? })
-    }
-
-    /// Makes it the context's compiled code.
-    pub fn fill(&self, ctx: &mut Context, isa: &dyn TargetIsa) -> ModuleResult<()> {
-        // With these checks on, Cranelift would compile here to compare.
-        let unchecked = (isa.flags().enable_incremental_compilation_cache_checks())
-            .then(|| Builder::from_target_isa(isa).finish(Flags::new(settings::builder())))
-            .transpose()?;
-        // The cache hashes the body for a key that nobody needs, so it is shown an empty one.
-        let body = std::mem::replace(&mut ctx.func.stencil, Function::new().stencil);
-        let (isa, control) = (unchecked.as_deref().unwrap_or(isa), &mut ControlPlane::default());
-        let filled = ctx.compile_with_cache(isa, &mut Hit(self.bytes), control);
-        let filled = filled.map(drop).map_err(|error| error.inner.into());
-        ctx.func.stencil = body;
-        filled
-    }
+fn only_a_trap() -> Function {
+    let mut function = Function::new();
+    let block = function.dfg.make_block();
+    function.layout.append_block(block);
+    FuncCursor::new(&mut function).at_bottom(block).ins().trap(TrapCode::unwrap_user(1));
+    function
 }
 
 /// A cache that always hits, which is the only way to put compiled code into a `Context`.
@@ -88,4 +90,16 @@ impl CacheKvStore for Hit<'_> {
     }
 
     fn insert(&mut self, _: &[u8], _: Vec<u8>) {}
+}
+
+#[test]
+fn unreadable_code_is_an_error_and_leaves_the_context_without_code() {
+    let isa = cranelift_native::builder().unwrap().finish(Flags::new(settings::builder())).unwrap();
+    let text = "function u0:1(i64) -> i64 {\nblock0(v0: i64):\nreturn v0\n}";
+    let function = cranelift_reader::parse_functions(text).unwrap().remove(0);
+    let mut ctx = Context::for_function(function.clone());
+    let error = fill(&mut ctx, &*isa, b"no code").unwrap_err();
+    assert!(error.to_string().contains("the isolate's code is unreadable"), "{error}");
+    assert!(ctx.compiled_code().is_none());
+    assert_eq!(ctx.func, function);
 }

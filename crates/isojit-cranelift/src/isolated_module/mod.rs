@@ -4,8 +4,8 @@ mod jit;
 #[cfg(feature = "object")]
 mod object;
 
-use crate::Target;
-use crate::result::{Decoded, backend, relocations};
+use crate::result::{backend, fill, relocations};
+use crate::{Target, compiled_code};
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::{Function, Signature};
 use cranelift_codegen::isa::TargetIsa;
@@ -115,8 +115,8 @@ impl<M: Module> IsolatedModule<M> {
         self.ended = 0;
         let submitted = std::mem::take(&mut self.submitted);
         let define = |Submitted { id, ticket, shell }| {
-            let result = ticket.wait().map_err(backend);
-            (id, result.and_then(|result| Ok(self.define(id, &shell, &result)?.code)))
+            let code = ticket.wait().and_then(|it| compiled_code(&shell, &it)).map_err(backend);
+            (id, code.and_then(|code| self.define(id, &shell, &code).map(|()| code)))
         };
         submitted.into_iter().map(define).collect()
     }
@@ -165,14 +165,8 @@ impl<M: Module> IsolatedModule<M> {
         Ok(ticket)
     }
 
-    fn define<'a>(
-        &mut self,
-        id: FuncId,
-        function: &Function,
-        result: &'a [u8],
-    ) -> ModuleResult<Decoded<'a>> {
-        let decoded = Decoded::new(function, result)?;
-        let (code, relocations) = (&decoded.code, relocations(&decoded.code, function, id)?);
+    fn define(&mut self, id: FuncId, function: &Function, code: &CompiledCode) -> ModuleResult<()> {
+        let relocations = relocations(code, function, id)?;
         // By its name, since this crate may be built without the one that has the type.
         let unwind_info = match std::any::type_name::<M>().contains("ObjectModule") {
             true => code.create_unwind_info(self.isa())?,
@@ -181,7 +175,7 @@ impl<M: Module> IsolatedModule<M> {
         let alignment = code.buffer.alignment.into();
         self.define_function_bytes(id, alignment, code.code_buffer(), &relocations)?;
         self.unwind_info.extend(unwind_info.map(|info| (id, info)));
-        Ok(decoded)
+        Ok(())
     }
 }
 
@@ -193,7 +187,9 @@ impl<M: Module> Module for IsolatedModule<M> {
         _: &mut ControlPlane,
     ) -> ModuleResult<()> {
         let result = self.submit(id, &ctx.func, ctx.want_disasm)?.wait().map_err(backend)?;
-        self.define(id, &ctx.func, &result)?.fill(ctx, self.isa())
+        fill(ctx, self.isa(), &result)?;
+        let defined = self.define(id, &ctx.func, ctx.compiled_code().expect("just filled"));
+        defined.inspect_err(|_| _ = ctx.take_compiled_code())
     }
 
     fn isa(&self) -> &dyn TargetIsa {

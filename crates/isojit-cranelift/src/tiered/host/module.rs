@@ -3,7 +3,7 @@
 use super::batch::Pending;
 use super::jit::TieredJit;
 use super::object::{Object, Relocation};
-use crate::result::{Decoded, backend};
+use crate::result::{backend, fill};
 use cranelift_codegen::Context;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::Signature;
@@ -29,9 +29,10 @@ impl Module for TieredJit {
         self.check_undefined(Func(id))?;
         let mut first = self.start(id, &ctx.func, ctx.want_disasm)?;
         ctx.take_compiled_code();
-        let filled = first.wait(&self.compilers).map_err(backend).and_then(|result| {
-            Decoded::new(&ctx.func, first.code_in(&result).map_err(backend)?)?.fill(ctx, &*self.isa)
-        });
+        let filled = first
+            .wait(&self.compilers)
+            .map_err(backend)
+            .and_then(|result| fill(ctx, &*self.isa, first.code_in(&result).map_err(backend)?));
         if filled.is_err() && self.options.fail_in_define {
             first.cancel();
             return filled;
