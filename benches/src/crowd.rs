@@ -4,14 +4,14 @@ use crate::Outcome;
 use crate::corpus::{self, CHUNK, Contender, Hears};
 use crate::probe::{self, Drill, Echo, Order};
 use crate::rounds::{Report, Rounds};
-use isojit::{Client, ClientBuilder};
+use isojit::{Client, ClientBuilder, Compilation, Event};
 use isojit_cranelift::Target;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 /// Beside busy threads, one round says more of where the scheduler put it than of spinning.
-const ROUNDS: usize = 60;
+const ROUNDS: usize = 40;
 /// A name, the isolates, and the threads that compute beside them.
 const CROWDS: [(&str, usize, usize); 4] =
     [("eight", 8, 0), ("eight_busy", 8, 2), ("one_busy", 1, 2), ("one_half_busy", 1, 1)];
@@ -37,6 +37,14 @@ fn chatter(client: &Client) -> Outcome<()> {
     tickets.iter().try_for_each(|ticket| Ok(ticket.wait().map(drop)?))
 }
 
+/// Tasks that work for a while between events, which is where a dispatcher spins longest.
+fn spaced(client: &Client) -> Outcome<()> {
+    let drill = Drill::SpacedEvents(Duration::from_micros(200));
+    let order = Order { drill, count: 10, cpu: None };
+    let listener = |_: &Compilation<'_>, _: &Event<'_>| {};
+    (0..20).try_for_each(|_| order.run(client, |task| task.listener(listener)).map(drop))
+}
+
 pub fn measure(path: &Path) -> Outcome<Report> {
     let (functions, target) = (corpus::read(path)?, Target::new(&*corpus::isa()?));
     let (mut rounds, mut names) = (Rounds::default(), std::collections::BTreeSet::new());
@@ -51,6 +59,7 @@ pub fn measure(path: &Path) -> Outcome<Report> {
                 Contender::new("counts", Hears::Counts, CHUNK, options)?,
                 Contender::new("details", Hears::Details, CHUNK, options)?,
                 Contender::new("one_at_a_time", Hears::Counts, 1, options)?,
+                Contender::new("one_at_a_time_details", Hears::Details, 1, options)?,
             ];
             sides.push((
                 side,
@@ -60,8 +69,8 @@ pub fn measure(path: &Path) -> Outcome<Report> {
             ));
         }
         with_neighbours(neighbours, || {
-            for chunk in functions.chunks(CHUNK).cycle().take(ROUNDS) {
-                let mut loads = [0, 1, 2, 3];
+            for chunk in functions.chunks(CHUNK / 2).cycle().take(ROUNDS) {
+                let mut loads = [0, 1, 2, 3, 4, 5];
                 rounds.shuffle(&mut loads);
                 for load in loads {
                     rounds.shuffle(&mut sides);
@@ -69,6 +78,7 @@ pub fn measure(path: &Path) -> Outcome<Report> {
                         let start = Instant::now();
                         let load = match contenders.get(load) {
                             Some(it) => it.compile(&target, chunk, drop).map(|()| it.name)?,
+                            None if load == 4 => spaced(probe).map(|()| "spaced")?,
                             None => chatter(probe).map(|()| "chatter")?,
                         };
                         let name = format!("{crowd}_{load}");

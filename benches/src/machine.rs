@@ -18,6 +18,14 @@ pub fn pin(cpu: usize) {
     sched_setaffinity(None, &only).expect("the CPU is an allowed one");
 }
 
+/// Moves this thread to one of its CPUs, and leaves it free to move on.
+pub fn move_to(choice: usize) -> Outcome<()> {
+    let allowed = sched_getaffinity(None)?;
+    let cpus: Vec<_> = (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).collect();
+    pin(cpus[choice % cpus.len()]);
+    Ok(sched_setaffinity(None, &allowed)?)
+}
+
 /// The CPU time of all threads of a process.
 pub fn cpu_time(pid: u32) -> Duration {
     let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });

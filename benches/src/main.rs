@@ -58,7 +58,8 @@ enum Command {
     },
     /// Time and memory at ten times the usual queue, graph, message and number of profiles.
     Scale,
-    /// Random work under random faults. The exit status is 1 if anything is lost, wrong or leaked.
+    /// Random work under random faults. The exit status is 1 if anything is lost, wrong or leaked. It needs
+    /// `isojitd` beside this program.
     Soak {
         /// How long to run.
         #[arg(long, value_name = "N", default_value_t = 60)]

@@ -5,8 +5,8 @@ mod way;
 
 pub use contender::{Contender, Hears};
 
-use crate::Outcome;
 use crate::rounds::{Report, Rounds};
+use crate::{Outcome, machine};
 use isojit_cranelift::codegen::Context;
 use isojit_cranelift::codegen::ir::Function;
 use isojit_cranelift::codegen::isa::{OwnedTargetIsa, TargetIsa};
@@ -132,11 +132,15 @@ pub fn measure(path: &Path, only: &[String]) -> Outcome<Report> {
     ways.retain(|way| has(way.name()));
     let mut contenders = ways.iter().filter_map(Way::contender);
     contenders.try_for_each(|it| it.warm_up(&Target::new(&*isa), &functions))?;
+    let mut turns = 0..;
     for _ in 0..ROUNDS {
         let mut sums = BTreeMap::<_, [f64; 2]>::new();
-        for chunk in functions.chunks(CHUNK) {
+        for (chunk, turn) in functions.chunks(CHUNK).zip(&mut turns) {
             rounds.shuffle(&mut ways);
             for way in &mut ways {
+                // A virtual machine's CPUs can differ in speed for seconds, and an isolate tends to get
+                // the one that this thread is not on.
+                machine::move_to(turn)?;
                 let ([wall, cpu], sum) =
                     (way.time(&isa, chunk)?, sums.entry(way.name()).or_default());
                 *sum = [sum[0] + wall, sum[1] + cpu];

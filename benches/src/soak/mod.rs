@@ -1,9 +1,10 @@
-//! Everything at once, for as long as asked. Its clients live through the whole run: with and
-//! without manual dispatch, scribbles on their shared memory, a wrapper and the sandbox.
+//! Everything at once, for as long as asked. Its clients live through the whole run: with own, pooled and
+//! remote isolates, a cache, manual dispatch, scribbles on their shared memory, a wrapper and the sandbox.
 //!
 //! The seed fixes the tasks, and the order of the faults. Where they strike is up to the scheduler.
 
 mod chaos;
+mod clients;
 mod pool;
 mod runtime;
 mod script;
@@ -18,11 +19,11 @@ pub use script::{CLEAN, OTHER, SCRIBBLING, Soaked};
 
 use crate::rounds::Report;
 use crate::{Outcome, machine};
+use clients::{KINDS, Place, Servers, Subject};
 use fastrand::Rng;
 use grammar::Grammar;
-use isojit::{Client, Isolate, Sandbox, Shutdown};
+use isojit::{Client, Shutdown};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -30,12 +31,18 @@ use std::time::{Duration, Instant};
 /// After each, every task has ended, and memory and handles are counted.
 const ROUNDS: u32 = 10;
 const SUBMITTERS: usize = 4;
-/// Each of the 18 dispatchers may or may not hold a buffer of up to 1 MiB when the heap is measured.
+/// Each of the 33 dispatchers may or may not hold a buffer of up to 1 MiB when the heap is measured.
 const TOLERATED_HEAP_GROWTH: i64 = 24 << 20;
+/// For the isolates and leases that are there only on demand. After shutdown, not one may be left.
+const DESCRIPTORS_ON_DEMAND: usize = 48;
 
 #[derive(Default)]
 struct Tally {
     compilations: AtomicU64,
+    pooled: AtomicU64,
+    remote: AtomicU64,
+    unwatched: AtomicU64,
+    hits: AtomicU64,
     successes: AtomicU64,
     kills: AtomicU64,
     stops: AtomicU64,
@@ -52,54 +59,6 @@ fn count(counter: &AtomicU64) {
     counter.fetch_add(1, Ordering::Relaxed);
 }
 
-struct Subject {
-    client: Client,
-    is_clean: bool,
-}
-
-/// Whether dispatch is manual, whether isolates are clean of scribbles, the sandbox, and a wrapper.
-type Kind = (bool, bool, Sandbox, &'static str);
-
-const KINDS: [Kind; 6] = [
-    (false, true, Sandbox::Required, ""),
-    (true, true, Sandbox::Off, ""),
-    (false, false, Sandbox::Off, ""),
-    (true, false, Sandbox::Off, ""),
-    (false, true, Sandbox::Off, "unshare -Upf"),
-    (true, true, Sandbox::Required, "bwrap --unshare-pid --dev-bind / /"),
-];
-
-fn start(kind: Kind, grammar: &Arc<Grammar>, bundles: &Path) -> Outcome<Subject> {
-    let (manual, is_clean, sandbox, wrapper) = kind;
-    let mut words = wrapper.split_whitespace();
-    let isolate = match words.next() {
-        Some(first) => {
-            words.fold(Isolate::command(first), Isolate::arg).arg(std::env::current_exe()?)
-        }
-        None => Isolate::current_exe(),
-    };
-    let mut builder = Client::builder(isolate)
-        .sandbox(sandbox)
-        .message_limit(script::MESSAGE_LIMIT)
-        .setup(if is_clean { CLEAN } else { SCRIBBLING })
-        .isolates(3)
-        .manual_dispatch(manual)
-        .spare(manual)
-        .queue_capacity(512)
-        .deadline(Duration::from_millis(200))
-        .grace(Duration::from_millis(100))
-        .start_timeout(Duration::from_secs(5))
-        .memory_limit(256 << 20)
-        .recycle_after_tasks(20_000)
-        .log(|_, _| {})
-        .listener(grammar.clone())
-        .listener(runtime::Bookkeeper);
-    if manual == is_clean {
-        builder = builder.diagnostics(bundles).problem_limit(u64::MAX).bundle_limit(64 << 10);
-    }
-    Ok(Subject { client: builder.start()?, is_clean })
-}
-
 /// Stands for the host's event loop. Submitters dispatch too, whenever they wait.
 fn poll_once(client: &Client) {
     let descriptor = client.descriptor().expect("only for manual dispatch");
@@ -112,11 +71,17 @@ fn poll_once(client: &Client) {
 fn round(subjects: &[Subject], length: Duration, random: &mut Rng, tally: &Tally) {
     let end = Instant::now() + length;
     std::thread::scope(|scope| {
-        for Subject { client, is_clean } in subjects {
-            for mut random in (0..SUBMITTERS).map(|_| random.fork()) {
+        for &Subject { ref client, kind } in subjects {
+            // A waiting thread takes a result only from an isolate that has no other task.
+            let submitters =
+                if kind.is_watched && kind.place != Place::Cluster { SUBMITTERS } else { 2 };
+            for mut random in (0..submitters).map(|_| random.fork()) {
                 scope.spawn(move || {
                     while Instant::now() < end {
-                        runtime::run_batch(client, *is_clean, &mut random, tally);
+                        match kind.is_watched {
+                            true => runtime::run_batch(client, kind, &mut random, tally),
+                            false => runtime::run_unwatched(client, kind, &mut random, tally),
+                        }
                     }
                 });
             }
@@ -150,34 +115,45 @@ pub fn run(seconds: u64, seed: u64) -> Outcome<Report> {
     let (bundles, before) = (scratch.path().join("bundles"), machine::descriptors()?);
     // So that a wrapper's orphans come here, and count as leaks.
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
-    let subjects = KINDS.iter().map(|&kind| start(kind, &grammar, &bundles));
+    let servers = Servers::start(scratch.path(), seed)?;
+    let subjects = KINDS.iter().map(|&kind| servers.client(kind, &grammar, &bundles));
     let subjects = subjects.collect::<Outcome<Vec<_>>>()?;
     let (running, mut memory, mut live_handles) = (machine::descriptors()?, Vec::new(), 0);
     for _ in 0..ROUNDS {
         round(&subjects, Duration::from_secs(seconds) / ROUNDS, &mut random, &tally);
         let _ = std::fs::remove_dir_all(&bundles);
         chaos::reap_orphans();
+        subjects.iter().for_each(|subject| subject.client.flush_cache());
         live_handles += subjects.iter().map(|it| it.client.stats().live_handles).sum::<usize>();
         memory.push((machine::heap() as i64, machine::resident("RssAnon")? as i64));
     }
-    let (mut leaked_fds, mut leaked_processes) = (extra_descriptors(&subjects, running)?, 0);
+    let mut leaked_fds = extra_descriptors(&subjects, running + DESCRIPTORS_ON_DEMAND)?;
     // Shutdown would wait for a lost task, and the report would never come. Relaxed: the threads are joined.
-    if tally.lost.load(Ordering::Relaxed) > 0 {
-        std::mem::forget(subjects);
-    } else {
+    let can_shut_down = tally.lost.load(Ordering::Relaxed) == 0;
+    if can_shut_down {
         subjects.into_iter().try_for_each(|subject| subject.client.shutdown(Shutdown::Cancel))?;
+    } else {
+        std::mem::forget(subjects);
+    }
+    let (of_servers, mut leaked_processes) = (servers.finish()?, 0);
+    if can_shut_down {
         leaked_fds += machine::descriptors()?.saturating_sub(before);
         leaked_processes = chaos::survivors();
     }
+    let in_pool = |name| of_servers.get(name).copied().unwrap_or(0);
 
     let violations = grammar.violations();
     violations.iter().take(10).for_each(|violation| eprintln!("{violation}"));
     let mut report = Report::default();
     report.count("tasks", grammar.ended());
     report.count("compilations", tally.compilations.into_inner());
+    report.count("pooled_compilations", tally.pooled.into_inner());
+    report.count("remote_compilations", tally.remote.into_inner());
+    report.count("unwatched_compilations", tally.unwatched.into_inner());
+    report.count("cache_hits", tally.hits.into_inner());
     report.count("successes", tally.successes.into_inner());
-    report.count("kills", tally.kills.into_inner());
-    report.count("stops", tally.stops.into_inner());
+    report.count("kills", tally.kills.into_inner() + in_pool("isolates_killed"));
+    report.count("stops", tally.stops.into_inner() + in_pool("isolates_stopped"));
     report.count("shortages", tally.shortages.into_inner());
     report.count("failed_for_shortage", tally.failed_for_shortage.into_inner());
     for (name, faults) in [
@@ -188,6 +164,8 @@ pub fn run(seconds: u64, seed: u64) -> Outcome<Report> {
         ("leaked_handles", tally.leaked_handles.into_inner() + live_handles as u64),
         ("leaked_fds", leaked_fds as u64),
         ("leaked_processes", leaked_processes as u64),
+        ("over_the_cap", in_pool("over_the_cap")),
+        ("died_by_itself", in_pool("died_by_itself")),
     ] {
         report.count(name, faults);
         report.failed |= faults > 0;

@@ -3,6 +3,7 @@
 //! Each process signals only its own children. As any of them may be killed, each adds what it has counted
 //! to one file as it goes.
 
+use super::clients::PLAIN;
 use super::grammar::Grammar;
 use super::{CLEAN, Tally, chaos, runtime, script};
 use crate::helper::Helper;
@@ -72,6 +73,17 @@ impl Ledger {
             self.add(name, count.into_inner());
         }
     }
+}
+
+pub type Counts = BTreeMap<String, u64>;
+
+pub fn read_counts(folder: &Path) -> Outcome<Counts> {
+    let text = std::fs::read_to_string(folder.join("counts"))?;
+    let mut counts = Counts::from(FAULTS.map(|name| (name.into(), 0)));
+    for (name, count) in text.lines().filter_map(|line| line.split_once(' ')) {
+        *counts.entry(name.into()).or_default() += count.parse::<u64>()?;
+    }
+    Ok(counts)
 }
 
 fn channel_mappings(pid: u32) -> Outcome<usize> {
@@ -151,7 +163,7 @@ fn borrow(folder: &Path, mut random: Rng, goes_on: impl Fn() -> bool) -> Outcome
     let (client, mut violations) = (builder.start()?, 0);
     while goes_on() {
         let tally = Tally::default();
-        runtime::run_batch(&client, true, &mut random, &tally);
+        runtime::run_batch(&client, PLAIN, &mut random, &tally);
         ledger.add_all(tally);
         let all = grammar.violations().len();
         ledger.add(
@@ -279,15 +291,11 @@ pub fn run_with_pool(seconds: u64, seed: u64) -> Outcome<Report> {
         .map_err(|_| "the driver panicked")??;
     ledger.add("leaked_processes", chaos::survivors());
 
-    let text = std::fs::read_to_string(folder.join("counts"))?;
-    let mut counts = BTreeMap::from(FAULTS.map(|name| (name, 0u64)));
-    for (name, count) in text.lines().filter_map(|line| line.split_once(' ')) {
-        *counts.entry(name).or_default() += count.parse::<u64>()?;
-    }
+    let counts = read_counts(folder)?;
     let mut report = Report::default();
     counts.iter().for_each(|(name, &count)| report.count(name, count));
     report.count("pool_growth_bytes", growth);
-    report.failed = FAULTS.iter().any(|name| counts[name] > 0)
+    report.failed = FAULTS.iter().any(|name| counts[*name] > 0)
         || growth > TOLERATED_GROWTH
         || !counts.contains_key("own_lines");
     Ok(report)

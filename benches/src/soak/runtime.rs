@@ -1,5 +1,6 @@
 //! A runtime that submits, cancels and listens at random, and holds each task to its script.
 
+use super::clients::{Kind, Place};
 use super::script::{self, Ending};
 use super::{Tally, count};
 use fastrand::Rng;
@@ -13,6 +14,8 @@ use std::time::Duration;
 
 /// A task that has not ended after this is lost.
 const PATIENCE: Duration = Duration::from_secs(120);
+/// Most tasks of a client with a cache are among so many.
+const RECURRING_SEEDS: u64 = 8192;
 
 /// What happened to one task.
 #[derive(Default)]
@@ -42,9 +45,11 @@ impl Compilable for Ledger {
         kind: u32,
         question: &[u8],
     ) -> Result<Vec<u8>, Refusal> {
-        let lent = compilation.resolve::<Arc<Ledger>>(*self.lent.wait())?;
-        self.expect(lent.seed == self.seed);
-        compilation.lend(Arc::clone(&lent));
+        if let Some(&handle) = self.lent.get() {
+            let lent = compilation.resolve::<Arc<Ledger>>(handle)?;
+            self.expect(lent.seed == self.seed);
+            compilation.lend(Arc::clone(&lent));
+        }
         if kind == script::CHECK_IN {
             count(&self.check_ins[compilation.attempt() as usize - 1]);
         }
@@ -107,15 +112,19 @@ struct Submitted {
 }
 
 /// Submits some tasks, meddles with them, and waits for them.
-pub fn run_batch(client: &Client, is_clean: bool, random: &mut Rng, tally: &Tally) {
+pub fn run_batch(client: &Client, kind: Kind, random: &mut Rng, tally: &Tally) {
     let mut batch: Vec<Submitted> = Vec::new();
     for _ in 0..1 << random.u32(..9) {
-        let seed = random.u64(..);
+        let recurs = kind.has_cache && random.u32(..8) != 0;
+        let seed = random.u64(..if recurs { RECURRING_SEEDS } else { u64::MAX });
         let ledger = Arc::new(Ledger { seed, ..Ledger::default() });
         let mut task = Task::new(seed.to_string(), script::request(seed))
             .tier(std::process::id())
             .compilable(ledger.clone());
-        let _ = ledger.lent.set(task.lend(ledger.clone()));
+        // A task that lends is not cached.
+        if !kind.has_cache {
+            let _ = ledger.lent.set(task.lend(ledger.clone()));
+        }
         task = match random.u32(..32) {
             0 => task.listener(pry),
             1 => task.priority(random.i32(-2..3)),
@@ -136,19 +145,62 @@ pub fn run_batch(client: &Client, is_clean: bool, random: &mut Rng, tally: &Tall
         }
     }
     for submitted in batch {
-        submitted.settle(is_clean, tally);
+        submitted.settle(kind, tally);
+    }
+}
+
+/// Runs some tasks one at a time, with nothing of the host's attached but at times a callback.
+pub fn run_unwatched(client: &Client, kind: Kind, random: &mut Rng, tally: &Tally) {
+    for _ in 0..64 {
+        let (seed, (sender, called)) = (random.u64(..), std::sync::mpsc::channel());
+        let Ok(ticket) = client.submit(Task::new(seed.to_string(), script::request(seed))) else {
+            return std::thread::sleep(Duration::from_millis(1));
+        };
+        let has_callback = random.u32(..8) == 0;
+        if has_callback {
+            ticket.on_resolved(move |_| _ = sender.send(()));
+        }
+        let outcome = ticket.wait_timeout(PATIENCE);
+        let is_right = match &outcome {
+            Ok(code) => script::is_code(seed, code),
+            Err(error) => {
+                error.to_string().contains("does not answer") || may_end_with(error, seed, false)
+            }
+        };
+        let is_lost =
+            ticket.check().is_none() || has_callback && called.recv_timeout(PATIENCE).is_err();
+        for (counter, name, applies) in [
+            (&tally.lost, "lost", is_lost),
+            (&tally.wrong_results, "wrong", kind.is_clean && !is_right),
+        ] {
+            if applies {
+                count(counter);
+                eprintln!("the unwatched task of seed {seed} is {name}: {outcome:?}");
+            }
+        }
+        if outcome.as_ref().err().is_none_or(|error| error.failure().is_some()) {
+            count(&tally.compilations);
+            count(&tally.unwatched);
+        }
+        if outcome.is_ok() {
+            count(&tally.successes);
+        }
     }
 }
 
 impl Submitted {
-    fn settle(self, is_clean: bool, tally: &Tally) {
+    fn settle(self, Kind { is_clean, has_cache, place, .. }: Kind, tally: &Tally) {
         let (outcome, ledger) = (self.ticket.wait_timeout(PATIENCE), &self.ledger);
         // Relaxed: the ticket has published them.
         let read = |counter: &AtomicU64| counter.load(Ordering::Relaxed);
         let (last_events, installs) = (read(&ledger.last_events), read(&ledger.installs));
-        let ran_twice = is_clean && ledger.check_ins.iter().any(|check_ins| read(check_ins) > 1);
+        // A lookup asks again what an entry's compiler asked.
+        let ran_twice =
+            is_clean && !has_cache && ledger.check_ins.iter().any(|check_ins| read(check_ins) > 1);
         let is_damaged = read(&ledger.wrong_values) > 0
-            || outcome.as_ref().is_err_and(|error| !self.may_end_with(error));
+            || outcome
+                .as_ref()
+                .is_err_and(|error| !may_end_with(error, ledger.seed, self.cancelled));
         let breaks_a_promise =
             outcome.is_ok() != (installs > 0) || self.cancelled && outcome.is_ok();
         for (counter, name, applies) in [
@@ -162,8 +214,15 @@ impl Submitted {
                 eprintln!("the task of seed {} is {name}: {outcome:?}", ledger.seed);
             }
         }
-        if read(&ledger.starts) > 0 {
+        if self.ticket.summary().is_some_and(|it| it.is_cached()) {
+            count(&tally.hits);
+        } else if read(&ledger.starts) > 0 {
             count(&tally.compilations);
+            match place {
+                Place::Pool => count(&tally.pooled),
+                Place::Cluster => count(&tally.remote),
+                Place::Own | Place::Wrapped(_) => {}
+            }
         }
         if outcome.is_ok() {
             count(&tally.successes);
@@ -172,27 +231,27 @@ impl Submitted {
             count(&tally.failed_for_shortage);
         }
     }
+}
 
-    /// Without scribbles, a failure must be in the script, or be the soak's own doing.
-    fn may_end_with(&self, error: &Error) -> bool {
-        let Some(failure) = error.failure() else {
-            return error.kind() == ErrorKind::Unavailable || self.cancelled;
-        };
-        match failure.kind() {
-            // A wrapper passes the signal on in its own way.
-            FailureKind::Crashed => ["SIGKILL", "status 137", "the pool has ended"]
-                .iter()
-                .any(|it| failure.reason().contains(it)),
-            FailureKind::TimedOut => true,
-            FailureKind::Cancelled => self.cancelled,
-            FailureKind::Protocol => false,
-            _ if is_shortage(error) || failure.reason().contains("the pool took") => true,
-            _ => match script::ending(self.ledger.seed) {
-                Ending::Code => false,
-                Ending::Oversized => failure.reason().contains("over the message limit"),
-                Ending::LongReason => failure.reason().len() == 64 << 10,
-                _ => failure.reason().ends_with("as planned"),
-            },
-        }
+/// Without scribbles, a failure must be in the script, or be the soak's own doing.
+fn may_end_with(error: &Error, seed: u64, is_cancelled: bool) -> bool {
+    let Some(failure) = error.failure() else {
+        return error.kind() == ErrorKind::Unavailable || is_cancelled;
+    };
+    match failure.kind() {
+        // A wrapper passes the signal on in its own way.
+        FailureKind::Crashed => ["SIGKILL", "status 137", "the pool has ended"]
+            .iter()
+            .any(|it| failure.reason().contains(it)),
+        FailureKind::TimedOut => true,
+        FailureKind::Cancelled => is_cancelled,
+        FailureKind::Protocol => false,
+        _ if is_shortage(error) || failure.reason().contains("the pool took") => true,
+        _ => match script::ending(seed) {
+            Ending::Code => false,
+            Ending::Oversized => failure.reason().contains("over the message limit"),
+            Ending::LongReason => failure.reason().len() == 64 << 10,
+            _ => failure.reason().ends_with("as planned"),
+        },
     }
 }

@@ -1,0 +1,141 @@
+//! The soak's clients, and the pool and the worker that some of them use.
+
+use super::grammar::Grammar;
+use super::script::{self, CLEAN, SCRIBBLING};
+use super::{pool, runtime};
+use crate::Outcome;
+use crate::cluster::servers::{Server, isojitd_beside};
+use crate::helper::Helper;
+use isojit::{Cache, Client, Isolate, Sandbox};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+use std::time::Duration;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    Own,
+    /// The same, under this command.
+    Wrapped(&'static str),
+    Pool,
+    Cluster,
+}
+
+#[derive(Clone, Copy)]
+pub struct Kind {
+    pub place: Place,
+    pub is_manual: bool,
+    /// Its isolates do not scribble on their shared memory.
+    pub is_clean: bool,
+    pub is_confined: bool,
+    pub has_cache: bool,
+    /// Its tasks have listeners and compilables. Otherwise the waiting thread takes their results.
+    pub is_watched: bool,
+}
+
+pub const PLAIN: Kind = Kind {
+    place: Place::Own,
+    is_manual: false,
+    is_clean: true,
+    is_confined: false,
+    has_cache: false,
+    is_watched: true,
+};
+
+pub const KINDS: [Kind; 12] = [
+    Kind { is_confined: true, ..PLAIN },
+    Kind { is_manual: true, ..PLAIN },
+    Kind { is_clean: false, ..PLAIN },
+    Kind { is_manual: true, is_clean: false, ..PLAIN },
+    Kind { place: Place::Wrapped("unshare -Upf"), ..PLAIN },
+    Kind {
+        place: Place::Wrapped("bwrap --unshare-pid --dev-bind / /"),
+        is_manual: true,
+        is_confined: true,
+        ..PLAIN
+    },
+    Kind { is_watched: false, ..PLAIN },
+    Kind { is_watched: false, is_clean: false, ..PLAIN },
+    Kind { has_cache: true, is_confined: true, ..PLAIN },
+    Kind { place: Place::Pool, ..PLAIN },
+    Kind { place: Place::Pool, is_manual: true, has_cache: true, ..PLAIN },
+    Kind { place: Place::Cluster, ..PLAIN },
+];
+
+pub struct Subject {
+    pub client: Client,
+    pub kind: Kind,
+}
+
+/// Both are killed when this is dropped.
+pub struct Servers {
+    /// It kills and stops its own isolates.
+    pool: Helper,
+    worker: Server,
+    folder: PathBuf,
+}
+
+impl Servers {
+    pub fn start(folder: &Path, seed: u64) -> Outcome<Self> {
+        let own = std::env::current_exe()?;
+        let mut pool = Helper::start(&[&"pool-soak-part", &"pool", &folder, &seed.to_string()])?;
+        pool.hear()?;
+        let options = ["--listen=127.0.0.1:0", "--isolates=2", "--memory-limit=256MiB"];
+        let mut worker = Command::new(isojitd_beside(&own));
+        let worker = Server::worker(worker.arg("worker").args(options).arg("--").arg(&own));
+        Ok(Self { pool, worker, folder: folder.into() })
+    }
+
+    /// What the pool has counted, and whether either has ended by itself.
+    pub fn finish(mut self) -> Outcome<pool::Counts> {
+        let mut counts = pool::read_counts(&self.folder)?;
+        for child in [&mut self.pool.child, &mut self.worker.child] {
+            *counts.entry("died_by_itself".into()).or_default() +=
+                u64::from(!matches!(child.try_wait(), Ok(None)));
+        }
+        Ok(counts)
+    }
+
+    pub fn client(&self, kind: Kind, grammar: &Arc<Grammar>, bundles: &Path) -> Outcome<Subject> {
+        let own = std::env::current_exe()?;
+        let isolate = match kind.place {
+            Place::Own => Isolate::current_exe(),
+            Place::Wrapped(wrapper) => {
+                let (program, words) = wrapper.split_once(' ').expect("it has arguments");
+                words.split(' ').fold(Isolate::command(program), Isolate::arg).arg(own)
+            }
+            Place::Pool => Isolate::pool(self.folder.join("pool")),
+            Place::Cluster => {
+                Isolate::command(isojitd_beside(own)).arg("relay").arg(self.worker.url())
+            }
+        };
+        let is_own = matches!(kind.place, Place::Own | Place::Wrapped(_));
+        let mut builder = Client::builder(isolate)
+            .sandbox(if kind.is_confined { Sandbox::Required } else { Sandbox::Off })
+            .message_limit(script::MESSAGE_LIMIT)
+            .setup(if kind.is_clean { CLEAN } else { SCRIBBLING })
+            .isolates(if is_own { 3 } else { 2 })
+            .manual_dispatch(kind.is_manual)
+            .queue_capacity(512)
+            .deadline(Duration::from_millis(200))
+            .grace(Duration::from_millis(100))
+            .start_timeout(Duration::from_secs(5))
+            .log(|_, _| {});
+        if is_own {
+            builder =
+                builder.spare(kind.is_manual).memory_limit(256 << 20).recycle_after_tasks(20_000);
+        }
+        if kind.is_watched {
+            builder = builder.listener(grammar.clone()).listener(runtime::Bookkeeper);
+        }
+        if kind.has_cache {
+            // Both clients share it, and it holds about half of the tasks that recur.
+            builder =
+                builder.cache(Cache::new(self.folder.join("cache")).build("soak").size(16 << 20));
+        }
+        if kind.is_manual == kind.is_clean || kind.place == Place::Cluster {
+            builder = builder.diagnostics(bundles).problem_limit(u64::MAX).bundle_limit(64 << 10);
+        }
+        Ok(Subject { client: builder.start()?, kind })
+    }
+}
