@@ -194,6 +194,25 @@ impl<S: Side> Endpoint<S> {
     /// Replaces `out` with the next message and returns its tag, if all of it has come.
     #[inline(always)]
     pub fn try_receive(&mut self, out: &mut Vec<u8>) -> Result<Option<u8>, ChannelError> {
+        self.receive_frames(out, false)
+    }
+
+    /// The same, but it reads no more than one frame.
+    pub fn try_receive_frame(&mut self, out: &mut Vec<u8>) -> Result<Option<u8>, ChannelError> {
+        self.receive_frames(out, true)
+    }
+
+    /// Whether only a part of a message has been read.
+    pub fn is_in_message(&self) -> bool {
+        !self.partial.is_empty()
+    }
+
+    #[inline(always)]
+    fn receive_frames(
+        &mut self,
+        out: &mut Vec<u8>,
+        only_one: bool,
+    ) -> Result<Option<u8>, ChannelError> {
         out.clear();
         if !self.partial.is_empty() {
             std::mem::swap(out, &mut self.partial);
@@ -226,6 +245,10 @@ impl<S: Side> Endpoint<S> {
                 return Ok(Some(frame.tag));
             }
             make_room(out, frame_limit + LINE_BYTES)?;
+            if only_one {
+                std::mem::swap(out, &mut self.partial);
+                return Ok(None);
+            }
         }
     }
 

@@ -4,7 +4,9 @@
 use crate::{Seen, both, process};
 use isojit::{Cache, Client, ClientBuilder, ErrorKind, FailureKind, Task, Ticket};
 use isojit_tests::{Gate, eventually, failure, text};
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Wake, Waker};
 use std::time::Duration;
 
 fn start(builder: ClientBuilder) -> Client {
@@ -89,7 +91,7 @@ fn it_runs_no_finaliser() {
 #[test]
 fn it_runs_no_callback_of_the_ticket_for_a_result_or_a_hit() {
     let folder = tempfile::tempdir().unwrap();
-    let cache = Cache::new(folder.path().join("cache")).build("1");
+    let cache = Cache::new(folder.path().join("cache")).build_name("1");
     for builder in [process(), process().cache(cache)] {
         let (client, (seen, sink)) = (start(builder), Seen::pair());
         let mut later = 0;
@@ -105,4 +107,24 @@ fn it_runs_no_callback_of_the_ticket_for_a_result_or_a_hit() {
         }
         assert!(later > 0);
     }
+}
+
+#[test]
+fn it_runs_no_waker() {
+    struct Woken(Seen<bool>);
+    impl Wake for Woken {
+        fn wake(self: Arc<Self>) {
+            self.0.push(is_the_librarys());
+        }
+    }
+    let (client, (seen, sink)) = (start(process()), Seen::pair());
+    let (waker, mut pending) = (Waker::from(Arc::new(Woken(sink))), 0);
+    for _ in 0..20 {
+        let mut ticket = go(&client, "burn-ms 1");
+        let polled = Pin::new(&mut ticket).poll(&mut Context::from_waker(&waker));
+        pending += usize::from(polled.is_pending());
+        ticket.wait().unwrap();
+    }
+    eventually(|| seen.0.lock().unwrap().len() == pending);
+    assert!(pending > 0 && seen.take() == vec![true; pending]);
 }

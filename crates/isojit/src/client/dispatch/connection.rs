@@ -71,9 +71,10 @@ impl IsolateConnection {
         if self.is_broken || self.left_over.is_some() {
             return None;
         }
-        self.left_over = self.end.try_receive(message).transpose();
+        // A long message could keep the waiter past its time-out.
+        self.left_over = self.end.try_receive_frame(message).transpose();
         let is_simple = match (self.left_over, &self.attempt) {
-            (None, _) => return Some(Heard::Nothing),
+            (None, _) => return (!self.end.is_in_message()).then_some(Heard::Nothing),
             (Some(Ok(up::STARTED)), None) => {
                 split::<Stamp>(message).is_ok_and(|(it, _)| it.context == task.to_bits())
             }

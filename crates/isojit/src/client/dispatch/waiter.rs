@@ -5,8 +5,9 @@ use super::callbacks::standing_in;
 use super::dispatcher::Dispatcher;
 use super::pending::deliver;
 use crate::client::model::Status;
+use crate::client::schedule::TaskPayload;
 use crate::client::state::Shared;
-use crate::panic_message;
+use crate::{ClientHandle, panic_message};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
@@ -39,19 +40,23 @@ pub fn watch_ring(
     status: &Arc<Status>,
     until: Option<Instant>,
 ) {
-    let state = shared.lock();
-    let found =
-        state.scheduler.isolates.iter().zip(dispatchers).find_map(|(isolate, dispatcher)| {
-            let task = &isolate.offers.front().filter(|_| isolate.load() == 1)?.task.payload.task;
-            // Keeping an entry can wait for the disk.
-            let is_simple = || task.is_unwatched() && task.caching.is_none();
-            (task.info.id == status.id && is_simple()).then_some((task.context, dispatcher))
-        });
-    drop(state);
-    // The lock is held until deferred callbacks are pending, so the library's thread cannot end before.
-    if let Some((context, dispatcher)) = found
-        && let Ok(mut dispatcher) = dispatcher.try_lock()
+    let Some((index, _)) = find_alone(shared, status) else { return };
+    // While this lock is held, the library's thread cannot end. So if the task is still there, that thread
+    // will run whatever is deferred.
+    if let Ok(mut dispatcher) = dispatchers[index].try_lock()
+        && let Some((_, context)) = find_alone(shared, status).filter(|now| now.0 == index)
     {
         standing_in(shared, status, || dispatcher.turn_for_waiter(shared, context, until));
     }
+}
+
+/// The isolate that is offered only this task, and the task's handle, if a waiter may end the task.
+fn find_alone(shared: &Shared, status: &Status) -> Option<(usize, ClientHandle)> {
+    shared.lock().scheduler.isolates.iter().enumerate().find_map(|(index, isolate)| {
+        let TaskPayload { task, retry } = &isolate.offers.front()?.task.payload;
+        // A bundle or a cache entry can wait for the disk.
+        let is_simple = || retry.is_none() && task.caching.is_none() && task.is_unwatched();
+        (task.info.id == status.id && isolate.load() == 1 && is_simple())
+            .then_some((index, task.context))
+    })
 }

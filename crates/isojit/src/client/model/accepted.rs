@@ -134,6 +134,10 @@ impl AcceptedTask {
 
     /// Whether it can succeed without any of the host's code being run for it, a finaliser included.
     pub fn is_unwatched(&self) -> bool {
+        #[cfg(feature = "tracing")]
+        if !self.info.submitter.is_disabled() {
+            return false;
+        }
         self.interests.is_empty()
             && self.info.compilable.is_none()
             && self.forwarding.is_none()

@@ -42,8 +42,8 @@ struct Resolution {
     outcome: Option<Outcome>,
     /// The threads that sleep until there is an outcome.
     waiters: usize,
-    /// A thread of the host may resolve it, so that is not to run `callbacks`.
-    defers_callbacks: bool,
+    /// The threads of the host that may resolve it, and are to run neither callbacks nor wakers.
+    deferrers: usize,
     summary: Summary,
     callbacks: Vec<Box<dyn FnOnce(Outcome) + Send>>,
     wakers: Vec<Waker>,
@@ -128,14 +128,14 @@ impl Status {
 
     /// Until [`Status::stop_deferring`], resolving runs no callback.
     pub fn defer_callbacks(&self) {
-        lock(&self.resolution).defers_callbacks = true;
+        lock(&self.resolution).deferrers += 1;
     }
 
     /// Whether [`Status::run_deferred`] is now due.
     pub fn stop_deferring(&self) -> bool {
         let mut resolution = lock(&self.resolution);
-        resolution.defers_callbacks = false;
-        resolution.outcome.is_some() && !resolution.callbacks.is_empty()
+        resolution.deferrers -= 1;
+        resolution.outcome.is_some() && resolution.callbacks.len() + resolution.wakers.len() > 0
     }
 
     pub fn run_deferred(&self) {
@@ -144,14 +144,17 @@ impl Status {
 
     /// Tells all who wait of the outcome. If a callback panics, the others still run.
     fn tell(&self, mut resolution: MutexGuard<'_, Resolution>) {
-        let Resolution { outcome: Some(outcome), callbacks, defers_callbacks, .. } =
+        let Resolution { outcome: Some(outcome), callbacks, wakers, deferrers, .. } =
             &mut *resolution
         else {
             return;
         };
-        let callbacks = if *defers_callbacks { Vec::new() } else { std::mem::take(callbacks) };
+        let (callbacks, wakers) = match deferrers {
+            0 => (std::mem::take(callbacks), std::mem::take(wakers)),
+            _ => Default::default(),
+        };
         let callbacks: Vec<_> = callbacks.into_iter().map(|it| (it, outcome.clone())).collect();
-        let (awaited, wakers) = (resolution.waiters > 0, std::mem::take(&mut resolution.wakers));
+        let awaited = resolution.waiters > 0;
         drop(resolution);
         if awaited {
             futex::wake_all(&self.resolved);
