@@ -54,7 +54,7 @@
 #define ISOJIT_LISTENER_EXPANSIONS 2
 
 // A flag of `isojit_cache`: compile every hit again, and log and count each that ends differently.
-#define ISOJIT_CACHE_CHECK 1
+#define ISOJIT_CACHE_CHECK_HITS 1
 
 // In `isojit_profile_layout`, where 0 is the default: no rows or positions at all.
 #define ISOJIT_NO_ROWS 65535
@@ -418,7 +418,7 @@ typedef struct isojit_stats {
   uint64_t cache_misses;
   // Entries that could not be read or written. The first is logged.
   uint64_t cache_errors;
-  // Hits that ended differently under `ISOJIT_CACHE_CHECK`.
+  // Hits that ended differently under `ISOJIT_CACHE_CHECK_HITS`.
   uint64_t cache_differences;
 } isojit_stats;
 
@@ -486,7 +486,7 @@ typedef struct isojit_summary {
   // Of all of the isolate's threads. It needs `ISOJIT_OPTION_DETAILED_SUMMARIES`.
   int64_t cpu_ns;
   // Counted as for the memory limit. It needs that option too, and a process isolate.
-  int64_t peak_bytes;
+  int64_t peak_memory;
   // The first failure's. For an isolate that died it is its last output. The backtrace of an error is
   // there only with that option or a bundle.
   const char *trace;
@@ -591,8 +591,8 @@ typedef struct isojit_cache {
   uint64_t size;
   // A name that changes whenever the compiler, a library of it or its command does. Without it the client
   // looks at those itself. That cannot be done for a pool, a thread or a script, and it then does not start.
-  const char *build;
-  size_t build_length;
+  const char *build_name;
+  size_t build_name_length;
   // Further files of the build, such as plug-ins that the compiler loads.
   const struct isojit_string *depends_on;
   size_t depends_on_count;
@@ -609,6 +609,15 @@ typedef uint32_t isojit_cache_use;
 #define ISOJIT_CACHE_USE_WITHOUT_NAME 2
 // It is neither looked up nor kept.
 #define ISOJIT_CACHE_USE_OFF 3
+
+// What a cache's folder holds.
+typedef struct isojit_cache_usage {
+  uint32_t struct_size;
+  uint32_t reserved;
+  uint64_t entries;
+  // On the disk.
+  uint64_t bytes;
+} isojit_cache_usage;
 
 // An `ISOJIT_RECORD_` number.
 typedef uint32_t isojit_record_kind;
@@ -677,34 +686,34 @@ typedef struct isojit_expansion {
   size_t receiver_length;
 } isojit_expansion;
 
-// An `ISOJIT_POOL_` number. Times are nanoseconds, and switches are 0 or 1.
+// An `ISOJIT_POOL_OPTION_` number. Times are nanoseconds, and switches are 0 or 1.
 typedef uint32_t isojit_pool_option;
 // The most isolates at once, from 1 to 256. The default is the number of cores.
-#define ISOJIT_POOL_ISOLATES 1
+#define ISOJIT_POOL_OPTION_ISOLATES 1
 // So many isolates are started at once, and stay however idle the pool is. The default is 0.
-#define ISOJIT_POOL_WARM 2
+#define ISOJIT_POOL_OPTION_WARM 2
 // The most hosts that may wait for an isolate. Further ones are refused. The default is 4,096.
-#define ISOJIT_POOL_WAITING_HOSTS 3
+#define ISOJIT_POOL_OPTION_WAITING_HOSTS 3
 // The bytes at which an isolate is killed, whatever its host allows. The default is `ISOJIT_UNLIMITED`.
-#define ISOJIT_POOL_MEMORY_LIMIT 4
+#define ISOJIT_POOL_OPTION_MEMORY_LIMIT 4
 // Replace an isolate after this many tasks, of all hosts together.
-#define ISOJIT_POOL_RECYCLE_AFTER_TASKS 5
+#define ISOJIT_POOL_OPTION_RECYCLE_AFTER_TASKS 5
 // Replace an isolate that holds more bytes between tasks. The default is three quarters of the memory limit.
-#define ISOJIT_POOL_RECYCLE_ABOVE_MEMORY 6
+#define ISOJIT_POOL_OPTION_RECYCLE_ABOVE_MEMORY 6
 // While others wait, a host begins no task once it has had its isolate for this long. The default is 10 ms.
-#define ISOJIT_POOL_TIME_SLICE 7
+#define ISOJIT_POOL_OPTION_TIME_SLICE 7
 // While others wait, a host loses its isolate once it has been stopped for this long, or has left the
 // compiler waiting. Its task ends as a temporary bailout. The default is 1 s.
-#define ISOJIT_POOL_STALL_LIMIT 8
+#define ISOJIT_POOL_OPTION_STALL_LIMIT 8
 // How long a compiler gets to give up the task of a host that has gone. The default is 50 ms.
-#define ISOJIT_POOL_CANCEL_GRACE 9
+#define ISOJIT_POOL_OPTION_CANCEL_GRACE 9
 // How long an isolate gets to start and make its compiler. The default is 30 s.
-#define ISOJIT_POOL_START_TIMEOUT 10
+#define ISOJIT_POOL_OPTION_START_TIMEOUT 10
 // An isolate exits after this long without a host, unless it is kept warm. The default is 60 s.
-#define ISOJIT_POOL_IDLE_TIMEOUT 11
+#define ISOJIT_POOL_OPTION_IDLE_TIMEOUT 11
 // Have this process adopt what its isolates leave behind. The pool then reaps EVERY child of the
 // process, so it suits a process that has no others.
-#define ISOJIT_POOL_ADOPT_ORPHANS 12
+#define ISOJIT_POOL_OPTION_ADOPT_ORPHANS 12
 
 // Facts about a view.
 typedef struct isojit_view_info {
@@ -1322,17 +1331,16 @@ isojit_status isojit_task_cache(struct isojit_task *task, isojit_cache_use how);
 // Adds to a task's key in the cache, for what its code depends on and its request does not say.
 isojit_status isojit_task_cache_salt(struct isojit_task *task, const void *salt, size_t length);
 
-// Counts the entries in a cache's folder, and their bytes on the disk. Either pointer may be null.
-isojit_status isojit_cache_usage(const char *folder,
+// Counts what a cache's folder holds.
+isojit_status isojit_cache_count(const char *folder,
                                  size_t length,
-                                 uint64_t *entries,
-                                 uint64_t *size);
+                                 struct isojit_cache_usage *usage);
 
-// Removes every entry, and counts them as `isojit_cache_usage` does. Other files stay. Clients may be running.
+// Removes every entry, and says in `removed`, which may be null, what that was. Other files stay. Clients
+// may be running.
 isojit_status isojit_cache_clear(const char *folder,
                                  size_t length,
-                                 uint64_t *entries,
-                                 uint64_t *size);
+                                 struct isojit_cache_usage *removed);
 
 // Reads every entry, and calls `write` once for each that cannot be used, with its file and the reason.
 isojit_status isojit_cache_verify(const char *folder,
@@ -1471,13 +1479,15 @@ isojit_status isojit_pool_start(struct isojit_pool_builder *builder,
                                 struct isojit_pool **pool);
 
 // Gives `write` the pool's status, as the JSON object that `isojitd status --json` prints.
-isojit_status isojit_pool_status(const struct isojit_pool *pool, isojit_write_fn write, void *data);
+isojit_status isojit_pool_status_json(const struct isojit_pool *pool,
+                                      isojit_write_fn write,
+                                      void *data);
 
 // The same for the pool whose socket is at `path`, in whatever process it runs.
-isojit_status isojit_pool_status_of(const char *path,
-                                    size_t length,
-                                    isojit_write_fn write,
-                                    void *data);
+isojit_status isojit_pool_status_json_of(const char *path,
+                                         size_t length,
+                                         isojit_write_fn write,
+                                         void *data);
 
 // Gives up the socket at once, and lends no more. Running tasks get `drain_ns` to finish. It returns when
 // the isolates have ended. A call from another thread can shorten the time.
@@ -1487,7 +1497,7 @@ isojit_status isojit_pool_shutdown(const struct isojit_pool *pool,
 // Shuts the pool down without draining, and frees it. In a forked child it only forgets the pool.
 void isojit_pool_free(struct isojit_pool *pool);
 
-// The library's version, such as "0.1.0", ending with a NUL.
+// The library's version, such as "0.2.0", ending with a NUL.
 const char *isojit_version(void);
 
 // The message of this thread's last error, valid until its next one. It ends with a NUL. Its

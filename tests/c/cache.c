@@ -50,7 +50,7 @@ int main(int argc, char **argv) {
     const isojit_string file = {TEXT(program)};
     isojit_cache cache = {.struct_size = sizeof cache, .folder = FOLDER, .folder_length = strlen(FOLDER), .size = 1 << 20};
     if (is_pooled(program) || is_remote(program)) {
-        cache.build = "1", cache.build_length = 1;
+        cache.build_name = "1", cache.build_name_length = 1;
         cache.depends_on = &file, cache.depends_on_count = 1;
     }
     CHECK(run_with(cache, task_of("emit code")).cache_misses == 1);
@@ -59,7 +59,7 @@ int main(int argc, char **argv) {
     CHECK(run_with(cache, dressed(ISOJIT_CACHE_USE_OFF, "other")).cache_hits == 0);
     cache.salt = "2", cache.salt_length = 1;
     CHECK(run_with(cache, task_of("emit code")).cache_misses == 1);
-    cache.flags = ISOJIT_CACHE_CHECK;
+    cache.flags = ISOJIT_CACHE_CHECK_HITS;
     CHECK(run_with(cache, task_of("emit-job")).cache_differences == 0);
     CHECK(run_with(cache, task_of("emit-job")).cache_differences == 1);
     cache.flags = 2;
@@ -67,18 +67,19 @@ int main(int argc, char **argv) {
     INVALID(isojit_builder_cache(builder, &cache));
     isojit_builder_free(builder);
 
-    uint64_t entries = 0, size = 0;
+    isojit_cache_usage usage = {.struct_size = sizeof usage}, removed = usage;
     static char unusable[TEXT_BYTES];
     glob_t files;
-    OK(isojit_cache_usage(TEXT(FOLDER), &entries, &size));
-    CHECK(entries == 4 && size == entries * 4096);
+    OK(isojit_cache_count(TEXT(FOLDER), &usage));
+    CHECK(usage.entries == 4 && usage.bytes == usage.entries * 4096);
     CHECK(glob(FOLDER "/*", 0, NULL, &files) == 0 && truncate(files.gl_pathv[0], 5) == 0);
     OK(isojit_cache_verify(TEXT(FOLDER), append, unusable));
     GIVES(unusable, files.gl_pathv[0]);
     GIVES(unusable, "cut short");
     globfree(&files);
-    OK(isojit_cache_clear(TEXT(FOLDER), &entries, NULL));
-    CHECK(entries == 4 && rmdir(FOLDER) == 0);
-    CHECK(isojit_cache_usage(TEXT(FOLDER), NULL, NULL) == ISOJIT_ERROR_IO);
+    OK(isojit_cache_clear(TEXT(FOLDER), &removed));
+    OK(isojit_cache_clear(TEXT(FOLDER), NULL));
+    CHECK(removed.entries == 4 && rmdir(FOLDER) == 0);
+    CHECK(isojit_cache_count(TEXT(FOLDER), &usage) == ISOJIT_ERROR_IO);
     return 0;
 }

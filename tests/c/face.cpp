@@ -15,6 +15,10 @@ using namespace std::chrono_literals;
 using isojit::Compilation;
 using isojit::Task;
 
+static_assert(std::is_convertible_v<isojit::Ticket &, isojit::TicketView> &&
+              !std::is_convertible_v<isojit::Ticket, isojit::TicketView> &&
+              std::is_nothrow_move_constructible_v<isojit::Ticket>);
+
 namespace {
 
 template <class Number>
@@ -191,8 +195,8 @@ void run() {
     throws(ISOJIT_ERROR_UNAVAILABLE, "no such target",
            [&] { isojit::Builder(own).setup("refuse").start(); });
     const auto pool = isojit::PoolBuilder("pool", own)
-                          .set(ISOJIT_POOL_ISOLATES, 1)
-                          .set(ISOJIT_POOL_STALL_LIMIT, 120s)
+                          .set(ISOJIT_POOL_OPTION_ISOLATES, 1)
+                          .set(ISOJIT_POOL_OPTION_STALL_LIMIT, 120s)
                           .start();
     const auto borrowed = isojit::Isolate::pool("pool");
     for (const auto *isolate : {&own, &borrowed}) {
@@ -209,7 +213,7 @@ void run() {
         client.shutdown(120s);
         CHECK(client.stats().live_handles == 0);
     }
-    CHECK(pool.status().find("\"crashes\":2") != std::string::npos);
+    CHECK(pool.status_json().find("\"crashes\":2") != std::string::npos);
 
     for (const uint32_t cached : {0, 1}) {
         const auto client = isojit::Builder(own).cache("cache").start();

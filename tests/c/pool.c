@@ -19,10 +19,10 @@ static isojit_pool *start_pool(const isojit_isolate *compiler, int *finalised) {
     isojit_pool_builder *builder;
     isojit_pool *pool;
     OK(isojit_pool_builder_new(TEXT(SOCKET), compiler, &builder));
-    OK(isojit_pool_builder_set(builder, ISOJIT_POOL_ISOLATES, 2));
-    OK(isojit_pool_builder_set(builder, ISOJIT_POOL_WARM, 1));
-    OK(isojit_pool_builder_set(builder, ISOJIT_POOL_MEMORY_LIMIT, 64 << 20));
-    OK(isojit_pool_builder_set(builder, ISOJIT_POOL_STALL_LIMIT, PATIENCE));
+    OK(isojit_pool_builder_set(builder, ISOJIT_POOL_OPTION_ISOLATES, 2));
+    OK(isojit_pool_builder_set(builder, ISOJIT_POOL_OPTION_WARM, 1));
+    OK(isojit_pool_builder_set(builder, ISOJIT_POOL_OPTION_MEMORY_LIMIT, 64 << 20));
+    OK(isojit_pool_builder_set(builder, ISOJIT_POOL_OPTION_STALL_LIMIT, PATIENCE));
     INVALID(isojit_pool_builder_set(builder, 999, 1));
     OK(isojit_pool_builder_setup(builder, TEXT("warm")));
     OK(isojit_pool_builder_sandbox(builder, ISOJIT_SANDBOX_BEST_EFFORT));
@@ -54,7 +54,7 @@ static isojit_client *connect_to_pool(const isojit_isolate *fall_back) {
 
 static void work(isojit_pool *inherited) {
     char text[TEXT_BYTES] = "";
-    CHECK(isojit_pool_status(inherited, append, text) == ISOJIT_ERROR_FORKED);
+    CHECK(isojit_pool_status_json(inherited, append, text) == ISOJIT_ERROR_FORKED);
     isojit_pool_free(inherited);
     isojit_client *client = connect_to_pool(NULL);
     GIVES(run(client, "env GREETING; emit-setup; in-file"), "hellowarm");
@@ -86,14 +86,14 @@ int main(int argc, char **argv) {
         CHECK(waitpid(workers[i], &status, 0) == workers[i] && status == 0);
     }
     char own[TEXT_BYTES] = "", asked[TEXT_BYTES] = "";
-    OK(isojit_pool_status(pool, append, own));
-    OK(isojit_pool_status_of(TEXT(SOCKET), append, asked));
+    OK(isojit_pool_status_json(pool, append, own));
+    OK(isojit_pool_status_json_of(TEXT(SOCKET), append, asked));
     GIVES(own, "\"crashes\":4,");
     GIVES(asked, "\"over_memory\":4,");
 
     OK(isojit_pool_shutdown(pool, PATIENCE));
-    CHECK(isojit_pool_status(pool, append, own) == ISOJIT_ERROR_SHUTDOWN);
-    CHECK(isojit_pool_status_of(TEXT(SOCKET), append, own) == ISOJIT_ERROR_UNAVAILABLE);
+    CHECK(isojit_pool_status_json(pool, append, own) == ISOJIT_ERROR_SHUTDOWN);
+    CHECK(isojit_pool_status_json_of(TEXT(SOCKET), append, own) == ISOJIT_ERROR_UNAVAILABLE);
     isojit_pool_free(pool);
     CHECK(finalised == 1 && access(SOCKET, F_OK) != 0);
     GIVES(messages, "was killed by SIGSEGV");

@@ -49,11 +49,11 @@ static void summaries(int detailed) {
     CHECK(summary.wall_ns > 0 && !summary.trace && !summary.bundle && summary.warning_count == 1);
     CHECK(equals(summary.warnings[0].text, summary.warnings[0].length, "unused"));
     if (detailed) {
-        CHECK(summary.cpu_ns > 0 && summary.peak_bytes > 0 && summary.phase_count == 1);
+        CHECK(summary.cpu_ns > 0 && summary.peak_memory > 0 && summary.phase_count == 1);
         CHECK(equals(summary.phase_names[0].text, summary.phase_names[0].length, "parse"));
         CHECK(summary.phase_ns[0] <= summary.wall_ns);
     } else {
-        CHECK(summary.cpu_ns == -1 && summary.peak_bytes == -1 && summary.phase_count == 0);
+        CHECK(summary.cpu_ns == -1 && summary.peak_memory == -1 && summary.phase_count == 0);
     }
     OK(isojit_ticket_summary(bad, &summary));
     CHECK(equals(summary.failed_phase, summary.failed_phase_length, "parse"));

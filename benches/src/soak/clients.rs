@@ -130,8 +130,8 @@ impl Servers {
         }
         if kind.has_cache {
             // Both clients share it, and it holds about half of the tasks that recur.
-            builder =
-                builder.cache(Cache::new(self.folder.join("cache")).build("soak").size(16 << 20));
+            builder = builder
+                .cache(Cache::new(self.folder.join("cache")).build_name("soak").size(16 << 20));
         }
         if kind.is_manual == kind.is_clean || kind.place == Place::Cluster {
             builder = builder.diagnostics(bundles).problem_limit(u64::MAX).bundle_limit(64 << 10);

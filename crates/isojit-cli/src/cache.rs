@@ -15,7 +15,7 @@ pub fn look_after(options: &CacheOptions) -> Result<Verdict, Trouble> {
         console::say(&format!("removed {}", describe(cache.clear()?)));
     } else if options.verify {
         let unusable = cache.verify()?;
-        unusable.iter().for_each(|(path, why)| console::say(&format!("{}: {why}", path.display())));
+        unusable.iter().for_each(|entry| console::say(&entry.to_string()));
         console::say(&format!("{}, {} unusable", describe(cache.usage()?), unusable.len()));
         if !unusable.is_empty() {
             return Ok(Verdict::Failed);

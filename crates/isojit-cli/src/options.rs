@@ -126,9 +126,9 @@ pub struct Caching {
 
 impl Caching {
     pub fn cache(&self) -> Option<Cache> {
-        let cache = Cache::new(self.cache.as_ref()?).check(self.cache_check);
+        let cache = Cache::new(self.cache.as_ref()?).check_hits(self.cache_check);
         let cache = self.cache_size.iter().fold(cache, |cache, size| cache.size(size.as_u64()));
-        Some(self.cache_build.as_deref().into_iter().fold(cache, Cache::build))
+        Some(self.cache_build.as_deref().into_iter().fold(cache, Cache::build_name))
     }
 }
 

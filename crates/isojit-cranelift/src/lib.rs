@@ -36,7 +36,8 @@ pub use isolated_module::IsolatedModule;
 pub use parts::Envelope as __Envelope;
 pub use request::{Target, compiled_code};
 pub use tiered::host::{
-    Checkpoint, FailedDefinition, FailedDefinitions, Installed, JitOptions, TieredJit,
+    Checkpoint, Dependant, FailedDefinition, FailedDefinitions, Freed, Installed, JitOptions,
+    TieredJit,
 };
 
 #[cfg(feature = "object")]

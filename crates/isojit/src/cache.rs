@@ -3,6 +3,7 @@
 use crate::terms::named_enum;
 use crate::{Error, ErrorKind};
 use isojit_cache::{Store, Usage};
+use std::fmt;
 use std::io;
 use std::path::PathBuf;
 
@@ -28,6 +29,22 @@ pub struct CacheUsage {
     pub entries: u64,
     /// What they take of the disk, in whole blocks of 4 KiB.
     pub bytes: u64,
+}
+
+/// An entry that [`Cache::verify`] has found fault with.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct UnusableEntry {
+    /// Its file.
+    pub path: PathBuf,
+    /// What is wrong with it.
+    pub reason: String,
+}
+
+impl fmt::Display for UnusableEntry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.path.display(), self.reason)
+    }
 }
 
 named_enum! {
@@ -66,7 +83,7 @@ impl Cache {
     /// Without it the client looks at the isolate's program, libraries and command. That cannot be done for
     /// a pool, a thread or a script, and the client then does not start.
     #[must_use]
-    pub fn build(mut self, name: impl Into<Vec<u8>>) -> Self {
+    pub fn build_name(mut self, name: impl Into<Vec<u8>>) -> Self {
         self.build = Some(name.into());
         self
     }
@@ -88,7 +105,7 @@ impl Cache {
     /// Compiles every hit again, and logs and [counts](crate::ClientStats::cache_differences) each that
     /// ends differently. The task gets the new outcome.
     #[must_use]
-    pub fn check(mut self, checks: bool) -> Self {
+    pub fn check_hits(mut self, checks: bool) -> Self {
         self.checks = checks;
         self
     }
@@ -98,10 +115,12 @@ impl Cache {
         self.with_store(Store::usage).map(public)
     }
 
-    /// Reads every entry, and gives the file of each that cannot be used, with the reason.
-    pub fn verify(&self) -> Result<Vec<(PathBuf, String)>, Error> {
+    /// Reads every entry, and gives those that cannot be used.
+    pub fn verify(&self) -> Result<Vec<UnusableEntry>, Error> {
         let unusable = self.with_store(Store::verify)?;
-        Ok(unusable.into_iter().map(|(path, error)| (path, error.to_string())).collect())
+        let public =
+            |(path, error): (_, io::Error)| UnusableEntry { path, reason: error.to_string() };
+        Ok(unusable.into_iter().map(public).collect())
     }
 
     /// Removes every entry, and says what that was. Other files stay. Clients may be running.

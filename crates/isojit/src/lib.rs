@@ -37,7 +37,7 @@ mod listeners;
 mod profiles;
 mod terms;
 
-pub use cache::{Cache, CacheUsage, CacheUse};
+pub use cache::{Cache, CacheUsage, CacheUse, UnusableEntry};
 pub use client::{
     Client, ClientBuilder, ClientStats, Code, Compilable, Compilation, DequeueReason, Event,
     EventKind, Interest, Isolate, Listener, LogLevel, Refusal, Rejected, RemoteGraph, RemoteResult,

@@ -11,14 +11,13 @@ class Pool {
    public:
     explicit Pool(Owned<isojit_pool> pool) : pool_(std::move(pool)) {}
 
-    // One JSON object.
-    std::string status() const {
+    std::string status_json() const {
         std::optional<std::string> json;
         auto keep = [](void *place, const char *text, size_t length) {
             detail::guarded([&] { static_cast<decltype(json) *>(place)->emplace(text, length); },
                             [](auto...) {});
         };
-        check(isojit_pool_status(get(), keep, &json));
+        check(isojit_pool_status_json(get(), keep, &json));
         if (!json) throw std::bad_alloc();
         return *json;
     }

@@ -216,10 +216,13 @@ class Task {
     detail::LateLog log_;
 };
 
+class Ticket;
+
 // A ticket that someone else owns. What it gives lasts as long as that does.
 class TicketView {
    public:
     explicit TicketView(const isojit_ticket *ticket) noexcept : ticket_(ticket) {}
+    TicketView(const Ticket &&) = delete;
 
     uint64_t id() const noexcept { return isojit_ticket_id(ticket_); }
 
@@ -278,6 +281,13 @@ class Ticket : public TicketView {
     std::string wait(Duration timeout = Duration::max()) && {
         return std::string(TicketView::wait(timeout));
     }
+    // These point into the ticket too.
+    auto code() const & { return TicketView::code(); }
+    auto failure() const & noexcept { return TicketView::failure(); }
+    auto summary() const & { return TicketView::summary(); }
+    void code() const && = delete;
+    void failure() const && = delete;
+    void summary() const && = delete;
 
     void on_resolved(std::function<void(TicketView)> resolved) const {
         using Data = std::pair<std::function<void(TicketView)>, std::shared_ptr<detail::Log>>;

@@ -4,8 +4,8 @@ use super::builder::{configure, isojit_builder};
 use super::client::isojit_client;
 use super::task::{change, isojit_task};
 use crate::common::arguments::{
-    bytes, growable, isojit_string, isojit_write_fn, known, object, os_text, print, put_optional,
-    read, required, slice, unused,
+    bytes, fill, growable, isojit_string, isojit_write_fn, known, object, os_text, print, read,
+    required, slice, unused,
 };
 use crate::common::status::{guard, isojit_status, same_numbers};
 use isojit::{Cache, CacheUsage, CacheUse};
@@ -24,7 +24,7 @@ same_numbers!(CacheUse:
 );
 
 /// A flag of `isojit_cache`: compile every hit again, and log and count each that ends differently.
-pub const ISOJIT_CACHE_CHECK: u32 = 1;
+pub const ISOJIT_CACHE_CHECK_HITS: u32 = 1;
 
 /// A folder of compiled code, which any number of clients and processes can share. With it you promise
 /// that the compiler is deterministic, and that its queries bear repeating. Only `folder` is required.
@@ -40,8 +40,8 @@ pub struct isojit_cache {
     pub size: u64,
     /// A name that changes whenever the compiler, a library of it or its command does. Without it the client
     /// looks at those itself. That cannot be done for a pool, a thread or a script, and it then does not start.
-    pub build: *const c_char,
-    pub build_length: usize,
+    pub build_name: *const c_char,
+    pub build_name_length: usize,
     /// Further files of the build, such as plug-ins that the compiler loads.
     pub depends_on: *const isojit_string,
     pub depends_on_count: usize,
@@ -61,15 +61,15 @@ pub unsafe extern "C" fn isojit_builder_cache(
     // SAFETY: the caller's contract.
     guard(|| unsafe {
         let given = read(cache)?;
-        unused(given.flags & !ISOJIT_CACHE_CHECK)?;
+        unused(given.flags & !ISOJIT_CACHE_CHECK_HITS)?;
         let mut cache = Cache::new(os_text(given.folder, given.folder_length)?)
-            .check(given.flags != 0)
+            .check_hits(given.flags != 0)
             .salt(bytes(given.salt, given.salt_length)?);
         if given.size != 0 {
             cache = cache.size(given.size);
         }
-        if given.build_length != 0 {
-            cache = cache.build(bytes(given.build, given.build_length)?);
+        if given.build_name_length != 0 {
+            cache = cache.build_name(bytes(given.build_name, given.build_name_length)?);
         }
         for file in slice(given.depends_on, given.depends_on_count)? {
             cache = cache.depends_on(os_text(file.text, file.length)?);
@@ -104,41 +104,45 @@ pub unsafe extern "C" fn isojit_task_cache_salt(
     })
 }
 
-unsafe fn put_usage(usage: CacheUsage, entries: *mut u64, size: *mut u64) {
-    // SAFETY: the caller's contract.
-    unsafe {
-        put_optional(entries, usage.entries);
-        put_optional(size, usage.bytes);
-    }
+/// What a cache's folder holds.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct isojit_cache_usage {
+    pub struct_size: u32,
+    pub reserved: u32,
+    pub entries: u64,
+    /// On the disk.
+    pub bytes: u64,
+}
+growable!(isojit_cache_usage = 24);
+
+fn for_c(CacheUsage { entries, bytes, .. }: CacheUsage) -> isojit_cache_usage {
+    isojit_cache_usage { struct_size: 0, reserved: 0, entries, bytes }
 }
 
-/// Counts the entries in a cache's folder, and their bytes on the disk. Either pointer may be null.
+/// Counts what a cache's folder holds.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn isojit_cache_usage(
+pub unsafe extern "C" fn isojit_cache_count(
     folder: *const c_char,
     length: usize,
-    entries: *mut u64,
-    size: *mut u64,
+    usage: *mut isojit_cache_usage,
 ) -> isojit_status {
     // SAFETY: the caller's contract.
-    guard(|| unsafe {
-        put_usage(Cache::new(os_text(folder, length)?).usage()?, entries, size);
-        Ok(())
-    })
+    guard(|| unsafe { fill(usage, for_c(Cache::new(os_text(folder, length)?).usage()?)) })
 }
 
-/// Removes every entry, and counts them as `isojit_cache_usage` does. Other files stay. Clients may be running.
+/// Removes every entry, and says in `removed`, which may be null, what that was. Other files stay. Clients
+/// may be running.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn isojit_cache_clear(
     folder: *const c_char,
     length: usize,
-    entries: *mut u64,
-    size: *mut u64,
+    removed: *mut isojit_cache_usage,
 ) -> isojit_status {
     // SAFETY: the caller's contract.
     guard(|| unsafe {
-        put_usage(Cache::new(os_text(folder, length)?).clear()?, entries, size);
-        Ok(())
+        let usage = for_c(Cache::new(os_text(folder, length)?).clear()?);
+        if removed.is_null() { Ok(()) } else { fill(removed, usage) }
     })
 }
 
@@ -154,9 +158,7 @@ pub unsafe extern "C" fn isojit_cache_verify(
     guard(|| unsafe {
         required(write, "write")?;
         let unusable = Cache::new(os_text(folder, length)?).verify()?;
-        unusable
-            .iter()
-            .try_for_each(|(path, why)| print(write, data, &format!("{}: {why}\n", path.display())))
+        unusable.iter().try_for_each(|entry| print(write, data, &format!("{entry}\n")))
     })
 }
 

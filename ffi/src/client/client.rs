@@ -42,7 +42,7 @@ pub struct isojit_stats {
     pub cache_misses: u64,
     /// Entries that could not be read or written. The first is logged.
     pub cache_errors: u64,
-    /// Hits that ended differently under `ISOJIT_CACHE_CHECK`.
+    /// Hits that ended differently under `ISOJIT_CACHE_CHECK_HITS`.
     pub cache_differences: u64,
 }
 growable!(isojit_stats = 96);

@@ -21,34 +21,34 @@ pub struct isojit_pool_builder(Option<PoolBuilder>);
 /// A few warm isolates, lent to all the processes of a machine. It runs on one thread of its own.
 pub struct isojit_pool(Pool);
 
-/// An `ISOJIT_POOL_` number. Times are nanoseconds, and switches are 0 or 1.
+/// An `ISOJIT_POOL_OPTION_` number. Times are nanoseconds, and switches are 0 or 1.
 pub type isojit_pool_option = u32;
 /// The most isolates at once, from 1 to 256. The default is the number of cores.
-pub const ISOJIT_POOL_ISOLATES: isojit_pool_option = 1;
+pub const ISOJIT_POOL_OPTION_ISOLATES: isojit_pool_option = 1;
 /// So many isolates are started at once, and stay however idle the pool is. The default is 0.
-pub const ISOJIT_POOL_WARM: isojit_pool_option = 2;
+pub const ISOJIT_POOL_OPTION_WARM: isojit_pool_option = 2;
 /// The most hosts that may wait for an isolate. Further ones are refused. The default is 4,096.
-pub const ISOJIT_POOL_WAITING_HOSTS: isojit_pool_option = 3;
+pub const ISOJIT_POOL_OPTION_WAITING_HOSTS: isojit_pool_option = 3;
 /// The bytes at which an isolate is killed, whatever its host allows. The default is `ISOJIT_UNLIMITED`.
-pub const ISOJIT_POOL_MEMORY_LIMIT: isojit_pool_option = 4;
+pub const ISOJIT_POOL_OPTION_MEMORY_LIMIT: isojit_pool_option = 4;
 /// Replace an isolate after this many tasks, of all hosts together.
-pub const ISOJIT_POOL_RECYCLE_AFTER_TASKS: isojit_pool_option = 5;
+pub const ISOJIT_POOL_OPTION_RECYCLE_AFTER_TASKS: isojit_pool_option = 5;
 /// Replace an isolate that holds more bytes between tasks. The default is three quarters of the memory limit.
-pub const ISOJIT_POOL_RECYCLE_ABOVE_MEMORY: isojit_pool_option = 6;
+pub const ISOJIT_POOL_OPTION_RECYCLE_ABOVE_MEMORY: isojit_pool_option = 6;
 /// While others wait, a host begins no task once it has had its isolate for this long. The default is 10 ms.
-pub const ISOJIT_POOL_TIME_SLICE: isojit_pool_option = 7;
+pub const ISOJIT_POOL_OPTION_TIME_SLICE: isojit_pool_option = 7;
 /// While others wait, a host loses its isolate once it has been stopped for this long, or has left the
 /// compiler waiting. Its task ends as a temporary bailout. The default is 1 s.
-pub const ISOJIT_POOL_STALL_LIMIT: isojit_pool_option = 8;
+pub const ISOJIT_POOL_OPTION_STALL_LIMIT: isojit_pool_option = 8;
 /// How long a compiler gets to give up the task of a host that has gone. The default is 50 ms.
-pub const ISOJIT_POOL_CANCEL_GRACE: isojit_pool_option = 9;
+pub const ISOJIT_POOL_OPTION_CANCEL_GRACE: isojit_pool_option = 9;
 /// How long an isolate gets to start and make its compiler. The default is 30 s.
-pub const ISOJIT_POOL_START_TIMEOUT: isojit_pool_option = 10;
+pub const ISOJIT_POOL_OPTION_START_TIMEOUT: isojit_pool_option = 10;
 /// An isolate exits after this long without a host, unless it is kept warm. The default is 60 s.
-pub const ISOJIT_POOL_IDLE_TIMEOUT: isojit_pool_option = 11;
+pub const ISOJIT_POOL_OPTION_IDLE_TIMEOUT: isojit_pool_option = 11;
 /// Have this process adopt what its isolates leave behind. The pool then reaps EVERY child of the
 /// process, so it suits a process that has no others.
-pub const ISOJIT_POOL_ADOPT_ORPHANS: isojit_pool_option = 12;
+pub const ISOJIT_POOL_OPTION_ADOPT_ORPHANS: isojit_pool_option = 12;
 
 unsafe fn configure(
     builder: *mut isojit_pool_builder,
@@ -84,18 +84,20 @@ pub unsafe extern "C" fn isojit_pool_builder_set(
 ) -> isojit_status {
     guard(|| {
         let set: Option<fn(PoolBuilder, u64) -> PoolBuilder> = match option {
-            ISOJIT_POOL_ISOLATES => Some(|b, n| b.isolates(n as usize)),
-            ISOJIT_POOL_WARM => Some(|b, n| b.warm(n as usize)),
-            ISOJIT_POOL_WAITING_HOSTS => Some(|b, n| b.waiting_hosts(n as usize)),
-            ISOJIT_POOL_MEMORY_LIMIT => Some(|b, n| b.memory_limit(limit(n))),
-            ISOJIT_POOL_RECYCLE_AFTER_TASKS => Some(|b, n| b.recycle_after_tasks(n)),
-            ISOJIT_POOL_RECYCLE_ABOVE_MEMORY => Some(|b, n| b.recycle_above_memory(n)),
-            ISOJIT_POOL_TIME_SLICE => Some(|b, n| b.time_slice(Duration::from_nanos(n))),
-            ISOJIT_POOL_STALL_LIMIT => Some(|b, n| b.stall_limit(Duration::from_nanos(n))),
-            ISOJIT_POOL_CANCEL_GRACE => Some(|b, n| b.cancel_grace(Duration::from_nanos(n))),
-            ISOJIT_POOL_START_TIMEOUT => Some(|b, n| b.start_timeout(Duration::from_nanos(n))),
-            ISOJIT_POOL_IDLE_TIMEOUT => Some(|b, n| b.idle_timeout(Duration::from_nanos(n))),
-            ISOJIT_POOL_ADOPT_ORPHANS => Some(|b, n| b.adopt_orphans(n != 0)),
+            ISOJIT_POOL_OPTION_ISOLATES => Some(|b, n| b.isolates(n as usize)),
+            ISOJIT_POOL_OPTION_WARM => Some(|b, n| b.warm(n as usize)),
+            ISOJIT_POOL_OPTION_WAITING_HOSTS => Some(|b, n| b.waiting_hosts(n as usize)),
+            ISOJIT_POOL_OPTION_MEMORY_LIMIT => Some(|b, n| b.memory_limit(limit(n))),
+            ISOJIT_POOL_OPTION_RECYCLE_AFTER_TASKS => Some(|b, n| b.recycle_after_tasks(n)),
+            ISOJIT_POOL_OPTION_RECYCLE_ABOVE_MEMORY => Some(|b, n| b.recycle_above_memory(n)),
+            ISOJIT_POOL_OPTION_TIME_SLICE => Some(|b, n| b.time_slice(Duration::from_nanos(n))),
+            ISOJIT_POOL_OPTION_STALL_LIMIT => Some(|b, n| b.stall_limit(Duration::from_nanos(n))),
+            ISOJIT_POOL_OPTION_CANCEL_GRACE => Some(|b, n| b.cancel_grace(Duration::from_nanos(n))),
+            ISOJIT_POOL_OPTION_START_TIMEOUT => {
+                Some(|b, n| b.start_timeout(Duration::from_nanos(n)))
+            }
+            ISOJIT_POOL_OPTION_IDLE_TIMEOUT => Some(|b, n| b.idle_timeout(Duration::from_nanos(n))),
+            ISOJIT_POOL_OPTION_ADOPT_ORPHANS => Some(|b, n| b.adopt_orphans(n != 0)),
             _ => None,
         };
         let set = known(set, "option of a pool", option)?;
@@ -203,7 +205,7 @@ pub unsafe extern "C" fn isojit_pool_start(
 
 /// Gives `write` the pool's status, as the JSON object that `isojitd status --json` prints.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn isojit_pool_status(
+pub unsafe extern "C" fn isojit_pool_status_json(
     pool: *const isojit_pool,
     write: isojit_write_fn,
     data: *mut c_void,
@@ -214,7 +216,7 @@ pub unsafe extern "C" fn isojit_pool_status(
 
 /// The same for the pool whose socket is at `path`, in whatever process it runs.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn isojit_pool_status_of(
+pub unsafe extern "C" fn isojit_pool_status_json_of(
     path: *const c_char,
     length: usize,
     write: isojit_write_fn,

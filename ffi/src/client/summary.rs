@@ -20,7 +20,7 @@ pub struct isojit_summary {
     /// Of all of the isolate's threads. It needs `ISOJIT_OPTION_DETAILED_SUMMARIES`.
     pub cpu_ns: i64,
     /// Counted as for the memory limit. It needs that option too, and a process isolate.
-    pub peak_bytes: i64,
+    pub peak_memory: i64,
     /// The first failure's. For an isolate that died it is its last output. The backtrace of an error is
     /// there only with that option or a bundle.
     pub trace: *const c_char,
@@ -81,7 +81,7 @@ impl KeptSummary {
             queue_ns: nanoseconds(summary.queue_time()),
             wall_ns: nanoseconds(summary.wall_time()),
             cpu_ns: figure(summary.cpu_time().map(nanoseconds)),
-            peak_bytes: figure(summary.peak_memory()),
+            peak_memory: figure(summary.peak_memory()),
             trace,
             trace_length,
             bundle: bundle.map_or(std::ptr::null(), |path| path.as_ptr().cast()),

@@ -181,8 +181,8 @@ int main(int argc, char **argv) try {
     llvm::sys::fs::createUniquePath("isojit-%%%%%%%%", socket, true);
     pooled.pool = socket.str();
     const auto pool = isojit::PoolBuilder(pooled.pool, isojit::Isolate::command(base.program))
-                          .set(ISOJIT_POOL_ISOLATES, 2)
-                          .set(ISOJIT_POOL_STALL_LIMIT, ISOJIT_UNLIMITED)
+                          .set(ISOJIT_POOL_OPTION_ISOLATES, 2)
+                          .set(ISOJIT_POOL_OPTION_STALL_LIMIT, ISOJIT_UNLIMITED)
                           .sandbox(ISOJIT_SANDBOX_REQUIRED)
                           .start();
     modules_compile_at_once(pooled);

@@ -61,8 +61,8 @@ static isojit_status start_client(void) {
     if (!status) status = isojit_builder_set(builder, ISOJIT_OPTION_DETAILED_SUMMARIES, 1);
     if (!status) status = isojit_builder_set(builder, ISOJIT_OPTION_CANCEL_GRACE, CANCEL_GRACE_NS);
     if (!status && *bundles) status = isojit_builder_diagnostics(builder, bundles, strlen(bundles));
-    if (!status && *isojit_settings.log_directory)
-        add_event_log(builder, isojit_settings.log_directory);
+    if (!status && *isojit_settings.event_log_directory)
+        add_event_log(builder, isojit_settings.event_log_directory);
     if (!status) status = isojit_client_start(builder, &client);
     isojit_builder_free(builder);
     isojit_isolate_free(pool);

@@ -34,8 +34,8 @@ void define_settings(void) {
                                "If it is empty, nothing is left.", &own->bundle_directory, "",
                                PGC_SU_BACKEND, GUC_SUPERUSER_ONLY, NULL, NULL, NULL);
     DefineCustomStringVariable(
-        "isojit.log_directory", "Sets where each process writes the events of its compilations.",
-        "If it is empty, nothing is written.", &own->log_directory, "", PGC_SU_BACKEND,
+        "isojit.event_log_directory", "Sets where each process writes the events of its compilations.",
+        "If it is empty, nothing is written.", &own->event_log_directory, "", PGC_SU_BACKEND,
         GUC_SUPERUSER_ONLY, NULL, NULL, NULL);
     MarkGUCPrefixReserved("isojit");
 }

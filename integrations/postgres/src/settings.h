@@ -10,7 +10,7 @@ typedef struct Settings {
     int isolates;
     int sandbox;
     char *bundle_directory;
-    char *log_directory;
+    char *event_log_directory;
 } Settings;
 
 extern Settings isojit_settings;

@@ -93,7 +93,7 @@ Datum pg_stat_isojit_pool(PG_FUNCTION_ARGS) {
     require_preloading();
     char *json = NULL;
     // Null says that the pool is away.
-    if (isojit_pool_status_of(ISOJIT_LITERAL(POOL_SOCKET), keep_status, (void *)&json) != ISOJIT_OK)
+    if (isojit_pool_status_json_of(ISOJIT_LITERAL(POOL_SOCKET), keep_status, (void *)&json) != ISOJIT_OK)
         PG_RETURN_NULL();
     if (!json) ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
     return DirectFunctionCall1(jsonb_in, CStringGetDatum(json));

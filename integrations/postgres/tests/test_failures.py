@@ -80,7 +80,7 @@ def test_a_bundle_has_the_ir_before_and_after_inlining():
 
 
 def test_each_backend_logs_its_compilations_and_a_crashs_backtrace():
-    with Server({"isojit.isolates": "1", "isojit.log_directory": "logs"}) as server:
+    with Server({"isojit.isolates": "1", "isojit.event_log_directory": "logs"}) as server:
         _, result, isolate = compiling(server, heavy_query(100))
         os.kill(isolate, signal.SIGSEGV)
         assert result.result() == 15

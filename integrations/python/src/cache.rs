@@ -10,19 +10,20 @@ use std::path::PathBuf;
 pub struct Settings {
     folder: PathBuf,
     size: u64,
-    build: Option<String>,
+    build_name: Option<String>,
     depends_on: Vec<PathBuf>,
     salt: Vec<u8>,
-    check: bool,
+    check_hits: bool,
 }
 
 impl From<Settings> for Cache {
     fn from(given: Settings) -> Self {
-        let cache = Cache::new(given.folder).size(given.size).salt(given.salt).check(given.check);
+        let cache =
+            Cache::new(given.folder).size(given.size).salt(given.salt).check_hits(given.check_hits);
         given
             .depends_on
             .into_iter()
-            .fold(given.build.into_iter().fold(cache, Cache::build), Cache::depends_on)
+            .fold(given.build_name.into_iter().fold(cache, Cache::build_name), Cache::depends_on)
     }
 }
 
@@ -36,5 +37,6 @@ pub fn cache_usage(py: Python<'_>, folder: PathBuf, clear: bool) -> PyResult<(u6
 
 #[pyfunction]
 pub fn verify_cache(py: Python<'_>, folder: PathBuf) -> PyResult<Vec<(PathBuf, String)>> {
-    py.detach(|| Cache::new(folder).verify()).map_err(raise)
+    let unusable = py.detach(|| Cache::new(folder).verify()).map_err(raise)?;
+    Ok(unusable.into_iter().map(|it| (it.path, it.reason)).collect())
 }

@@ -100,7 +100,7 @@ impl Graph for LentGraph<'_> {
 
     fn node_types(&self, form: NameForm, out: &mut Supply<'_>) -> Result<(), CompileError> {
         let supplier = &self.node_types;
-        supply(out, supplier.py(), || strings_of(supplier.call1((form == NameForm::Qualified,))?))
+        supply(out, supplier.py(), || strings_of(supplier.call1((form.name(),))?))
     }
 }
 

@@ -19,10 +19,10 @@ def scripted(job):
     job.log("about to " + step.decode())
     job.dump("before", lambda: [isojit.Node("Const", [], {"value": "7"}), isojit.Node("Neg", [0])])
 
-    def node_types(qualified):
+    def node_types(form):
         if step == b"bad-supplier":
             raise KeyError("no such node")
-        yield "test.Add" if qualified else "Add"
+        yield "test.Add" if form == "qualified" else "Add"
         if step == b"lazy-query":
             yield job.query(2, b"lazily").decode()
 

@@ -16,11 +16,12 @@ def test_a_second_client_starts_no_isolate(tmp_path):
             assert heard[-1].cached == cached
             stats = client.stats()
             assert (stats["cache_hits"], stats["isolates_started"]) == (cached, not cached)
-    assert cache.usage() == (1, 4096) and cache.verify() == {}
+    one = isojit.CacheUsage(entries=1, bytes=4096)
+    assert cache.usage() == one and cache.verify() == {}
     (entry,) = (tmp_path / "cache").iterdir()
     entry.write_bytes(b"")
     assert cache.verify() == {entry: "it is cut short"}
-    assert cache.clear() == (1, 4096) and cache.usage() == (0, 0)
+    assert cache.clear() == one and cache.usage() == isojit.CacheUsage(entries=0, bytes=0)
 
 
 def test_a_module_that_the_compiler_imports_counts(tmp_path):
@@ -40,7 +41,8 @@ def test_a_pool_needs_its_build_named(tmp_path):
     with isojit.Pool(SCRIPTED) as pool:
         with pytest.raises(isojit.Error, match="Name the compiler's build"):
             isojit.Client(SCRIPTED, pool=pool, cache=tmp_path / "cache")
-        with isojit.Client(pool=pool, cache=isojit.Cache(tmp_path / "cache", build="1")) as client:
+        named = isojit.Cache(tmp_path / "cache", build_name="1")
+        with isojit.Client(pool=pool, cache=named) as client:
             assert [client.compile(b"echo hi") for _ in range(2)] == [b"hi", b"hi"]
             assert client.stats()["cache_hits"] == 1
 

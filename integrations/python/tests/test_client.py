@@ -126,7 +126,8 @@ def test_events_and_lazy_values(client, caplog):
     def listen(event):
         heard.append(event)
         if event.kind == "success":
-            heard.append((event.node_types(), event.node_types(True)[0], event.infopoints()))
+            qualified = event.node_types(qualified=True)
+            heard.append((event.node_types(), qualified[0], event.infopoints()))
         if event.kind == "failure":
             heard.append(event.trace())
 

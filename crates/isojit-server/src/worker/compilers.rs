@@ -65,7 +65,7 @@ fn builder(options: &WorkerOptions) -> ClientBuilder {
     let cache = options.cache.as_ref().map(|folder| {
         let cache =
             options.cache_size.iter().fold(Cache::new(folder), |it, size| it.size(size.as_u64()));
-        options.cache_build.as_deref().into_iter().fold(cache, Cache::build)
+        options.cache_build.as_deref().into_iter().fold(cache, Cache::build_name)
     });
     cache.into_iter().fold(builder, ClientBuilder::cache)
 }

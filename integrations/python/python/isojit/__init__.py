@@ -5,7 +5,7 @@ all of that for Numba.
 """
 
 from . import numba as numba
-from ._cache import Cache
+from ._cache import Cache, CacheUsage
 from ._client import Client, Replayed, replay
 from ._errors import (
     Bailout,
@@ -27,6 +27,7 @@ from ._ticket import Summary, Ticket
 __all__ = [
     "Bailout",
     "Cache",
+    "CacheUsage",
     "Cancelled",
     "Client",
     "CompileFailed",

@@ -17,6 +17,15 @@ if TYPE_CHECKING:
     from ._options import StrPath
 
 
+@dataclass(frozen=True, kw_only=True)
+class CacheUsage:
+    """What a cache's folder holds."""
+
+    entries: int
+    bytes: int
+    """On the disk."""
+
+
 @dataclass(frozen=True)
 class Cache:
     """A folder of compiled code, for `Client(cache=...)`, which also takes just a path.
@@ -27,28 +36,31 @@ class Cache:
     folder: StrPath
     _: KW_ONLY
     size: int = 1 << 30
-    build: str | None = None
+    build_name: str | None = None
     """A name that changes whenever the compiler does. A pool needs it."""
     depends_on: Sequence[StrPath] = ()
     """Further files that the compiler is made of."""
     salt: bytes = b""
-    check: bool = False
+    check_hits: bool = False
     """Compile every hit again, and log and count each that differs."""
 
-    def usage(self) -> tuple[int, int]:
-        """The number of entries, and their bytes on the disk."""
-        with typed_errors:
-            return _native.cache_usage(self.folder, False)
+    def usage(self) -> CacheUsage:
+        """Counts what the folder holds."""
+        return self._count(clears=False)
 
     def verify(self) -> dict[Path, str]:
         """Reads every entry, and gives those that cannot be used, with the reason."""
         with typed_errors:
             return dict(_native.verify_cache(self.folder))
 
-    def clear(self) -> tuple[int, int]:
-        """Removes every entry, and gives their `usage`."""
+    def clear(self) -> CacheUsage:
+        """Removes every entry, and says what that was."""
+        return self._count(clears=True)
+
+    def _count(self, clears: bool) -> CacheUsage:
         with typed_errors:
-            return _native.cache_usage(self.folder, True)
+            entries, size = _native.cache_usage(self.folder, clears)
+        return CacheUsage(entries=entries, bytes=size)
 
 
 def as_cache(given: StrPath | Cache) -> Cache:
@@ -91,4 +103,4 @@ def with_build(cache: Cache, compiler: str, files: Iterable[Path]) -> Cache:
     own = package_files("isojit") + package_files(compiler.partition(":")[0].partition(".")[0])
     depends_on = [*cache.depends_on, sys.executable, *own, *files]
     build = f"{compiler} {sys.version} {sys.flags.optimize}"
-    return replace(cache, build=build, depends_on=depends_on)
+    return replace(cache, build_name=build, depends_on=depends_on)

@@ -42,7 +42,7 @@ class Client:
         self._source = take_source(compiler, self._options)
         if "cache" in options:
             cache = as_cache(options["cache"])
-            if compiler and cache.build is None and not self._source.pool:
+            if compiler and cache.build_name is None and not self._source.pool:
                 cache = with_build(cache, compiler, importable_files())
             variables = sorted(self._source.env.items()) if compiler else []
             self._options["cache"] = replace(cache, salt=ascii(variables).encode() + cache.salt)
@@ -148,7 +148,7 @@ class Client:
         self.close()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Replayed:
     """How a replay ended."""
 
@@ -170,6 +170,7 @@ def replay(
     dispatcher.register(callbacks)
     try:
         with dispatcher.gate.while_waiting(), typed_errors:
-            return Replayed(*_native.replay(dispatcher.inbox, bundle, source, rest, callbacks))
+            outcome, text = _native.replay(dispatcher.inbox, bundle, source, rest, callbacks)
+        return Replayed(outcome=outcome, text=text)
     finally:
         dispatcher.callbacks.pop(callbacks.token, None)

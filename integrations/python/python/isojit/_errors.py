@@ -12,7 +12,7 @@ _SHOWN_LINES = 12
 class Error(RuntimeError):
     """Any error of isojit's. `kind` names it in one word, such as "queue_full"."""
 
-    kind = "error"
+    kind = "other"
 
 
 class Unavailable(Error):
@@ -67,6 +67,8 @@ class Cancelled(CompileFailed):
 
 class CompilerError(CompileFailed):
     """The compiler raised an exception."""
+
+    kind = "error"
 
 
 class Crashed(CompileFailed):

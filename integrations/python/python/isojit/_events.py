@@ -12,7 +12,7 @@ EventKind = Literal[
 ]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Event:
     """One step of a compilation. Its methods fetch from the isolate, until the listener returns."""
 
@@ -44,7 +44,7 @@ class Event:
         with typed_errors:
             return self._call.fetch(what)
 
-    def node_types(self, qualified: bool = False) -> list[str]:
+    def node_types(self, *, qualified: bool = False) -> list[str]:
         """One string for each node of the event's graph."""
         return self._fetch("qualified" if qualified else "simple")
 

@@ -17,8 +17,8 @@ class Graph:
     """A compiler's IR, as listeners can ask about it."""
 
     node_count: int
-    node_types: Callable[[bool], Iterable[str]] = _not_given
-    """It runs only if a listener asks, and is told whether to give qualified names."""
+    node_types: Callable[[str], Iterable[str]] = _not_given
+    """It runs only if a listener asks, and is told which names to give: "simple" or "qualified"."""
 
 
 @dataclass(frozen=True)

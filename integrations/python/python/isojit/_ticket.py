@@ -16,7 +16,7 @@ from ._errors import CompileFailed, typed, typed_errors
 _SIGNAL_CHECK = 0.1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Summary:
     """What a task cost, in seconds and bytes, and what it left behind."""
 
@@ -92,7 +92,7 @@ class Ticket(concurrent.futures.Future[bytes]):
         self._wait(timeout)
         return super().exception(0)
 
-    def cancel(self, kill: bool = False) -> bool:
+    def cancel(self, *, kill: bool = False) -> bool:
         """A running compiler is asked to stop, and killed if it does not. `kill` does not ask."""
         with self._condition:
             is_first = self._native.cancel(kill) and not self._is_cancelled and not self.done()

@@ -123,7 +123,7 @@ fn check_mode_reports_each_difference_and_gives_the_new_outcome() {
     let scripts = ["emit same", "emit-job", &format!("read {}", switch.display())];
     let old = scripts.map(|it| folder.rig().run(it));
     std::fs::remove_file(&switch).unwrap();
-    let rig = Rig::start(process().cache(folder.cache().check(true)).on_failure(isojit::FailureAction::Silent));
+    let rig = Rig::start(process().cache(folder.cache().check_hits(true)).on_failure(isojit::FailureAction::Silent));
     assert_eq!(rig.run(scripts[0]), old[0]);
     assert_ne!(rig.run(scripts[1]), old[1]);
     failure(&rig.go(scripts[2]));

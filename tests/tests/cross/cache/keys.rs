@@ -35,7 +35,7 @@ fn each_part_of_a_client_counts() {
             folder.builder(),
             folder.builder().setup("other"),
             folder.builder().message_limit(1 << 20),
-            process().cache(folder.cache().build("2")),
+            process().cache(folder.cache().build_name("2")),
             process().cache(folder.cache().salt("1")),
         ];
         assert_eq!(builders.map(|it| is_cached(&Rig::start(it), task(""))), [cached; 5]);

@@ -22,7 +22,7 @@ impl Folder {
     }
 
     fn cache(&self) -> Cache {
-        Cache::new(self.path()).build("1")
+        Cache::new(self.path()).build_name("1")
     }
 
     fn builder(&self) -> ClientBuilder {

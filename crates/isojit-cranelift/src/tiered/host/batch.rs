@@ -1,6 +1,6 @@
 //! The definitions that wait to be finalised, and finalising them.
 
-use super::failures::{FailedDefinition, FailedDefinitions};
+use super::failures::{Dependant, FailedDefinition, FailedDefinitions};
 use super::first_tier::{Compilers, FirstTier, Ready};
 use super::object::Object;
 use super::references::References;
@@ -144,8 +144,10 @@ fn report(
         }
     }
     let name = |id| versions.linker.name(id).to_owned();
-    let dependants =
-        references.dependants(&empty).into_iter().map(|id| (id, name(FuncOrDataId::Func(id))));
+    let dependants = references
+        .dependants(&empty)
+        .into_iter()
+        .map(|id| Dependant { id, name: name(FuncOrDataId::Func(id)) });
     let failures =
         errors.into_iter().map(|(id, error)| FailedDefinition { id, name: name(id), error });
     Err(FailedDefinitions { failures: failures.collect(), dependants: dependants.collect() })

@@ -13,9 +13,19 @@ const SHOWN: usize = 8;
 pub struct FailedDefinitions {
     /// Each can be defined again.
     pub failures: Vec<FailedDefinition>,
-    /// The ids and names of the functions that lead, directly or not, to one that is now without
+    /// The functions that lead, directly or not, to one that is now without
     /// code. They are callable, but trap if they get there.
-    pub dependants: Vec<(FuncId, String)>,
+    pub dependants: Vec<Dependant>,
+}
+
+/// One of [`FailedDefinitions::dependants`].
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Dependant {
+    /// Which.
+    pub id: FuncId,
+    /// Its name.
+    pub name: String,
 }
 
 /// A function or data object that did not compile or link, or that is used and not defined.
@@ -46,7 +56,7 @@ impl fmt::Display for FailedDefinitions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "cannot finalise {}", list(self.failures.iter(), "; "))?;
         if !self.dependants.is_empty() {
-            write!(f, " (needed by {})", list(self.dependants.iter().map(|(_, name)| name), ", "))?;
+            write!(f, " (needed by {})", list(self.dependants.iter().map(|it| &it.name), ", "))?;
         }
         Ok(())
     }

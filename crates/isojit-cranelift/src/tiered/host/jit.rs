@@ -10,7 +10,7 @@ use super::options::JitOptions;
 use super::references::References;
 use super::runtime::Runtime;
 use super::symbols::Symbols;
-use super::versions::{Checkpoint, Installed, Versions};
+use super::versions::{Checkpoint, Freed, Installed, Versions};
 use super::{invalid, lock};
 use crate::Target;
 use crate::result::backend;
@@ -110,9 +110,9 @@ impl TieredJit {
         self.versions().on_install = Some(Box::new(observe));
     }
 
-    /// Calls `observe` with the [address](Installed::address) of each code that is freed, before
+    /// Calls `observe` for each code that is freed, before
     /// other code can get it. It must not use the JIT or call its code.
-    pub fn on_free(&mut self, observe: impl FnMut(*const u8) + Send + 'static) {
+    pub fn on_free(&mut self, observe: impl FnMut(Freed) + Send + 'static) {
         self.versions().on_free = Some(Box::new(observe));
     }
 

@@ -27,10 +27,10 @@ mod stubs;
 mod symbols;
 mod versions;
 
-pub use failures::{FailedDefinition, FailedDefinitions};
+pub use failures::{Dependant, FailedDefinition, FailedDefinitions};
 pub use jit::TieredJit;
 pub use options::JitOptions;
-pub use versions::{Checkpoint, Installed};
+pub use versions::{Checkpoint, Freed, Installed};
 
 use isojit::{Error, ErrorKind};
 use std::sync::{Mutex, MutexGuard, PoisonError};

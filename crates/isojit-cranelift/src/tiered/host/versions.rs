@@ -27,12 +27,20 @@ pub struct Installed<'a> {
     pub code: &'a CompiledCode,
 }
 
+/// Code that is about to be freed.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Freed {
+    /// As it was [installed](Installed::address).
+    pub address: *const u8,
+}
+
 /// A moment in the life of one JIT, for [`TieredJit::free_replaced`](super::TieredJit::free_replaced).
 #[derive(Clone, Copy, Debug)]
 pub struct Checkpoint(u64);
 
 pub(super) type OnInstall = Box<dyn FnMut(Installed<'_>) + Send>;
-pub(super) type OnFree = Box<dyn FnMut(*const u8) + Send>;
+pub(super) type OnFree = Box<dyn FnMut(Freed) + Send>;
 
 pub(super) struct Version {
     pub block: Block,
@@ -185,7 +193,7 @@ impl Versions {
         {
             self.freed += 1;
             if let (Some(on_free), Some(_)) = (&mut self.on_free, compiled) {
-                on_free(std::ptr::with_exposed_provenance(block.address));
+                on_free(Freed { address: std::ptr::with_exposed_provenance(block.address) });
             }
             // SAFETY: no stub or current code leads to it, and the caller vouches for the rest.
             unsafe { self.linker.memory.release(block) };
@@ -199,7 +207,7 @@ impl Versions {
         let current = entries.flat_map(|entry| [entry.first, entry.optimised]).flatten();
         for version in self.replaced.drain(..).chain(current).filter(|it| it.compiled.is_some()) {
             let address = std::ptr::with_exposed_provenance(version.block.address);
-            self.on_free.iter_mut().for_each(|on_free| on_free(address));
+            self.on_free.iter_mut().for_each(|on_free| on_free(Freed { address }));
         }
     }
 }

@@ -91,7 +91,7 @@ impl Isolate {
         )
     }
 
-    /// Trusts a pool of this user's too. The host runs whatever code that pool returns.
+    /// Trusts a pool of this one other user's too, in place of any that was named before. The host runs whatever code that pool returns.
     #[must_use]
     pub fn pool_user(mut self, user: u32) -> Self {
         match &mut self.0 {

@@ -107,6 +107,12 @@ impl Task {
         self
     }
 
+    /// For an adapter that may meet a task twice: whether the last salt ends in these bytes.
+    #[doc(hidden)]
+    pub fn __is_salted_with(&self, salt: &[u8]) -> bool {
+        self.cache_salt.ends_with(salt)
+    }
+
     /// Sets the runtime's object behind the task.
     #[must_use]
     pub fn compilable(mut self, compilable: impl Compilable) -> Self {

@@ -92,7 +92,8 @@ def enable(*, untested: bool = False, **options: Unpack[ClientOptions]) -> Clien
         cache = as_cache(options["cache"])
         # The isolate imports none of the program, so editing that must not make misses.
         files = package_files("llvmlite")
-        options["cache"] = with_build(cache, COMPILER, files) if cache.build is None else cache
+        is_named = cache.build_name is not None
+        options["cache"] = cache if is_named else with_build(cache, COMPILER, files)
     client = Client(COMPILER, **(_DEFAULTS | options))
     if "pool" not in options:
         # So the isolate starts while Numba is imported, or types its first function.
