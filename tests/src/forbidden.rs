@@ -70,7 +70,7 @@ fn system_call(act: &str, target: &str) -> io::Result<()> {
             "old-open" => libc::syscall(libc::SYS_open, path, libc::O_RDONLY),
             #[cfg(not(target_arch = "x86_64"))]
             "old-open" => libc::open(path, libc::O_RDONLY).into(),
-            "replace-socket" => libc::dup2(3, 3).into(),
+            "replace-socket" => libc::dup2(libc::dup(3), 3).into(),
             "openat2" => libc::syscall(libc::SYS_openat2, libc::AT_FDCWD, path, zeros, 24),
             "fchmodat2" => libc::syscall(452, libc::AT_FDCWD, path, 0o777, 0),
             "touch" => libc::utimensat(libc::AT_FDCWD, path, std::ptr::null(), 0).into(),

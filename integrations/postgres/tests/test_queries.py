@@ -2,6 +2,7 @@
 
 import os
 import signal
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -150,3 +151,11 @@ def test_preloading_alone_leaves_the_stock_provider_working():
     with Server({"jit_provider": "llvmjit"}) as server:
         plan = one(server.connect(FULLY), "explain (analyze, format json) " + SUM)[0]
         assert plan["JIT"]["Timing"]["Emission"] > 0 and server.view()["submitted"] == 0
+
+
+def test_released_settings_and_columns_are_still_there(server):
+    lines = (Path(__file__).parents[3] / "tests/compat/0.2/names.txt").read_text().splitlines()
+    names = {heading: rest.split() for heading, _, rest in (it.partition(": ") for it in lines)}
+    settings = one(server.connect({}), "select array_agg(name) from pg_settings")
+    assert set(names["postgres-settings"]) <= set(settings)
+    assert list(server.view())[: len(names["pg_stat_isojit"])] == names["pg_stat_isojit"]

@@ -119,6 +119,12 @@ fn the_cpp_face_owns_and_catches() {
 }
 
 #[test]
+#[ignore = "it needs a C++ compiler"]
+fn the_released_cpp_client_works() {
+    Program::build_with("c++", "-std=c++17", "cpp", &["../compat/0.2/client"]).run(&[]);
+}
+
+#[test]
 fn every_export_is_called_by_a_c_test() {
     let sources = std::fs::read_dir(Path::new(WORKSPACE).join("tests/c")).unwrap();
     let sources: String =

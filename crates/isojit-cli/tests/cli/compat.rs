@@ -1,20 +1,36 @@
 //! The commands and the stored files of each release in `tests/compat`.
 
 use crate::Folder;
+use std::process::Command;
 
 pub const FROZEN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/compat/0.1");
 
-#[test]
-fn released_commands_work_on_released_files() {
-    let folder = Folder::new();
-    std::os::unix::fs::symlink(FROZEN, folder.path("stored")).unwrap();
+/// Gives the report that the last command has written.
+fn run_commands(release: &str, folder: &Folder) -> String {
+    std::os::unix::fs::symlink(format!("{FROZEN}/../{release}"), folder.path("stored")).unwrap();
     for line in folder.read("stored/commands.txt").lines().filter(|line| !line.starts_with('#')) {
         let (status, words) = line.split_once(" isojit ").unwrap();
         let ran = folder.isojit(words);
         assert_eq!(ran.status.to_string(), status, "{line}: {}", ran.err);
     }
-    let page = folder.read("stored.html");
+    folder.read("stored.html")
+}
+
+#[test]
+fn released_commands_work_on_released_files() {
+    let page = run_commands("0.1", &Folder::new());
     for part in ["unsupported", "at-fail", "retrying", "parsed", "\"inc\""] {
         assert!(page.contains(part), "the report lacks {part}");
     }
+
+    let (folder, mut copy) = (Folder::new(), Command::new("sh"));
+    copy.args(["-c", r#"umask 077; cp -r "$0/../0.2/cache" ."#, FROZEN])
+        .current_dir(folder.path(""));
+    assert!(copy.status().unwrap().success());
+    assert!(run_commands("0.2", &folder).contains("SIGABRT"));
+}
+
+#[test]
+fn released_flags_are_still_there() {
+    isojit_tests::has_released_flags(crate::ISOJIT, "isojit");
 }

@@ -1,6 +1,7 @@
 //! Workers and relays as their operator uses them, with this test's executable as the compiler.
 
 mod cache;
+mod compat;
 mod lives;
 mod namespaces;
 mod security;
@@ -8,6 +9,7 @@ mod slow_link;
 mod streams;
 
 use isojit::{Client, ClientBuilder, Isolate};
+use isojit_server::messages::worker_server::{Worker, WorkerServer};
 use isojit_tests::cluster::Server;
 use isojit_tests::{Rig, Scripted};
 use std::path::Path;
@@ -31,6 +33,19 @@ fn as_worker(mut command: Command, options: &str) -> Command {
 
 fn worker(options: &str) -> Server {
     Server::worker(&mut as_worker(Command::new(ISOJITD), options))
+}
+
+/// Runs a stand-in for a worker until the runtime is dropped, and gives its URL.
+fn serve(worker: impl Worker) -> (tokio::runtime::Runtime, String) {
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let incoming = tonic::transport::server::TcpIncoming::from(listener);
+    runtime.spawn(
+        tonic::transport::Server::builder()
+            .serve_with_incoming(WorkerServer::new(worker), incoming),
+    );
+    (runtime, url)
 }
 
 fn relay(url: &str, options: &str) -> Isolate {

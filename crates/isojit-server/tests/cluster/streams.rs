@@ -142,12 +142,7 @@ fn a_workers_nonsense_fails_one_task_and_one_that_never_started_is_tried_again()
     let mut parts = Vec::from_iter(nonsense.iter().map(|it| vec![started(), it.clone()]));
     let declines = vec![message(Kind::End(Default::default()), "")];
     parts.extend([declines, vec![started(), frame(5, [&[0; 184][..], b"code"].concat())]]);
-    let runtime = tokio::runtime::Runtime::new().unwrap();
-    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    let service = worker_server::WorkerServer::new(Player(parts.into()));
-    let incoming = tonic::transport::server::TcpIncoming::from(listener);
-    runtime.spawn(tonic::transport::Server::builder().serve_with_incoming(service, incoming));
+    let (_runtime, url) = crate::serve(Player(parts.into()));
     let rig =
         Rig::start(Client::builder(relay(&url, "")).message_limit(1000).code_file_limit(4096));
     for message in nonsense {
