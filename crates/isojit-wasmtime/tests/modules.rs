@@ -28,6 +28,26 @@ fn a_cached_module_loads_without_an_isolate_unless_the_engine_differs() {
     assert_eq!(compile("first", Engine::new(Config::new().consume_fuel(true)).unwrap()), (None, 1));
 }
 
+fn a_rejected_task_keeps_its_place_in_the_cache() {
+    let (folder, wasm) = (tempfile::tempdir().unwrap(), wat::parse_str(DOUBLE).unwrap());
+    let start = || {
+        let builder =
+            Client::builder(Isolate::current_exe()).cache(isojit::Cache::new(folder.path()));
+        let client = Arc::new(builder.start().unwrap());
+        // SAFETY: the isolate is this program's Wasmtime.
+        (unsafe { IsolatedEngine::new(Engine::default(), client.clone()) }, client)
+    };
+    let task = || Task::new("double", &*wasm).cache(isojit::CacheUse::WithoutName);
+    let (engine, client) = start();
+    engine.submit(task()).unwrap().wait().unwrap();
+    client.shutdown(isojit::Shutdown::Drain(Duration::from_secs(60))).unwrap();
+    let Err(rejected) = engine.submit(task()) else { panic!("the client is shut down") };
+    let again = start().0;
+    let module = again.submit(rejected.into_task()).unwrap();
+    module.wait().unwrap();
+    assert!(module.ticket().summary().unwrap().is_cached());
+}
+
 fn a_module_is_compiled_for_the_cpu_that_its_request_names() {
     let client = Client::builder(isolate()).identity(IsolatedEngine::expected_identity());
     let client = client.sandbox(Sandbox::Required).start().unwrap();
@@ -107,6 +127,7 @@ fn main() {
     std::env::var_os("ISOJIT")
         .map_or_else(|| println!("skipped: shrinking, without ISOJIT"), a_bundle_shrinks);
     a_cached_module_loads_without_an_isolate_unless_the_engine_differs();
+    a_rejected_task_keeps_its_place_in_the_cache();
     a_module_is_compiled_for_the_cpu_that_its_request_names();
     let (wasm, figures) = (wat::parse_str(DOUBLE).unwrap(), Arc::new(Mutex::new(Vec::new())));
     let sink = figures.clone();

@@ -23,7 +23,9 @@ pub const ISOJIT_OPTION_ISOLATES: isojit_option = 1;
 pub const ISOJIT_OPTION_QUEUE_CAPACITY: isojit_option = 2;
 /// The most bytes in a request, an answer, a lazy value or code. The default is 256 MiB.
 pub const ISOJIT_OPTION_MESSAGE_LIMIT: isojit_option = 3;
-/// How long a side spins for the other before it sleeps. The default is 20 microseconds.
+/// How long a side spins for the other before it sleeps. The default is 20 microseconds, and zero
+/// never spins. While cores are free, the wait for a busy peer's next task or call is 16 times as long, up
+/// to 320 microseconds.
 pub const ISOJIT_OPTION_SPIN: isojit_option = 4;
 /// How long a compilation may run, or `ISOJIT_UNLIMITED`. The default is 60 s. Time in the queue, and
 /// time spent waiting for the runtime, do not count.

@@ -72,6 +72,7 @@ impl ClientBuilder {
     }
 
     /// How long a side spins for the other before it sleeps. The default is 20 µs; zero never spins.
+    /// While cores are free, the wait for a busy peer's next task or call is 16 times as long, up to 320 µs.
     pub fn spin(mut self, time: Duration) -> Self {
         self.config.spin = time;
         self
