@@ -29,7 +29,7 @@ pub struct ClientStats {
     pub cache_misses: u64,
     /// Entries that could not be read or written. The first is logged.
     pub cache_errors: u64,
-    /// Hits that ended differently when they were [compiled again](crate::Cache::check).
+    /// Hits that ended differently when they were [compiled again](crate::Cache::check_hits).
     pub cache_differences: u64,
 }
 
