@@ -3,18 +3,10 @@
 #include <llvm/Support/Format.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 
 #include "support.hpp"
-
-namespace {
-
-double median(std::vector<double> values) {
-    std::sort(values.begin(), values.end());
-    return values[values.size() / 2];
-}
-
-} // namespace
 
 int main(int argc, char **argv) {
     CHECK(argc == 2);
@@ -28,7 +20,7 @@ int main(int argc, char **argv) {
         int functions, steps, rounds;
     };
     for (const Size size : {Size{1, 0, 301}, Size{3, 0, 301}, Size{1, 12, 101}, Size{8, 30, 41}}) {
-        std::vector<double> times[2], ratios;
+        std::vector<std::array<double, 2>> times(size.rounds);
         for (int round = 0; round < size.rounds; round++) {
             const std::string text = generated(round, size.functions, size.steps);
             const unsigned first = random() % 2;
@@ -36,15 +28,17 @@ int main(int argc, char **argv) {
                 auto module = module_of(text);
                 const auto start = std::chrono::steady_clock::now();
                 CHECK((side ? outside : inside).compile(std::move(module)));
-                times[side].push_back(std::chrono::duration<double, std::milli>(
-                                          std::chrono::steady_clock::now() - start)
-                                          .count());
+                const auto took = std::chrono::steady_clock::now() - start;
+                times[round][side] = std::chrono::duration<double, std::milli>(took).count();
             }
             CHECK(inside.object == outside.object);
-            ratios.push_back(times[1].back() / times[0].back());
         }
+        // Both times are those of the round with the median ratio.
+        std::sort(times.begin(), times.end(),
+                  [](const auto &a, const auto &b) { return a[1] / a[0] < b[1] / b[0]; });
+        const auto [in_process, isolated] = times[times.size() / 2];
         llvm::outs() << llvm::format(
             "{\"in_process_ms\":%.2f,\"isolated_ms\":%.2f,\"isolated_over_in_process\":%.3f}\n",
-            median(times[0]), median(times[1]), median(ratios));
+            in_process, isolated, isolated / in_process);
     }
 }

@@ -46,7 +46,7 @@ chance = random.Random(1)
 
 
 def compare(rounds: int, measure: Callable[[str], Mapping[str, float]]) -> None:
-    """Prints each figure's medians, and the medians of its ratios to stock's in the same round."""
+    """Prints each figure's medians, and its ratios to stock's with the median round's two values."""
     figures: dict[str, dict[str, list[float]]] = {}
     for _ in range(rounds):
         for contender in chance.sample(list(CONTENDERS), len(CONTENDERS)):
@@ -56,9 +56,11 @@ def compare(rounds: int, measure: Callable[[str], Mapping[str, float]]) -> None:
         line: dict[str, object] = {"figure": key}
         for name in filter(values.__contains__, CONTENDERS):
             line[name] = round(statistics.median(values[name]), 2)
-            if name.startswith("isojit"):
-                ratios = [own / stock for own, stock in zip(values[name], values["stock"])]
-                line[name + "_over_stock"] = round(statistics.median(ratios), 4)
+            if name != "stock":
+                pairs = sorted(zip(values[name], values["stock"]), key=lambda it: it[0] / it[1])
+                own, stock = pairs[len(pairs) // 2]
+                line[name + "_over_stock"] = round(own / stock, 4)
+                line[name + "_sides"] = [round(own, 2), round(stock, 2)]
         print(json.dumps(line), flush=True)
 
 

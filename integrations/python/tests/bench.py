@@ -81,8 +81,10 @@ def main() -> None:
         for name, own in runs.items():
             line[name] = round(statistics.median(it[key] for it in own), 2)
             if name != "stock":
-                ratios = (it[key] / stock[key] for it, stock in zip(own, runs["stock"]))
-                line[name + "_over_stock"] = round(statistics.median(ratios), 3)
+                pairs = [(it[key], stock[key]) for it, stock in zip(own, runs["stock"])]
+                over, under = sorted(pairs, key=lambda it: it[0] / it[1])[len(pairs) // 2]
+                line[name + "_over_stock"] = round(over / under, 3)
+                line[name + "_sides"] = [round(over, 2), round(under, 2)]
         print(json.dumps(line))
 
 
