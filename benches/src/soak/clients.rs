@@ -116,6 +116,8 @@ impl Servers {
             .setup(if kind.is_clean { CLEAN } else { SCRIBBLING })
             .isolates(if is_own { 3 } else { 2 })
             .manual_dispatch(kind.is_manual)
+            // The pool kills its isolates from the first moment, which would fail a start.
+            .lazy_start(kind.place == Place::Pool)
             .queue_capacity(512)
             .deadline(Duration::from_millis(200))
             .grace(Duration::from_millis(100))
