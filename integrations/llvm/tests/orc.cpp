@@ -154,7 +154,8 @@ void a_cache_spares_the_isolate_unless_the_target_differs() {
     const std::string first = object(here(), "default<O2>");
     CHECK(!cached && object(here(), "default<O2>") == first && cached);
     CHECK(!object(here(), "default<O1>").empty() && !cached);
-    CHECK(!object(here().setCPU("generic"), "default<O2>").empty() && !cached);
+    // Not "generic": that is what LLVM calls the host's CPU too, if it is newer than LLVM.
+    CHECK(!object(here().setCPU(""), "default<O2>").empty() && !cached);
     CHECK(!llvm::sys::fs::remove_directories(folder));
 }
 
