@@ -2,7 +2,7 @@
 
 use crate::SCRIPTED;
 use isojit::Cache;
-use isojit_tests::eventually;
+use isojit_tests::PATIENCE;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::FileExt;
@@ -69,26 +69,25 @@ fn no_wrong_byte_comes_back() {
     let mut hosts: Vec<_> =
         (0..HOSTS).map(|_| Host::start(&folder, random.u64(..), sender.clone())).collect();
     let [mut hits, mut misses, mut errors, mut kills] = [0; 4];
-    eventually(|| {
-        for line in lines.try_iter().take(1000) {
-            match line.as_str() {
-                "hit" => hits += 1,
-                "miss" => misses += 1,
-                "error" => errors += 1,
-                _ => panic!("{line}"),
-            }
-            match random.u8(..100) {
-                0 => {
-                    kills += 1;
-                    let new = Host::start(&folder, random.u64(..), sender.clone());
-                    hosts[random.usize(..HOSTS)] = new;
-                }
-                1..=10 => _ = damage(&folder, &mut random),
-                _ => {}
-            }
+    while hits < 5000 || misses < 5000 || errors < 200 || kills < 100 {
+        // The work is bounded, and not the time, which depends on the machine.
+        assert!(hits + misses + errors < 200_000, "{hits} hits, {misses} misses, {errors} errors");
+        match lines.recv_timeout(PATIENCE).unwrap().as_str() {
+            "hit" => hits += 1,
+            "miss" => misses += 1,
+            "error" => errors += 1,
+            line => panic!("{line}"),
         }
-        hits >= 5000 && misses >= 5000 && errors >= 200 && kills >= 100
-    });
+        match random.u8(..100) {
+            0 => {
+                kills += 1;
+                let new = Host::start(&folder, random.u64(..), sender.clone());
+                hosts[random.usize(..HOSTS)] = new;
+            }
+            1..=10 => _ = damage(&folder, &mut random),
+            _ => {}
+        }
+    }
     drop((hosts, sender));
     assert!(lines.iter().all(|line| ["hit", "miss", "error"].contains(&line.as_str())));
     // Each host may have been killed between a write and the eviction that it called for.

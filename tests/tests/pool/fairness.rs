@@ -80,16 +80,22 @@ fn a_host_that_does_not_answer_loses_its_lease_only_when_another_waits() {
     let (_pool, other) = (place.pool().stall_limit(5 * SHORT).start().unwrap(), place.host());
     let silent = Rig::start(place.client().manual_dispatch(true));
     let ask = |name| {
-        let script = format!("touch {}; query", place.file(name).display());
+        let (gate, begun) = (Gate::default(), place.file(name));
+        let script = format!("touch {}; {}; query", begun.display(), gate.step());
         let ticket = silent.submit(Task::new("t", script).compilable(Answers)).unwrap();
-        eventually(|| place.file(name).exists());
-        ticket
+        // If the last lease has ended meanwhile, the next is asked for only after a poll.
+        eventually(|| {
+            silent.poll().unwrap();
+            begun.exists()
+        });
+        gate.open();
+        (ticket, gate)
     };
-    let alone = ask("first");
+    let (alone, _gate) = ask("first");
     std::thread::sleep(10 * SHORT);
     assert_eq!(text(&alone), "answer");
 
-    let (stalled, next) = (ask("second"), silent.go("emit next"));
+    let ((stalled, _gate), next) = (ask("second"), silent.go("emit next"));
     assert_eq!(other.run("emit served"), "served");
     let lost = failure(&stalled);
     assert!(lost.kind() == FailureKind::Bailout && !lost.is_permanent(), "{lost}");
