@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static void compile(void *state, isojit_job job) {
@@ -45,7 +46,8 @@ int main(void) {
     isojit_builder *builder = builder_for(NULL);
     INVALID(isojit_builder_sandbox(builder, 0));
     OK(isojit_builder_sandbox(builder, ISOJIT_SANDBOX_REQUIRED));
-    OK(isojit_builder_sandbox_read(builder, TEXT("listed")));
+    int has_landlock = syscall(SYS_landlock_create_ruleset, NULL, 0, 1) > 0;
+    if (has_landlock) OK(isojit_builder_sandbox_read(builder, TEXT("listed")));
     OK(isojit_builder_sandbox_env(builder, TEXT("LISTED")));
     OK(isojit_builder_sandbox_env(builder, TEXT("LD_LIBRARY_PATH")));
     OK(isojit_builder_set(builder, ISOJIT_OPTION_CPU_LIMIT, MILLISECONDS(200)));
@@ -54,7 +56,7 @@ int main(void) {
     OK(isojit_builder_set(builder, ISOJIT_OPTION_DEADLINE, ISOJIT_UNLIMITED));
     isojit_client *client = start(builder);
     CHECK(stats_of(client).isolates_confined == 1);
-    GIVES(run(client, "listed"), "opened");
+    GIVES(run(client, "listed"), has_landlock ? "opened" : "refused");
     GIVES(run(client, "secret"), "refused");
     GIVES(run(client, "$LISTED"), "passed");
     GIVES(run(client, "$SECRET"), "refused");

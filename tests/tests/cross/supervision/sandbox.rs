@@ -69,10 +69,15 @@ fn sandboxed(mode: Sandbox, lacks: &str, reads: &[&Path]) -> ClientBuilder {
     confined(Isolate::command(SCRIPTED).arg(format!("--without-{lacks}")), mode, reads, &[])
 }
 
+/// It is negative if the kernel has no Landlock.
+fn landlock_version() -> libc::c_long {
+    // SAFETY: with this flag it only returns the version.
+    unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0, 0, 1) }
+}
+
 /// Whether Landlock reaches threads that already run.
 fn has_landlock_for_all_threads() -> bool {
-    // SAFETY: with this flag it only returns the version.
-    unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0, 0, 1) >= 8 }
+    landlock_version() >= 8
 }
 
 #[test]
@@ -175,8 +180,10 @@ fn less_than_all_of_it_is_an_error_or_a_warning() {
 fn it_works_under_a_wrapper() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let wrapped = Isolate::command("unshare").arg("-Upf").arg(SCRIPTED);
-    let rig = Rig::start(confined(wrapped, Sandbox::Required, &[file.path()], &[]));
-    assert_eq!(rig.run(&format!("attempt read {}", file.path().display())), "done");
+    let listed = if landlock_version() > 0 { &[file.path()][..] } else { &[] };
+    let rig = Rig::start(confined(wrapped, Sandbox::Required, listed, &[]));
+    let read = rig.run(&format!("attempt read {}", file.path().display()));
+    assert_eq!(read == "done", !listed.is_empty(), "{read}");
     assert_ne!(rig.run(&format!("attempt read {SCRIPTED}")), "done");
 }
 

@@ -123,7 +123,7 @@ impl Child {
     /// Takes `pid`, which has answered the handshake, as the isolate: the child itself, or a process
     /// that it has started. It is an error if that cannot be both measured and killed.
     pub fn find_isolate(&mut self, pid: u32) -> io::Result<Gauges> {
-        let mut folder = found::folder_in_proc(self.pidfd.as_fd())?;
+        let mut folder = found::folder_in_proc(self.pidfd.as_fd(), self.pid)?;
         if pid != self.pid {
             let (pidfd, its_folder) = found::descendant(pid, folder)?;
             (self.wrapped, folder) = (Some(pidfd), its_folder);
