@@ -110,7 +110,7 @@ fn extra_descriptors(subjects: &[Subject], expected: usize) -> Outcome<usize> {
 }
 
 pub fn run(seconds: u64, seed: u64) -> Outcome<Report> {
-    let (mut random, tally) = (Rng::with_seed(seed), Tally::default());
+    let (mut random, mut tally) = (Rng::with_seed(seed), Tally::default());
     let (grammar, scratch) = (Arc::<Grammar>::default(), tempfile::tempdir()?);
     let (bundles, before) = (scratch.path().join("bundles"), machine::descriptors()?);
     // So that a wrapper's orphans come here, and count as leaks.
@@ -119,8 +119,10 @@ pub fn run(seconds: u64, seed: u64) -> Outcome<Report> {
     let subjects = KINDS.iter().map(|&kind| servers.client(kind, &grammar, &bundles));
     let subjects = subjects.collect::<Outcome<Vec<_>>>()?;
     let (running, mut memory, mut live_handles) = (machine::descriptors()?, Vec::new(), 0);
+    let mut pooled = Vec::new();
     for _ in 0..ROUNDS {
         round(&subjects, Duration::from_secs(seconds) / ROUNDS, &mut random, &tally);
+        pooled.push(std::mem::take(tally.pooled.get_mut()));
         let _ = std::fs::remove_dir_all(&bundles);
         chaos::reap_orphans();
         subjects.iter().for_each(|subject| subject.client.flush_cache());
@@ -147,7 +149,8 @@ pub fn run(seconds: u64, seed: u64) -> Outcome<Report> {
     let mut report = Report::default();
     report.count("tasks", grammar.ended());
     report.count("compilations", tally.compilations.into_inner());
-    report.count("pooled_compilations", tally.pooled.into_inner());
+    report.count("pooled_compilations", pooled.iter().sum::<u64>());
+    report.count("pooled_compilations_by_round", pooled);
     report.count("remote_compilations", tally.remote.into_inner());
     report.count("unwatched_compilations", tally.unwatched.into_inner());
     report.count("cache_hits", tally.hits.into_inner());
