@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::os::fd::OwnedFd;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
@@ -12,7 +13,7 @@ use std::time::{Duration, Instant};
 /// The repository's `deploy` folder.
 pub const DEPLOY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy");
 
-/// It is killed when this is dropped.
+/// It is killed when this is dropped, or when the thread that started it ends, as by a signal.
 pub struct Server {
     /// Its process.
     pub child: Child,
@@ -24,6 +25,13 @@ pub struct Server {
 impl Server {
     fn spawn(command: &mut Command, address: SocketAddr, folder: tempfile::TempDir) -> Self {
         let log = File::create(folder.path().join("log")).unwrap();
+        // SAFETY: it makes one system call, which takes no pointer.
+        unsafe {
+            command.pre_exec(|| match libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) {
+                0 => Ok(()),
+                _ => Err(std::io::Error::last_os_error()),
+            })
+        };
         let child = command.stdout(log.try_clone().unwrap()).stderr(log).spawn();
         Self {
             child: child.unwrap_or_else(|error| panic!("{command:?}: {error}")),
