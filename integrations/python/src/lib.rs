@@ -2,7 +2,7 @@
 //!
 //! While the interpreter exits, CPython ends any other thread that wants the GIL, by unwinding. Rust's
 //! frames cannot take that. So in a host no Python code ever runs above them: the library's threads
-//! leave messages in an [`inbox`], and threads of Python's own fetch and answer those.
+//! leave messages in an inbox, and threads of Python's own fetch and answer those.
 
 mod bridge;
 mod cache;
