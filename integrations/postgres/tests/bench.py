@@ -64,9 +64,10 @@ def compare(rounds: int, measure: Callable[[str], Mapping[str, float]]) -> None:
         print(json.dumps(line), flush=True)
 
 
-def cpu_seconds(cluster: Cluster) -> float:
+def cpu_seconds(cluster: Cluster, but: int | None = None) -> float:
     """Of all its processes, the living and the reaped."""
-    everyone = [cluster.postmaster.pid, *descendants(cluster.postmaster.pid)]
+    family = [cluster.postmaster.pid, *descendants(cluster.postmaster.pid)]
+    everyone = [pid for pid in family if pid != but]
     fields = (proc(pid, "stat").rpartition(")")[2].split()[11:15] for pid in everyone)
     return sum(int(ticks) for own in fields for ticks in own) / os.sysconf("SC_CLK_TCK")
 
@@ -112,17 +113,24 @@ def single_queries() -> None:
         }
 
         def timed(key: str, work: Callable[[Connection], float], name: str) -> dict[str, float]:
+            """The CPU time includes a compilation that outlasts its query."""
+            cpu = partial(
+                cpu_seconds, ours if CONTENDERS[name][0] else stock, but=watcher.info.backend_pid
+            )
+            before = cpu()
+            wall = work(sessions[name])
             settle(watcher)
-            return {key: work(sessions[name])}
+            return {f"{key}_ms": wall, f"{key}_cpu_ms": (cpu() - before) * 1e3}
 
         short = partial(query_ms, query=REPORT.format(name="small"))
         long = partial(query_ms, query=REPORT.format(name="large"))
-        compare(21, partial(timed, "short_query_ms", short))
-        compare(7, partial(timed, "long_parallel_query_ms", long))
+        settle(watcher)
+        compare(21, partial(timed, "short_query", short))
+        compare(7, partial(timed, "long_parallel_query", long))
         for session in sessions.values():
             session.execute("set max_parallel_workers_per_gather = 0")
-        compare(7, partial(timed, "long_query_ms", long))
-        compare(3, partial(timed, "cancel_delay_ms", cancel_ms))
+        compare(7, partial(timed, "long_query", long))
+        compare(3, partial(timed, "cancel_delay", cancel_ms))
 
 
 def many_connections(name: str) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """Compiles 100 kernels with stock Numba, with isojit, and with a cold and a warm cache, in fresh processes."""
 
 import json
+import os
 import random
 import statistics
 import subprocess
@@ -25,8 +26,16 @@ def resident_mib() -> float:
     return next(int(line.split()[1]) for line in lines if line.startswith("RssAnon:")) / 1024
 
 
+def cpu_seconds(pid: str = "self") -> float:
+    """Of a process and all below it, the living and the reaped."""
+    process = Path("/proc", pid)
+    ticks = (process / "stat").read_text().rpartition(")")[2].split()[11:15]
+    children = (pid for it in process.glob("task/*/children") for pid in it.read_text().split())
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") + sum(map(cpu_seconds, children))
+
+
 def measure(contender: str, folder: str) -> dict[str, float]:
-    """The wall time includes importing, and starting the isolate."""
+    """The times include importing, and starting the isolate."""
     start = time.perf_counter()
     if contender != "stock":
         import isojit
@@ -51,7 +60,11 @@ def measure(contender: str, folder: str) -> dict[str, float]:
     kernels = [kernel(n) for n in range(len(BODIES))]
     before = resident_mib()
     kernels += [kernel(n) for n in range(len(BODIES), len(BODIES) + KERNELS)]
-    figures = {"wall_s": time.perf_counter() - start, "growth_mib": resident_mib() - before}
+    figures = {
+        "wall_s": time.perf_counter() - start,
+        "cpu_s": cpu_seconds(),
+        "growth_mib": resident_mib() - before,
+    }
 
     def run_all() -> float:
         began = time.perf_counter()
