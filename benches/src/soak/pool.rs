@@ -12,7 +12,7 @@ use crate::{Outcome, machine};
 use fastrand::Rng;
 use isojit::{Client, Isolate, Sandbox};
 use isojit_pool::{Pool, PoolStatus};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process, set_parent_process_death_signal};
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{Write, stdin};
@@ -92,6 +92,8 @@ fn channel_mappings(pid: u32) -> Outcome<usize> {
 
 impl PoolPart {
     pub fn run(self) -> Outcome<()> {
+        // A part that is stopped does not see its input end.
+        set_parent_process_death_signal(Some(Signal::KILL))?;
         let input = std::thread::spawn(|| stdin().lines().for_each(drop));
         match self {
             Self::Pool { folder, seed } => {
