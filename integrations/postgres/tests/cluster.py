@@ -1,5 +1,6 @@
 """A throw-away server for the tests and the benchmark. PG_CONFIG names its pg_config."""
 
+import contextlib
 import ctypes
 import os
 import pwd
@@ -40,11 +41,8 @@ def until(condition: Callable[[], T | None], seconds: float = 120) -> T:
 
 
 def children(pid: int) -> list[int]:
-    try:
-        lists = Path(f"/proc/{pid}/task").glob("*/children")
-        return [int(child) for path in lists for child in path.read_text().split()]
-    except (FileNotFoundError, ProcessLookupError):
-        return []
+    lists = (proc(pid, f"task/{thread}/children") for thread in listed(pid, "task"))
+    return [int(child) for text in lists for child in text.split()]
 
 
 def descendants(pid: int) -> list[int]:
@@ -57,6 +55,29 @@ def proc(pid: int, name: str) -> str:
         return Path(f"/proc/{pid}/{name}").read_text()
     except (FileNotFoundError, ProcessLookupError):
         return ""
+
+
+def listed(pid: int, folder: str) -> list[str]:
+    """The names in one of a process's folders. Any of them may have gone before it is used."""
+    try:
+        return os.listdir(f"/proc/{pid}/{folder}")
+    except (FileNotFoundError, ProcessLookupError):
+        return []
+
+
+def open_files(pid: int) -> set[str]:
+    files = set()
+    for number in listed(pid, "fd"):
+        with contextlib.suppress(FileNotFoundError):
+            files.add(os.readlink(f"/proc/{pid}/fd/{number}"))
+    return files
+
+
+def running(name: str, pid: int) -> list[int]:
+    """The topmost processes of that program: a child has its parent's name until its `exec`."""
+    if Path(proc(pid, "cmdline").split("\0")[0]).name == name:
+        return [pid]
+    return [found for child in children(pid) for found in running(name, child)]
 
 
 def kib(pid: int, name: str, key: str) -> int:
@@ -147,5 +168,4 @@ class Cluster:
 
     def processes(self, name: str) -> list[int]:
         """Those of this cluster that run the program of that name."""
-        below = descendants(self.postmaster.pid)
-        return [pid for pid in below if Path(proc(pid, "cmdline").split("\0")[0]).name == name]
+        return running(name, self.postmaster.pid)

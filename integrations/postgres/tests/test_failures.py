@@ -5,11 +5,10 @@ import os
 import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import psycopg
 import pytest
-from cluster import FULLY, WAIT, children, descendants, heavy_query, one, proc, until
+from cluster import FULLY, WAIT, descendants, heavy_query, one, open_files, proc, until
 from conftest import Server
 
 SUM = "select sum(i * 2 + 1) from generate_series(1, 1000) i"
@@ -173,8 +172,12 @@ def test_the_pool_comes_back_after_another_process_has_restarted_the_cluster(ser
 
 def test_the_pool_has_none_of_the_servers_memory_or_descriptors(server):
     [pool] = server.processes("isojitd")
-    for pid in [pool, *children(pool)]:
-        assert "SYSV" not in proc(pid, "maps")
-    server_files = {os.readlink(fd) for fd in Path(f"/proc/{server.postmaster.pid}/fd").iterdir()}
-    pool_files = {os.readlink(fd) for fd in Path(f"/proc/{pool}/fd").iterdir()}
-    assert not {name for name in server_files & pool_files if ":[" in name and "anon" not in name}
+    isolate = server.isolate("idle")
+    assert "SYSV" in proc(server.postmaster.pid, "maps")
+    # Pipes and sockets, whose names are unique.
+    servers = {it for it in open_files(server.postmaster.pid) if ":[" in it and "anon" not in it}
+    assert servers
+    for pid in [pool, isolate]:
+        maps, files = proc(pid, "maps"), open_files(pid)
+        assert maps and "SYSV" not in maps
+        assert files and not files & servers
