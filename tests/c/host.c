@@ -295,11 +295,13 @@ static void has_descriptors(void) {
     int without = list("/proc/self/fd", numbers), inherited = inheritable();
     isojit_client *client = plain();
     CHECK(!strstr(run(client, "fds"), "secret"));
-    int running = list("/proc/self/fd", numbers);
     CHECK(inheritable() == inherited);
+    // The counts of docs/pool.md and docs/supervision.md. There are more during a start or a lease.
+    int idle = without + (is_pooled(scripted) ? 5 : 12);
+    EVENTUALLY(list("/proc/self/fd", numbers) == idle);
     for (int restart = 0; restart < 1000; restart++) GIVES(run(client, "kill"), "crashed");
     pid_of(client);
-    EVENTUALLY(list("/proc/self/fd", numbers) == running);
+    EVENTUALLY(list("/proc/self/fd", numbers) == idle);
     isojit_client_free(client);
 
     // With each number to spare it is an error or it works, and nothing stays open.
