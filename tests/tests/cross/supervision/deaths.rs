@@ -52,7 +52,8 @@ fn a_kill_at_any_point_of_the_protocol_costs_at_most_that_task() {
             }
         }))
     };
-    let unfetched = at("started", " ".repeat(1 << 20));
+    // A relay has fetched the request by then. The query keeps its compiler from finishing first.
+    let unfetched = at("started", " ".repeat(1 << 20) + "query");
     for task in [in_query, at("tier_finished", "frontend 1".into()), unfetched] {
         assert_eq!(failure(&rig.submit(task).unwrap()).kind(), FailureKind::Crashed);
     }
