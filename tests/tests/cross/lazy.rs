@@ -21,7 +21,7 @@ fn asker(interest: Interest, form: NameForm, sink: Seen<Fetched>) -> impl Listen
 
 #[test]
 fn an_unasked_supplier_never_runs() {
-    for builder in both() {
+    for builder in [crate::lasting_process(), crate::thread()] {
         let rig = Rig::start(builder.listener(hear(|_, _| {})));
         rig.run("frontend 5; backend 5");
         failure(&rig.go("error with a trace"));

@@ -85,7 +85,7 @@ fn the_first_row_that_fits_decides() {
 
 #[test]
 fn a_retry_runs_first_in_a_fresh_isolate_and_its_code_is_used() {
-    for builder in both() {
+    for builder in [crate::lasting_process(), thread()] {
         let ((rig, bundles), gate) = (Bundles::start(builder), Gate::default());
         rig.go(&format!("suppliers; attach before; {}", gate.step()));
         let ticket = rig.go("emit-supplied; log working; attach ../ir.txt; dump 2; 1:error flaky");

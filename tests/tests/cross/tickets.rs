@@ -13,7 +13,7 @@ const MIB: u64 = 1 << 20;
 #[test]
 fn a_crash_leaves_its_output_and_an_error_its_trace_if_asked() {
     for detailed in [false, true] {
-        let rig = Rig::start(process().detailed_summaries(detailed));
+        let rig = Rig::start(crate::lasting_process().detailed_summaries(detailed));
         let (crashed, failed) = (rig.go("say assertion x failed; abort"), rig.go("error"));
         assert_eq!(
             [&crashed, &failed].map(|it| failure(it).kind()),
