@@ -68,7 +68,8 @@ async fn play(
 
 #[tokio::test]
 async fn a_released_relay_works_with_this_worker() {
-    let (worker, mut payloads) = (worker(""), Vec::new());
+    // The recorded stream has several tasks, and a worker declines those that come after its slice.
+    let (worker, mut payloads) = (worker("--time-slice=1h"), Vec::new());
     let mut client = WorkerClient::connect(worker.url()).await.unwrap();
     for (method, mut part) in recorded() {
         let (sender, messages) = unbounded_channel();

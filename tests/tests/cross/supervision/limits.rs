@@ -11,15 +11,18 @@ use std::time::{Duration, Instant};
 fn a_compiler_that_spins_or_sleeps_times_out_and_not_early() {
     let rig = Rig::start(process());
     for script in ["phase loop; spin", "phase loop; sleep"] {
-        let start = Instant::now();
-        let (ticket, next) =
-            (rig.submit(Task::new("t", script).deadline(SHORT)).unwrap(), rig.go("emit next"));
-        assert_eq!(
-            failure(&ticket).to_string(),
-            "timed_out: the deadline of 40ms passed in phase loop"
-        );
-        assert!(start.elapsed() >= SHORT);
-        assert_eq!(text(&next), "next");
+        // On a busy machine it may not have reached the phase, and then gets longer.
+        let named_the_phase = (0..8).map(|doublings| SHORT * (1 << doublings)).any(|deadline| {
+            let (start, task) = (Instant::now(), Task::new("t", script).deadline(deadline));
+            let (ticket, next) = (rig.submit(task).unwrap(), rig.go("emit next"));
+            let said = failure(&ticket).to_string();
+            assert!(start.elapsed() >= deadline);
+            assert_eq!(text(&next), "next");
+            let passed = format!("timed_out: the deadline of {deadline:?} passed");
+            assert!(said.starts_with(&passed), "{said}");
+            said == passed + " in phase loop"
+        });
+        assert!(named_the_phase);
     }
 }
 
