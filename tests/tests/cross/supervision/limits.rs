@@ -2,17 +2,22 @@
 
 use super::{MIB, SHORT, signal};
 use crate::{answers, process, thread};
-use isojit::{ErrorKind, FailureKind, Task};
-use isojit_tests::{Rig, failure, text};
+use isojit::{ErrorKind, FailureKind, Task, Ticket};
+use isojit_tests::{PATIENCE, Rig, failure, text};
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
+
+/// Deadlines to try in turn, where the compiler has to get somewhere before one passes.
+fn growing(first: Duration) -> impl Iterator<Item = Duration> {
+    std::iter::successors(Some(first), |last| Some(2 * *last)).take_while(|it| it.as_secs() < 6)
+}
 
 #[test]
 fn a_compiler_that_spins_or_sleeps_times_out_and_not_early() {
     let rig = Rig::start(process());
     for script in ["phase loop; spin", "phase loop; sleep"] {
         // On a busy machine it may not have reached the phase, and then gets longer.
-        let named_the_phase = (0..8).map(|doublings| SHORT * (1 << doublings)).any(|deadline| {
+        let named_the_phase = growing(SHORT).any(|deadline| {
             let (start, task) = (Instant::now(), Task::new("t", script).deadline(deadline));
             let (ticket, next) = (rig.submit(task).unwrap(), rig.go("emit next"));
             let said = failure(&ticket).to_string();
@@ -36,18 +41,20 @@ fn a_supplier_that_hangs_is_charged() {
 
 #[test]
 fn time_in_the_queue_and_waiting_for_the_client_is_not_charged() {
-    let deadline = Duration::from_millis(300);
-    let rig = Rig::start(process().deadline(deadline));
-    // The pause is the subject here, not a wait for something.
-    let slow_runtime = answers(move |_, _| {
-        std::thread::sleep(2 * deadline);
-        Ok(b"late".to_vec())
+    // A busy machine can use up a short deadline by itself. If the wait were charged, none would do.
+    let answered = growing(8 * SHORT).find_map(|deadline| {
+        let rig = Rig::start(process().deadline(deadline));
+        // The pause is the subject here, not a wait for something.
+        let slow_runtime = answers(move |_, _| {
+            std::thread::sleep(2 * deadline);
+            Ok(b"late".to_vec())
+        });
+        let asker = rig.submit(Task::new("t", "query").compilable(slow_runtime)).unwrap();
+        let tickets = [asker, rig.go("emit queued")];
+        let in_time = |ticket: &Ticket| ticket.wait_timeout(PATIENCE).is_ok();
+        tickets.iter().all(in_time).then(|| tickets.each_ref().map(text))
     });
-    let (asker, queued) = (
-        rig.submit(Task::new("t", "query").compilable(slow_runtime)).unwrap(),
-        rig.go("emit queued"),
-    );
-    assert_eq!((text(&asker).as_str(), text(&queued).as_str()), ("late", "queued"));
+    assert_eq!(answered.unwrap(), ["late", "queued"]);
 }
 
 #[test]
@@ -142,7 +149,7 @@ fn the_code_file_is_limited_while_it_is_written() {
 
 #[test]
 fn a_cancel_can_kill_at_once_or_have_a_grace_of_its_own() {
-    let forever = 10 * isojit_tests::PATIENCE;
+    let forever = 10 * PATIENCE;
     type Cancel = fn(&isojit::Ticket) -> bool;
     let cases: [(_, Cancel); 4] = [
         (forever, |ticket| ticket.cancel_now()),
