@@ -1,6 +1,6 @@
 //! Isolates are kept by their setup.
 
-use crate::Place;
+use crate::{Place, SHORT};
 use isojit::{ErrorKind, Task};
 use isojit_tests::{Gate, Rig, eventually, is_gone, text};
 
@@ -62,6 +62,15 @@ fn a_setup_that_fails_harms_only_its_own_host() {
         "{error}"
     );
     assert_eq!((good.run("emit fine").as_str(), good.log()), ("fine", vec![]));
+}
+
+#[test]
+fn a_host_hears_of_the_first_failed_start_however_slow_the_pools_logger_is() {
+    let place = Place::new();
+    // The pause is the subject here. It is longer than the first one between two starts.
+    let _pool = place.pool().log(|_, _| std::thread::sleep(3 * SHORT)).start().unwrap();
+    place.client().setup("!abort").start().unwrap_err();
+    assert_eq!(place.status().failed_starts, 1);
 }
 
 #[test]

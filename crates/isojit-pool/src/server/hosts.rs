@@ -106,7 +106,7 @@ impl State {
         let file = file.map(|file| Sealed::open(file, SETUP_LIMIT, 0)).transpose();
         let file = file.map_err(|error| format!("its setup cannot be used: {error}"))?;
         let setup = self.setups.of(file.as_ref().map_or(&[], Sealed::bytes));
-        let (has_started, outage) = (setup.has_started(), setup.outage());
+        let (has_started, outage) = (setup.has_started(), self.outage(&setup));
         self.hosts[id].joined = Some((setup, needs));
         if has_started {
             self.welcome(id);

@@ -29,6 +29,13 @@ impl State {
         }
     }
 
+    /// Why no isolate is started with this setup just now.
+    pub fn outage(&self, setup: &Rc<Setup>) -> Option<String> {
+        // A slow logger can outlast the pause, and those who waited would sit through another start.
+        let holds = setup.back_off.get().left().is_some() || self.just_failed.contains(setup);
+        holds.then(|| setup.failure())?
+    }
+
     /// Those who wait for the setup are refused when the isolates are next placed.
     fn start_failed(&mut self, setup: &Rc<Setup>, cause: &str) {
         self.launcher.program.unpin();
@@ -39,6 +46,7 @@ impl State {
         back_off.fail();
         setup.back_off.set(back_off);
         setup.outcome.replace(Some(Err(message.clone())));
+        self.just_failed.push(setup.clone());
         self.report_as(LogLevel::Warning, |counts| &mut counts.failed_starts, message);
     }
 

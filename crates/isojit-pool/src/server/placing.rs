@@ -53,6 +53,7 @@ impl State {
                 Step::Welcome(host) => self.welcome(host),
             }
         }
+        self.just_failed.clear();
         let (next, slice) =
             (self.queue.in_order().next().map(|(_, it)| it), self.options.time_slice);
         for isolate in &self.isolates {
@@ -94,7 +95,7 @@ impl State {
             if promised.take(&self.isolates, |it| it.state() == Starting && it.setup == *setup) {
                 continue;
             }
-            match setup.outage() {
+            match self.outage(setup) {
                 Some(_) if self.has(setup) && !needs_fresh => continue,
                 Some(reason) => {
                     return Some(Step::Refuse(request.host, Some(request.number), reason));
@@ -130,7 +131,7 @@ impl State {
             }
             let is_failing = |it: &PooledIsolate| it.setup == *setup && it.up.is_none();
             let oldest = self.idle().min_by_key(|(_, it)| it.idle_since);
-            return Some(match (setup.outage(), oldest) {
+            return Some(match (self.outage(setup), oldest) {
                 (Some(reason), _) => Step::Refuse(id, None, reason),
                 _ if self.isolates.iter().any(is_failing) => continue,
                 _ if self.has_room() => Step::Start(setup.clone()),

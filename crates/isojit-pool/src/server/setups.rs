@@ -19,9 +19,8 @@ impl Setup {
         matches!(*self.outcome.borrow(), Some(Ok(_)))
     }
 
-    /// Why no isolate is started with it just now.
-    pub fn outage(&self) -> Option<String> {
-        self.back_off.get().left()?;
+    /// Why its latest start failed, if it did.
+    pub fn failure(&self) -> Option<String> {
         self.outcome.borrow().as_ref()?.as_ref().err().cloned()
     }
 }

@@ -38,6 +38,8 @@ pub struct State {
     pub queue: Queue<Request>,
     pub isolates: Vec<PooledIsolate>,
     pub setups: Setups,
+    /// Setups whose start has failed since the isolates were last placed.
+    pub just_failed: Vec<Rc<Setup>>,
     /// What warm isolates are started with.
     pub warm_setup: Option<Rc<Setup>>,
     /// So that isolates which die by themselves are not warmed up without pause.
@@ -57,6 +59,7 @@ impl State {
         let (hosts, joining, isolates, warm_back_off, shortfall, counts) = Default::default();
         Self {
             warm_setup: Some(setups.of(&options.setup)),
+            just_failed: Vec::new(),
             queue: Queue::new(),
             is_draining: false,
             last_number: 0,
