@@ -64,6 +64,7 @@ impl State {
                 self.join(id, needs, packet.fds.pop())?
             }
             FromHost::Status {} if !has_joined => {
+                self.place_before_status();
                 let file = sealed::of_bytes(self.status().to_json().as_bytes());
                 let file =
                     file.map_err(|error| format!("the pool cannot write its status: {error}"))?;

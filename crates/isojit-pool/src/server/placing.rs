@@ -68,6 +68,14 @@ impl State {
         }
     }
 
+    /// Acts on what has been heard, so that a status shows no request whose effects are yet to come.
+    pub fn place_before_status(&mut self) {
+        // A draining pool lends nothing more.
+        if !self.is_draining {
+            self.place();
+        }
+    }
+
     fn has_room(&self) -> bool {
         self.isolates.len() < self.options.isolates
     }

@@ -153,11 +153,13 @@ impl Server {
         if is_ready(2) {
             self.accept();
         }
-        if is_ready(1)
-            && let Some(time) = orders.take(|| self.state.status())
-        {
-            (self.listener, self.state.is_draining, self.drain) =
-                (None, true, self.drain.min(time));
+        if is_ready(1) {
+            // Not under the lock of the orders, since it may call the logger.
+            self.state.place_before_status();
+            if let Some(time) = orders.take(|| self.state.status()) {
+                (self.listener, self.state.is_draining, self.drain) =
+                    (None, true, self.drain.min(time));
+            }
         }
     }
 
