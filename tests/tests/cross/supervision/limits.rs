@@ -2,7 +2,7 @@
 
 use super::{MIB, SHORT, signal};
 use crate::{answers, process, thread};
-use isojit::{ErrorKind, FailureKind, Task, Ticket};
+use isojit::{ErrorKind, FailureKind, Task};
 use isojit_tests::{PATIENCE, Rig, failure, text};
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -24,8 +24,9 @@ fn a_compiler_that_spins_or_sleeps_times_out_and_not_early() {
             assert!(start.elapsed() >= deadline);
             assert_eq!(text(&next), "next");
             let passed = format!("timed_out: the deadline of {deadline:?} passed");
-            assert!(said.starts_with(&passed), "{said}");
-            said == passed + " in phase loop"
+            let came_too_early = said == passed;
+            assert!(came_too_early || said == passed + " in phase loop", "{said}");
+            !came_too_early
         });
         assert!(named_the_phase);
     }
@@ -51,8 +52,10 @@ fn time_in_the_queue_and_waiting_for_the_client_is_not_charged() {
         });
         let asker = rig.submit(Task::new("t", "query").compilable(slow_runtime)).unwrap();
         let tickets = [asker, rig.go("emit queued")];
-        let in_time = |ticket: &Ticket| ticket.wait_timeout(PATIENCE).is_ok();
-        tickets.iter().all(in_time).then(|| tickets.each_ref().map(text))
+        let errors = tickets.iter().filter_map(|it| it.wait_timeout(PATIENCE).err());
+        let kinds: Vec<_> = errors.map(|error| error.failure().map(|it| it.kind())).collect();
+        assert!(kinds.iter().all(|&kind| kind == Some(FailureKind::TimedOut)), "{kinds:?}");
+        kinds.is_empty().then(|| tickets.each_ref().map(text))
     });
     assert_eq!(answered.unwrap(), ["late", "queued"]);
 }
