@@ -1,8 +1,11 @@
 //! Isolates are kept by their setup.
 
-use crate::{Place, SHORT};
+use crate::{MIB, Place, Process, SHORT};
 use isojit::{ErrorKind, Task};
-use isojit_tests::{Gate, Rig, eventually, is_gone, text};
+use isojit_channel::linux::{named_socket::Connection, sealed::Sealed};
+use isojit_pool::PoolStatus;
+use isojit_protocol::pool::{FromHost, Message, Needs, ToHost};
+use isojit_tests::{Gate, PATIENCE, Rig, eventually, is_gone, text};
 
 #[test]
 fn hosts_share_isolates_by_setup_and_idle_ones_make_room() {
@@ -71,6 +74,24 @@ fn a_host_hears_of_the_first_failed_start_however_slow_the_pools_logger_is() {
     let _pool = place.pool().log(|_, _| std::thread::sleep(3 * SHORT)).start().unwrap();
     place.client().setup("!abort").start().unwrap_err();
     assert_eq!(place.status().failed_starts, 1);
+}
+
+#[test]
+fn a_status_shows_what_the_pool_does_for_a_host_that_came_just_before() {
+    let place = Place::new();
+    let pool = Process::pool(&place.socket);
+    assert!(place.status().isolates.is_empty());
+    // It then hears both messages in one turn.
+    pool.signal(libc::SIGSTOP);
+    let [host, asker] = [(); 2].map(|()| Connection::to(&place.socket).unwrap());
+    let needs = Needs { identity: None, sandbox: false, file_limit: u64::MAX };
+    host.send(&FromHost::Join { version: 1, needs }.encode(), &[]).unwrap();
+    asker.send(&FromHost::Status {}.encode(), &[]).unwrap();
+    pool.signal(libc::SIGCONT);
+    let file = asker.await_packet(ToHost::LIMIT, Some(PATIENCE)).unwrap().fds.remove(0);
+    let file = Sealed::open(file, MIB, 0).unwrap();
+    let status: PoolStatus = serde_json::from_slice(file.bytes()).unwrap();
+    assert_eq!(status.isolates.len(), 1);
 }
 
 #[test]
