@@ -591,7 +591,7 @@ typedef struct isojit_cache {
   size_t folder_length;
   // About the most bytes that it may take, from 64 KiB up. 0 is 1 GiB.
   uint64_t size;
-  // A name that changes whenever the compiler, a library of it or its command does. Without it the client
+  // A name that changes whenever the compiler or a library of it does. Without it the client
   // looks at those itself. That cannot be done for a pool, a thread or a script, and it then does not start.
   const char *build_name;
   size_t build_name_length;
@@ -601,6 +601,10 @@ typedef struct isojit_cache {
   // It is added to every key, and stands for whatever else the code depends on.
   const void *salt;
   size_t salt_length;
+  // Globs for the absolute paths of files on which the code does not depend, although the compiler reads
+  // them. With `*` the compiler is not watched at all, and may also run other programs.
+  const struct isojit_string *ignore_reads;
+  size_t ignore_reads_count;
 } isojit_cache;
 
 // An `ISOJIT_CACHE_USE_` number: how a task uses its client's cache.

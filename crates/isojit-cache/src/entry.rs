@@ -2,11 +2,12 @@
 //! and the old ones must still be read.
 
 use crate::Digest;
+use isojit_channel::can_touch;
 use serde::{Deserialize, Serialize};
-use std::io::{self, BufRead, IoSlice, Read, Write};
+use std::io::{self, BufRead, IoSlice, Read as _, Write};
 
 const MAGIC: &[u8; 12] = b"isojit entry";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 /// The magic, the version, the record's length, the code's length, and the two hashes.
 const HEADER_BYTES: usize = 96;
 
@@ -21,6 +22,29 @@ pub struct Record {
     pub warnings: Vec<String>,
     /// How it ended.
     pub outcome: Outcome,
+    /// What the compiler's isolate had read by then. Version 1 ends before this.
+    pub reads: Vec<Read>,
+}
+
+/// Something outside the key, and the hash of how the compiler found it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Read {
+    pub subject: Subject,
+    pub digest: Digest,
+}
+
+/// What a compiler can read.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Subject {
+    /// What is at an absolute path, if anything.
+    File(Vec<u8>),
+    /// The names in a folder.
+    Listing(Vec<u8>),
+    /// The path of its working directory.
+    Directory,
+    /// The paths of its own files, and its command as it is written.
+    Location,
 }
 
 /// A query, and the hash of what the runtime said to it.
@@ -60,6 +84,13 @@ pub struct Entry<R> {
 
 fn damaged(why: impl Into<String>) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, why.into())
+}
+
+fn reserve(bytes: &mut Vec<u8>, length: u64) -> io::Result<()> {
+    if !can_touch(length as usize) {
+        return Err(io::ErrorKind::OutOfMemory.into());
+    }
+    Ok(bytes.try_reserve_exact(length as usize)?)
 }
 
 /// The key is not stored but is hashed, so an entry under another's name fails the check.
@@ -111,7 +142,7 @@ impl<R: BufRead> Entry<R> {
             return Err(damaged("it is not an entry"));
         }
         let version = u32::from_le_bytes(field(&header, 12));
-        if version != VERSION {
+        if !(1..=VERSION).contains(&version) {
             let message =
                 format!("it has format version {version}, and this isojit reads up to {VERSION}");
             return Err(io::Error::new(io::ErrorKind::Unsupported, message));
@@ -122,13 +153,24 @@ impl<R: BufRead> Entry<R> {
             return Err(damaged("its length is wrong"));
         }
         let mut record = Vec::new();
-        record.try_reserve_exact(record_length as usize)?;
+        reserve(&mut record, record_length)?;
         file.by_ref().take(record_length).read_to_end(&mut record)?;
         if checksum(key, &header[..64], &record) != field(&header, 64) {
             return Err(damaged("its checksum is wrong"));
         }
+        if version == 1 {
+            // An empty list of reads.
+            record.push(0);
+        }
         let record = postcard::from_bytes(&record).map_err(|error| damaged(error.to_string()))?;
         Ok(Self { record, code_length, code_hash: field(&header, 32), rest: file })
+    }
+
+    /// Reads the code, if there is memory for it.
+    pub fn read_code(&mut self) -> io::Result<Vec<u8>> {
+        let mut code = Vec::new();
+        reserve(&mut code, self.code_length)?;
+        self.copy_code(&mut code).map(|()| code)
     }
 
     /// Copies the code. After an error, what `out` has got must not be used.
@@ -160,6 +202,14 @@ mod tests {
             stages: vec![(1, Some(14)), (2, None)],
             warnings: vec!["unused".into()],
             outcome: Outcome::Code { nodes: Some(12), figures: Some(vec![(0, 4)]), in_file: false },
+            reads: [
+                Subject::Location,
+                Subject::Directory,
+                Subject::File(b"/a".into()),
+                Subject::Listing(b"/".into()),
+            ]
+            .map(|subject| Read { subject, digest: [3; 32] })
+            .into(),
         }
     }
 
@@ -169,10 +219,17 @@ mod tests {
     }
 
     #[test]
-    fn a_stored_entry_of_version_1_reads_and_is_what_is_written() {
+    fn a_stored_entry_of_version_1_reads() {
+        let record = Record { reads: Vec::new(), ..sample() };
+        let stored = include_bytes!("../tests/version-1.entry");
+        assert_eq!(read(&KEY, stored).unwrap(), (record, b"code".into()));
+    }
+
+    #[test]
+    fn a_stored_entry_of_version_2_reads_and_is_what_is_written() {
         let mut bytes = Vec::new();
         sample().write(&KEY, b"code", &mut bytes).unwrap();
-        assert_eq!(bytes, include_bytes!("../tests/version-1.entry"));
+        assert_eq!(bytes, include_bytes!("../tests/version-2.entry"));
         assert_eq!(read(&KEY, &bytes).unwrap(), (sample(), b"code".into()));
     }
 

@@ -2,15 +2,17 @@
 #![forbid(unsafe_code)]
 
 mod build;
+mod contents;
 mod entry;
 mod key;
 mod libraries;
+mod reads;
 mod store;
 mod upkeep;
 mod writer;
 
-pub use build::Build;
-pub use entry::{Entry, Outcome, Query, Record};
+pub use build::{Build, SEARCH_PATHS};
+pub use entry::{Entry, Outcome, Query, Read, Record, Subject};
 pub use key::{Digest, Hasher};
 pub use store::{Place, SLOTS, Store};
 pub use upkeep::Usage;

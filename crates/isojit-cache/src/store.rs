@@ -47,23 +47,33 @@ pub struct Store {
 }
 
 impl Store {
-    /// Opens a folder that exists, unless others can write it.
-    pub fn open(folder: &Path) -> io::Result<Self> {
+    /// It does not look at the folder.
+    pub fn new(folder: &Path) -> io::Result<Self> {
         let user = rustix::process::geteuid().as_raw();
-        let store = Self { folder: std::path::absolute(folder).map_err(at(folder))?, user };
-        let check = |metadata: Metadata| match metadata.is_dir() {
-            true => store.check_writers(&metadata),
-            false => Err(io::ErrorKind::NotADirectory.into()),
-        };
-        fs::metadata(folder).and_then(check).map_err(at(folder)).map(|()| store)
+        Ok(Self { folder: std::path::absolute(folder).map_err(at(folder))?, user })
     }
 
-    /// Like [`Store::open`], but makes a missing folder, for its owner alone.
-    pub fn create(folder: &Path) -> io::Result<Self> {
-        if !folder.exists() {
-            DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(at(folder))?;
-        }
-        Self::open(folder)
+    /// Opens a folder that exists, unless others can write it.
+    pub fn open(folder: &Path) -> io::Result<Self> {
+        let store = Self::new(folder)?;
+        store.check_folder().map(|()| store)
+    }
+
+    /// It is an error if the folder is missing, or if others can write it.
+    pub fn check_folder(&self) -> io::Result<()> {
+        let check = |metadata: Metadata| match metadata.is_dir() {
+            true => self.check_writers(&metadata),
+            false => Err(io::ErrorKind::NotADirectory.into()),
+        };
+        fs::metadata(&self.folder).and_then(check).map_err(at(&self.folder))
+    }
+
+    /// Makes the folder, unless it is there.
+    pub fn make_folder(&self) -> io::Result<()> {
+        // Root may be filling an image for another user. Others cannot list the folder, so they can open
+        // only an entry whose key they know.
+        let mode = if self.user == 0 { 0o711 } else { 0o700 };
+        DirBuilder::new().recursive(true).mode(mode).create(&self.folder).map_err(at(&self.folder))
     }
 
     /// Whoever can write an entry chooses the host's machine code.
@@ -111,10 +121,12 @@ impl Store {
     pub fn write(&self, place: Place, record: &Record, code: &[u8]) -> io::Result<(Digest, u64)> {
         let unique = u64::from_ne_bytes(random()?);
         let part = self.folder.join(format!("{}.{unique:016x}.part", place.name()));
-        let create = || File::options().write(true).create_new(true).mode(0o600).open(&part);
+        let mode = if self.user == 0 { 0o644 } else { 0o600 };
+        let create = || File::options().write(true).create_new(true).mode(mode).open(&part);
         let file = match create() {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                Self::create(&self.folder)?;
+                self.make_folder()?;
+                self.check_folder()?;
                 create()
             }
             created => created,

@@ -5,6 +5,7 @@ use crate::{Digest, Place, Record, Store, at};
 use isojit_channel::lock;
 use std::collections::{HashMap, VecDeque};
 use std::io;
+use std::io::ErrorKind::{QuotaExceeded, StorageFull};
 use std::ops::Deref;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
@@ -21,7 +22,8 @@ pub struct Unwritten<C> {
 impl<C: Deref<Target = [u8]>> Unwritten<C> {
     fn bytes(&self) -> u64 {
         let questions = self.record.queries.iter().map(|it| it.question.len() + size_of_val(it));
-        on_disk((self.code.len() + questions.sum::<usize>()) as u64)
+        let reads = size_of_val(&self.record.reads[..]);
+        on_disk((self.code.len() + questions.sum::<usize>() + reads) as u64)
     }
 }
 
@@ -96,9 +98,10 @@ impl<C: Deref<Target = [u8]>> Writer<C> {
 
     /// Writes entries as they come.
     pub fn run(&self, report: impl Fn(io::Error)) {
-        let mut since_eviction = 0;
+        let mut eviction = Eviction { size: self.size, written: 0, has_run: false };
         while let Some((place, entry)) = self.next() {
-            let written = self.store.write(place, &entry.record, &entry.code);
+            // A process may exit as soon as the backlog is empty, so evicting comes first.
+            self.write(place, &entry, &mut eviction).unwrap_or_else(&report);
             let mut backlog = lock(&self.backlog);
             backlog.bytes -= entry.bytes();
             if backlog.latest.get(&place).is_some_and(|latest| Arc::ptr_eq(latest, &entry)) {
@@ -107,17 +110,24 @@ impl<C: Deref<Target = [u8]>> Writer<C> {
             if backlog.bytes == 0 {
                 self.emptied.notify_all();
             }
-            drop(backlog);
-            let evict = |(checksum, length)| {
-                since_eviction += on_disk(length);
-                if !self.is_eviction_due(since_eviction, checksum, on_disk(length)) {
-                    return Ok(());
-                }
-                since_eviction = 0;
-                self.store.shrink_to(self.size / 8 * 7).map(drop)
-            };
-            written.map_err(at(&self.store.path(place))).and_then(evict).unwrap_or_else(&report);
         }
+    }
+
+    fn write(&self, place: Place, entry: &Unwritten<C>, eviction: &mut Eviction) -> io::Result<()> {
+        let write = || self.store.write(place, &entry.record, &entry.code);
+        let written = match write() {
+            Err(error) if matches!(error.kind(), StorageFull | QuotaExceeded) => {
+                let held = self.store.usage()?.bytes;
+                self.store.shrink_to(held.saturating_sub(entry.bytes() + held / 8))?;
+                write()
+            }
+            written => written,
+        };
+        let (checksum, length) = written.map_err(at(&self.store.path(place)))?;
+        if eviction.is_due(checksum, on_disk(length)) {
+            self.store.shrink_to(self.size / 8 * 7)?;
+        }
+        Ok(())
     }
 
     fn next(&self) -> Option<(Place, Arc<Unwritten<C>>)> {
@@ -125,12 +135,28 @@ impl<C: Deref<Target = [u8]>> Writer<C> {
         let backlog = self.changed.wait_while(lock(&self.backlog), is_idle);
         backlog.unwrap_or_else(PoisonError::into_inner).order.pop_front()
     }
+}
 
-    /// Evicting reads the whole folder, so it is done once for each sixteenth of the size that is written.
-    /// Many processes that each write less must get there too, so each entry also has its share of a chance.
-    fn is_eviction_due(&self, since_eviction: u64, checksum: Digest, bytes: u64) -> bool {
-        let (interval, chance) =
-            (self.size / 16, u64::from_le_bytes(*checksum.first_chunk().expect("32 bytes")));
-        since_eviction >= interval || chance % interval < bytes
+/// When to evict. That reads the whole folder, so it is done once for each sixteenth of the size that is written.
+struct Eviction {
+    size: u64,
+    /// Since it last ran.
+    written: u64,
+    has_run: bool,
+}
+
+impl Eviction {
+    fn is_due(&mut self, checksum: Digest, bytes: u64) -> bool {
+        self.written += bytes;
+        // Many processes that each write less must get there too. So a process's first entries each have
+        // a chance, at which the spare eighth is used up once in three thousand times.
+        let draw = u64::from_le_bytes(*checksum.first_chunk().expect("32 bytes"));
+        let is_drawn = !self.has_run && draw % (self.size / 64) < bytes;
+        let is_due = is_drawn || self.written >= self.size / 16;
+        if is_due {
+            self.written = 0;
+            self.has_run = true;
+        }
+        is_due
     }
 }

@@ -1,12 +1,12 @@
 //! One side's end of the channel: whole messages, and waiting for them.
 
-use crate::can_allocate;
 use crate::linux::os::current_cpu;
 use crate::region::{Layout, SideMemory};
 use crate::ring::{LINE_BYTES, Reader, Source, Writer};
 use crate::shared_line::Next;
 use crate::sleep::Sleep;
 use crate::spin::{Awaited, Spinner};
+use crate::{can_touch, has_address_space};
 use std::fmt;
 use std::sync::atomic::Ordering;
 
@@ -335,7 +335,8 @@ fn make_room(message: &mut Vec<u8>, frame: usize) -> Result<(), ChannelError> {
         return Ok(());
     }
     let more = (4 * frame).max(message.len() / 8);
-    let may_grow = message.len() < SPARE_BYTES / 8 || can_allocate(more + SPARE_BYTES);
+    let may_grow =
+        message.len() < SPARE_BYTES / 8 || has_address_space(more + SPARE_BYTES) && can_touch(more);
     (may_grow && message.try_reserve_exact(more).is_ok())
         .then_some(())
         .ok_or(ChannelError::NoMemory)

@@ -57,11 +57,25 @@ pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 
-/// Whether so many bytes can be had just now. It is for work whose own allocations could only abort.
+/// Whether so many bytes can be had and touched just now. It is for work whose own allocations could
+/// only abort.
+#[cfg(not(loom))]
 pub fn can_allocate(bytes: usize) -> bool {
+    has_address_space(bytes) && can_touch(bytes)
+}
+
+#[cfg(not(loom))]
+fn has_address_space(bytes: usize) -> bool {
     let mut trial = Vec::<u8>::new();
     let has_room = trial.try_reserve_exact(bytes).is_ok();
     // Or the optimiser would leave the allocation out, and take it to succeed.
     std::hint::black_box(&mut trial);
     has_room
+}
+
+/// Whether so many more bytes can be written without the kernel killing for memory. An allocation that
+/// succeeds does not say so. Finding out reads files, so a small amount is taken to fit.
+#[cfg(not(loom))]
+pub fn can_touch(bytes: usize) -> bool {
+    bytes < 1 << 20 || linux::memory::has_room_for(bytes as u64)
 }

@@ -119,6 +119,9 @@ pub struct Caching {
     /// A name that changes whenever the compiler does. A cache needs it for a pool, a cluster or a thread.
     #[arg(long, value_name = "NAME", requires = "cache")]
     cache_build: Option<String>,
+    /// Vouch that the code does not depend on files whose paths match. It may be repeated.
+    #[arg(long, value_name = "GLOB", requires = "cache")]
+    cache_ignore_reads: Vec<String>,
     /// Compile each hit again, and fail if it differs.
     #[arg(long, requires = "cache")]
     cache_check: bool,
@@ -128,6 +131,7 @@ impl Caching {
     pub fn cache(&self) -> Option<Cache> {
         let cache = Cache::new(self.cache.as_ref()?).check_hits(self.cache_check);
         let cache = self.cache_size.iter().fold(cache, |cache, size| cache.size(size.as_u64()));
+        let cache = self.cache_ignore_reads.iter().fold(cache, Cache::ignore_reads);
         Some(self.cache_build.as_deref().into_iter().fold(cache, Cache::build_name))
     }
 }

@@ -100,7 +100,11 @@ impl Options {
     /// What an isolate is started with. Each host brings its own for the rest.
     pub fn settings(&self) -> Settings {
         Settings {
-            sandbox: (self.sandbox != Sandbox::Off).into(),
+            sandbox: u64::from(self.sandbox != Sandbox::Off)
+                + u64::from(self.sandbox == Sandbox::Required),
+            // Any host may have a cache.
+            watches_reads: 1,
+            memory_limit: self.memory_limit.unwrap_or(0),
             recycle_tasks: self.recycle_tasks.unwrap_or(0),
             // Memory that earlier tasks leaked must not fail a later one.
             recycle_bytes: self

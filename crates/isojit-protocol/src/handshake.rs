@@ -20,6 +20,8 @@ pub const FEATURE_LEASES: u64 = 16;
 pub const FEATURE_RELAY: u64 = 32;
 /// The client takes `up::DUMP_TIME`.
 pub const FEATURE_DUMP_TIMES: u64 = 64;
+/// The isolate heeds `wants::READS`.
+pub const FEATURE_READS: u64 = 128;
 /// The longest identity, in bytes.
 pub const IDENTITY_LIMIT: usize = 1024;
 /// The longest packet. A longer refusal is cut.

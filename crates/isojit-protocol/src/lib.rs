@@ -21,6 +21,11 @@ pub use strings::{TEXT_LIMIT, decode_strings, mib, push_string, short_text};
 pub use tags::{down, service, up, wants};
 pub use violation::{Violation, split};
 
+/// The lower of two limits, of which 0 is none.
+pub fn lower_limit(a: u64, b: u64) -> u64 {
+    if a == 0 || b == 0 { a.max(b) } else { a.min(b) }
+}
+
 /// A buffer up to this size is kept for the next message.
 pub const KEPT_BYTES: usize = 1 << 20;
 

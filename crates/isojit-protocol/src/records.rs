@@ -21,7 +21,7 @@ macro_rules! records {
 
 records! {
     /// Precedes the setup bytes in the shared memory.
-    Settings[72] {
+    Settings[88] {
         /// Its own size, with the paths. It is written before the versions are agreed, so later ones may only append.
         size: u64,
         message_limit: u64,
@@ -38,6 +38,10 @@ records! {
         costs: u64,
         /// The most bytes in a code file, for a relay to pass on.
         file_limit: u64,
+        /// Not 0 if the isolate is to note which files it reads.
+        watches_reads: u64,
+        /// A pool's limit or 0, for a relay to pass on.
+        memory_limit: u64,
     }
 
     /// What a relay needs beyond the offer. It is in words of the slot that other isolates never read.

@@ -28,7 +28,7 @@ impl Turns {
             up::FAILURE => split::<Failed>(message)?.0.kind == ERROR,
             up::PHASE => split::<Stamp>(message).map(|_| false)?,
             up::DUMP | up::LOG | up::ATTACHMENT | up::EXPANSION | up::WARNING | up::COST => false,
-            up::PROFILE | up::DUMP_TIME => false,
+            up::PROFILE | up::DUMP_TIME | up::READ => false,
             _ => return Err(Violation::unexpected(tag)),
         };
         let is_outcome = matches!(tag, up::SUCCESS | up::FAILURE);

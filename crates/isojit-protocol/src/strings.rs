@@ -15,6 +15,9 @@ pub fn push_string(out: &mut Vec<u8>, text: &str) {
 
 /// Reads them all, or gives `None` if there is no memory for that.
 pub fn decode_strings(mut bytes: &[u8]) -> Result<Option<Vec<String>>, Violation> {
+    if !isojit_channel::can_touch(bytes.len()) {
+        return Ok(None);
+    }
     let mut strings = Vec::new();
     while !bytes.is_empty() {
         let (length, rest) = split::<u64>(bytes)?;

@@ -45,6 +45,8 @@ pub mod up {
     pub const OUTPUT_DROPPED: u8 = 20;
     /// A 64-bit count of nanoseconds that have just gone into a dump. Only with `FEATURE_DUMP_TIMES`.
     pub const DUMP_TIME: u8 = 21;
+    /// An `Access` that the client has not heard of yet, before the outcome. Only with `wants::READS`.
+    pub const READ: u8 = 22;
 }
 
 /// Messages from the client. It sends one only while the isolate waits for it.
@@ -85,6 +87,8 @@ pub mod wants {
     pub const RECORDED_PROFILES: u32 = 1 << 9;
     /// With `RECORDED_PROFILES`: a relay answers, so ask with the kind `service::WITH_REASONS`.
     pub const NAMED_REASONS: u32 = 1 << 10;
+    /// Post what the isolate has read, for a cache.
+    pub const READS: u32 = 1 << 11;
 }
 
 /// Who answers a [`Query`](crate::Query). Recordings keep these numbers, and the little-endian questions and answers.

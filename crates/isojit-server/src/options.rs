@@ -130,6 +130,9 @@ pub struct WorkerOptions {
     /// A name that changes whenever the compiler does. By default the cache looks at its files.
     #[arg(long, value_name = "NAME", requires = "cache")]
     pub cache_build: Option<String>,
+    /// Vouch that the code does not depend on files whose paths match. It may be repeated.
+    #[arg(long, value_name = "GLOB", requires = "cache")]
+    pub cache_ignore_reads: Vec<String>,
     /// How long a compilation may run, whatever hosts allow.
     #[arg(long, value_name = "TIME", value_parser = not_zero)]
     pub deadline: Option<Duration>,

@@ -5,6 +5,7 @@ use crate::messages::{Empty, Message};
 
 /// The longest payload of one message.
 pub const PIECE_BYTES: usize = 64 << 10;
+const MIB: usize = 1 << 20;
 /// The longest message that is decoded.
 pub const MESSAGE_BYTES: usize = 2 * PIECE_BYTES;
 
@@ -43,8 +44,13 @@ impl Assembler {
         if self.ahead.is_empty() {
             self.ahead = message.payload;
         } else {
-            let room = self.ahead.try_reserve(message.payload.len());
-            room.map_err(|_| "there is no memory for a message")?;
+            let more = message.payload.len();
+            let begins_a_mib = self.ahead.len() % MIB + more >= MIB;
+            if begins_a_mib && !isojit_channel::can_touch(MIB)
+                || self.ahead.try_reserve(more).is_err()
+            {
+                return Err("there is no memory for a message".into());
+            }
             self.ahead.extend(message.payload);
         }
         Ok((!matches!(kind, Kind::Piece(_))).then(|| (kind, std::mem::take(&mut self.ahead))))

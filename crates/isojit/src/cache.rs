@@ -10,13 +10,16 @@ use std::path::PathBuf;
 /// A folder of compiled code, which any number of clients and processes can share. Give it to
 /// [`ClientBuilder::cache`](crate::ClientBuilder::cache).
 ///
-/// With it you promise that the compiler is deterministic, and that its queries bear repeating.
+/// With it you promise that the compiler is deterministic, and that its queries bear repeating. Of the
+/// host's variables, the compiler then gets only `PATH`, `LD_LIBRARY_PATH` and those that you
+/// [list](crate::ClientBuilder::sandbox_env).
 #[derive(Clone, Debug)]
 pub struct Cache {
     pub(crate) folder: PathBuf,
     pub(crate) size: u64,
     pub(crate) build: Option<Vec<u8>>,
     pub(crate) files: Vec<PathBuf>,
+    pub(crate) ignored: Vec<String>,
     pub(crate) salt: Vec<u8>,
     pub(crate) checks: bool,
 }
@@ -66,8 +69,15 @@ pub(crate) fn unusable(error: io::Error) -> Error {
 impl Cache {
     /// A cache in `folder`. A client makes that for its owner alone, and refuses one that others can write.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
-        let (build, files, salt, checks) = Default::default();
-        Self { folder: folder.into(), size: 1 << 30, build, files, salt, checks }
+        Self {
+            folder: folder.into(),
+            size: 1 << 30,
+            build: None,
+            files: Vec::new(),
+            ignored: Vec::new(),
+            salt: Vec::new(),
+            checks: false,
+        }
     }
 
     /// About the most bytes that it may take, from 64 KiB up. The default is 1 GiB.
@@ -77,10 +87,10 @@ impl Cache {
         self
     }
 
-    /// Names the compiler's build, such as by an image's digest. It must change whenever the compiler, a
-    /// library of it or its command does.
+    /// Names the compiler's build, such as by an image's digest. It must change whenever the compiler or
+    /// a library of it does.
     ///
-    /// Without it the client looks at the isolate's program, libraries and command. That cannot be done for
+    /// Without it the client looks at the isolate's program and libraries. That cannot be done for
     /// a pool, a thread or a script, and the client then does not start.
     #[must_use]
     pub fn build_name(mut self, name: impl Into<Vec<u8>>) -> Self {
@@ -92,6 +102,17 @@ impl Cache {
     #[must_use]
     pub fn depends_on(mut self, file: impl Into<PathBuf>) -> Self {
         self.files.push(file.into());
+        self
+    }
+
+    /// Vouches that the code does not depend on files whose absolute paths match `glob`, in which `*` is any
+    /// text and `?` any character. It may be repeated.
+    ///
+    /// Otherwise an entry depends on each file that its compiler has read. With `*` the compiler is not
+    /// watched at all, and may also run other programs.
+    #[must_use]
+    pub fn ignore_reads(mut self, glob: impl Into<String>) -> Self {
+        self.ignored.push(glob.into());
         self
     }
 
@@ -126,6 +147,10 @@ impl Cache {
     /// Removes every entry, and says what that was. Other files stay. Clients may be running.
     pub fn clear(&self) -> Result<CacheUsage, Error> {
         self.with_store(|store| store.shrink_to(0)).map(public)
+    }
+
+    pub(crate) fn watches_reads(&self) -> bool {
+        !self.ignored.iter().any(|glob| glob == "*")
     }
 
     fn with_store<T>(&self, work: impl FnOnce(&Store) -> io::Result<T>) -> Result<T, Error> {

@@ -38,7 +38,7 @@ pub struct isojit_cache {
     pub folder_length: usize,
     /// About the most bytes that it may take, from 64 KiB up. 0 is 1 GiB.
     pub size: u64,
-    /// A name that changes whenever the compiler, a library of it or its command does. Without it the client
+    /// A name that changes whenever the compiler or a library of it does. Without it the client
     /// looks at those itself. That cannot be done for a pool, a thread or a script, and it then does not start.
     pub build_name: *const c_char,
     pub build_name_length: usize,
@@ -48,8 +48,12 @@ pub struct isojit_cache {
     /// It is added to every key, and stands for whatever else the code depends on.
     pub salt: *const c_void,
     pub salt_length: usize,
+    /// Globs for the absolute paths of files on which the code does not depend, although the compiler reads
+    /// them. With `*` the compiler is not watched at all, and may also run other programs.
+    pub ignore_reads: *const isojit_string,
+    pub ignore_reads_count: usize,
 }
-growable!(isojit_cache = 80);
+growable!(isojit_cache = 96);
 
 /// Keeps outcomes in `cache`, and takes them from there instead of compiling. Isolates then start only at
 /// the first miss.
@@ -73,6 +77,9 @@ pub unsafe extern "C" fn isojit_builder_cache(
         }
         for file in slice(given.depends_on, given.depends_on_count)? {
             cache = cache.depends_on(os_text(file.text, file.length)?);
+        }
+        for glob in slice(given.ignore_reads, given.ignore_reads_count)? {
+            cache = cache.ignore_reads(os_text(glob.text, glob.length)?.to_string_lossy());
         }
         configure(builder, |builder| builder.cache(cache))
     })

@@ -12,6 +12,7 @@ pub struct Settings {
     size: u64,
     build_name: Option<String>,
     depends_on: Vec<PathBuf>,
+    ignore_reads: Vec<String>,
     salt: Vec<u8>,
     check_hits: bool,
 }
@@ -20,6 +21,7 @@ impl From<Settings> for Cache {
     fn from(given: Settings) -> Self {
         let cache =
             Cache::new(given.folder).size(given.size).salt(given.salt).check_hits(given.check_hits);
+        let cache = given.ignore_reads.into_iter().fold(cache, Cache::ignore_reads);
         given
             .depends_on
             .into_iter()

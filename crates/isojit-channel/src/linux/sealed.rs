@@ -46,8 +46,12 @@ impl Sealed {
             return Err(io::Error::other(format!("it is over the limit of {limit} bytes")));
         }
         let length = metadata.len() as usize;
-        if length.saturating_sub(metadata.blocks() as usize * 512) > hole_limit {
+        let holes = length.saturating_sub(metadata.blocks() as usize * 512);
+        if holes > hole_limit {
             return Err(io::Error::other("its holes are over the message limit"));
+        }
+        if !crate::can_touch(holes) {
+            return Err(io::ErrorKind::OutOfMemory.into());
         }
         Ok(Self { mapping: Mapping::new(&file, length, Access::ReadSealed)?, file })
     }

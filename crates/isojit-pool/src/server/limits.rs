@@ -6,6 +6,7 @@ use super::state::{Counter, State};
 use crate::options::Options;
 use crate::status::IsolateState;
 use isojit::FailureKind;
+use isojit_channel::linux::memory::MemoryGuard;
 use isojit_protocol::mib;
 use std::time::Duration;
 
@@ -13,6 +14,19 @@ use std::time::Duration;
 const EXIT_GRACE: Duration = Duration::from_secs(1);
 
 impl State {
+    /// Ends an isolate that is about to use up the memory of the pool's cgroup or machine.
+    pub fn guard_memory(&mut self, guard: &mut MemoryGuard) {
+        let works =
+            |it: &&mut PooledIsolate| it.killed.is_none() && it.state() != IsolateState::Idle;
+        let mut working: Vec<_> = self.isolates.iter_mut().filter(works).collect();
+        let gauges: Vec<_> = working.iter().map(|it| it.up.as_ref().map(|up| &up.gauges)).collect();
+        if let Some((index, reason)) = guard.look(&gauges) {
+            let message = format!("isolate {} was killed: {reason}", working[index].pid());
+            working[index].kill(FailureKind::OutOfMemory, reason);
+            self.report(|counts| &mut counts.over_memory, message);
+        }
+    }
+
     /// Charges the time since the last tick.
     pub fn charge(&mut self, time: Duration) {
         let is_wanted = !self.queue.is_empty();

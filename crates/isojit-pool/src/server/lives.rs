@@ -6,6 +6,7 @@ use super::state::State;
 use crate::status::IsolateState;
 use isojit::{FailureKind, LogLevel, Sandbox};
 use isojit_channel::Packet;
+use isojit_channel::linux::process::Exit;
 use isojit_protocol::BackOff;
 use isojit_protocol::handshake::PACKET_LIMIT;
 use isojit_protocol::pool::{
@@ -158,6 +159,10 @@ impl State {
         if isolate.up.is_none() && !isolate.is_dismissed {
             let cause = isolate.why_it_failed_to_start(exit);
             self.start_failed(&isolate.setup, &cause);
+        } else if exit == Exit::OutOfMemory && isolate.killed.is_none() {
+            isolate.killed = Some((FailureKind::OutOfMemory, format!("the isolate {exit}")));
+            let message = format!("isolate {} {exit}", isolate.pid());
+            self.report(|counts| &mut counts.over_memory, message);
         } else if !isolate.is_dismissed && isolate.killed.is_none() {
             if isolate.is_fresh {
                 self.warm_back_off.fail();

@@ -7,6 +7,7 @@ use crate::options::Options;
 use crate::status::IsolateState;
 use isojit::{FailureKind, LogLevel};
 use isojit_channel::linux::listener::{Connections, Listener};
+use isojit_channel::linux::memory::MemoryGuard;
 use isojit_channel::linux::process::reap_orphans;
 use isojit_channel::wait_readable;
 use slotmap::KeyData;
@@ -30,6 +31,7 @@ pub struct Server {
     /// `None` while it does not tick.
     last_tick: Option<Instant>,
     last_death: Option<Instant>,
+    memory: MemoryGuard,
 }
 
 impl Server {
@@ -47,6 +49,7 @@ impl Server {
             drain: Duration::MAX,
             last_tick: None,
             last_death: None,
+            memory: MemoryGuard::default(),
         }
     }
 
@@ -79,7 +82,11 @@ impl Server {
                 || self.state.isolates.iter().any(|it| it.state() != IsolateState::Idle);
             self.last_tick = is_busy.then(|| self.last_tick.unwrap_or_else(Instant::now));
             let until_tick = self.last_tick.map(|last| TICK.saturating_sub(last.elapsed()));
-            self.wait(orders, until_tick.or(self.state.until_resize()));
+            let until_due = until_tick.map(|time| time.min(self.memory.until_look()));
+            self.wait(orders, until_due.or(self.state.until_resize()));
+            if is_busy && self.memory.until_look().is_zero() {
+                self.state.guard_memory(&mut self.memory);
+            }
             if let Some(elapsed) =
                 self.last_tick.map(|last| last.elapsed()).filter(|&it| it >= TICK)
             {

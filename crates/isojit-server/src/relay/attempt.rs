@@ -69,9 +69,12 @@ pub fn run(
     stream: Option<&mut Stream>,
     seen: SeenOffer,
     offered: &mut Vec<u8>,
+    most_memory: u64,
 ) -> Result<(), Stop> {
     let (turns, file, file_bytes, has_started, has_sent_cancel) = Default::default();
-    let (offer, serial, sent_at) = (split(offered)?.0, seen.serial, now());
+    let (serial, sent_at) = (seen.serial, now());
+    let mut offer: Offer = split(offered)?.0;
+    offer.memory_limit = isojit_protocol::lower_limit(offer.memory_limit, most_memory);
     let mut attempt = Attempt {
         host,
         offer,

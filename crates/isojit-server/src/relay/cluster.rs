@@ -4,8 +4,9 @@ use super::stream::{Broken, Call, Outgoing, Stream};
 use crate::options::RelayOptions;
 use crate::streams::{FRAME_BYTES, WINDOW_BYTES};
 use isojit_cache::Hasher;
+use isojit_protocol::handshake::{FEATURE_CONFINED, FEATURE_LISTED_PATHS, FEATURE_READS};
 use isojit_protocol::pool::SETUP_LIMIT;
-use isojit_protocol::{RECORD_ALLOWANCE, Settings};
+use isojit_protocol::{RECORD_ALLOWANCE, Settings, lower_limit};
 use isojit_server::messages::end::Cause;
 use isojit_server::messages::message::Kind;
 use isojit_server::messages::worker_client::WorkerClient;
@@ -32,6 +33,8 @@ pub struct Cluster {
     setup_hash: Vec<u8>,
     /// What the host has been told of the compiler. Every worker is held to it.
     pub introduced: Option<Ready>,
+    /// Those of whoever started the relay. A pool's hold for each of its hosts, whatever that asks for.
+    pub owner: Settings,
     patience: Duration,
     silence_limit: Duration,
     failures: Option<Failures>,
@@ -75,6 +78,7 @@ impl Cluster {
             setup: setup.into(),
             setup_hash: Hasher::default().add(setup).finish().into(),
             introduced: None,
+            owner: settings,
             patience: *options.patience,
             silence_limit: *options.silence_limit,
             failures: None,
@@ -129,17 +133,20 @@ impl Cluster {
     }
 
     fn needs(&self, settings: Settings) -> Join {
-        let confinement = self.introduced.as_ref().filter(|_| settings.sandbox == 2);
+        // Every worker must offer what the first did, where the host relies on that.
+        let needs_sandbox = settings.sandbox.max(self.owner.sandbox) == 2;
+        let sandbox = if needs_sandbox { FEATURE_CONFINED | FEATURE_LISTED_PATHS } else { 0 };
+        let offered = self.introduced.as_ref().map_or(0, |it| it.confinement);
         Join {
             version: VERSION,
             identity: self.introduced.as_ref().map(|it| it.identity.clone()),
-            confinement: confinement.map_or(0, |it| it.confinement),
+            confinement: offered & (sandbox | FEATURE_READS),
             settings: Some(messages::Settings {
                 setup_hash: self.setup_hash.clone(),
                 message_limit: settings.message_limit,
                 file_limit: settings.file_limit,
-                recycle_tasks: settings.recycle_tasks,
-                recycle_bytes: settings.recycle_bytes,
+                recycle_tasks: lower_limit(settings.recycle_tasks, self.owner.recycle_tasks),
+                recycle_bytes: lower_limit(settings.recycle_bytes, self.owner.recycle_bytes),
                 costs: settings.costs != 0,
             }),
         }

@@ -93,7 +93,8 @@ impl Relaying {
             return Ok(());
         };
         end.set_job(offer.serial, false);
-        let outcome = attempt::run(host, held.as_mut().map(|it| &mut it.stream), offer, offered);
+        let stream = held.as_mut().map(|it| &mut it.stream);
+        let outcome = attempt::run(host, stream, offer, offered, self.cluster.owner.memory_limit);
         host.end().set_job(offer.serial, true);
         match outcome {
             Ok(()) => self.cluster.note_success(),

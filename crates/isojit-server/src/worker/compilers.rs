@@ -8,7 +8,7 @@ use crate::options::WorkerOptions;
 use isojit::{Cache, Client, ClientBuilder, FailureAction, Sandbox};
 use isojit_channel::lock;
 use isojit_dump::Escaped;
-use isojit_protocol::handshake::{FEATURE_CONFINED, FEATURE_LISTED_PATHS};
+use isojit_protocol::handshake::{FEATURE_CONFINED, FEATURE_LISTED_PATHS, FEATURE_READS};
 use isojit_server::VERSION;
 use isojit_server::messages::end::Cause;
 use isojit_server::messages::message::Kind;
@@ -65,6 +65,7 @@ fn builder(options: &WorkerOptions) -> ClientBuilder {
     let cache = options.cache.as_ref().map(|folder| {
         let cache =
             options.cache_size.iter().fold(Cache::new(folder), |it, size| it.size(size.as_u64()));
+        let cache = options.cache_ignore_reads.iter().fold(cache, Cache::ignore_reads);
         options.cache_build.as_deref().into_iter().fold(cache, Cache::build_name)
     });
     cache.into_iter().fold(builder, ClientBuilder::cache)
@@ -131,7 +132,8 @@ impl Compilers {
         };
         let ready = Ready {
             version: VERSION,
-            confinement: introduction.features & (FEATURE_CONFINED | FEATURE_LISTED_PATHS),
+            confinement: introduction.features
+                & (FEATURE_CONFINED | FEATURE_LISTED_PATHS | FEATURE_READS),
             remark: remark.into(),
             slice_ns: self.options.time_slice.as_nanos().try_into().unwrap_or(u64::MAX),
             identity: introduction.identity,

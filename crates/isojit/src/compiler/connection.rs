@@ -6,11 +6,13 @@ use crate::Failure;
 use bytemuck::bytes_of;
 use isojit_channel::linux::clock::RecentClock;
 use isojit_channel::linux::process;
+use isojit_channel::linux::reads::{Access, Reads};
 use isojit_channel::{ChannelError, IsolateEnd, Socket, Wake};
 use isojit_profile::StoreReader;
 use isojit_protocol::pool::{CODE_FILE, FromIsolate, Message, ToIsolate};
 use isojit_protocol::{
-    Query, Refused, Settings, Stamp, TEXT_LIMIT, Violation, down, service, split, up,
+    Query, RECORD_ALLOWANCE, Refused, Settings, Stamp, TEXT_LIMIT, Violation, down, service, split,
+    up,
 };
 use std::io::{self, Write};
 use std::os::fd::{BorrowedFd, OwnedFd};
@@ -36,6 +38,10 @@ pub(super) struct ClientConnection {
     pub takes_dump_times: bool,
     /// Set if the client wants costs.
     pub costs: Option<super::cost::CostMeter>,
+    /// Set if the isolate notes what it reads.
+    pub reads: Option<Reads>,
+    /// How many of those this client has been sent.
+    reads_sent: usize,
     /// The most loose bytes in a message.
     pub limit: usize,
     /// The isolate takes no further job.
@@ -76,6 +82,8 @@ impl ClientConnection {
             takes_warnings: false,
             takes_dump_times: false,
             costs: None,
+            reads: None,
+            reads_sent: 0,
             limit: greeting.settings.message_limit as usize,
             leaving: false,
             jobs: 0,
@@ -174,6 +182,20 @@ impl ClientConnection {
             Some(cost) => self.send(up::COST, bytes_of(&cost), &[], Wake::Never),
             None => Ok(()),
         }
+    }
+
+    /// Comes before the outcome of a job that a cache may keep.
+    pub fn send_reads(&mut self) -> Result<(), CompileError> {
+        let Some(reads) = &mut self.reads else { return Ok(()) };
+        let unsent: Vec<_> = reads.so_far()[self.reads_sent..].iter().map(Access::encode).collect();
+        for mut access in unsent {
+            if access.len() > self.limit + RECORD_ALLOWANCE {
+                access = Access::unknown("a path is over the message limit").encode();
+            }
+            self.send(up::READ, &access, &[], Wake::Never)?;
+            self.reads_sent += 1;
+        }
+        Ok(())
     }
 
     /// Sends a reason, cut to the limit rather than lost.

@@ -186,6 +186,7 @@ impl<'a> Job<'a> {
                 ResultRecord { handle: self.handle(HandleKind::Result), figures: info.data().0 };
             lent.result = Some((result.handle, info));
         }
+        self.send_reads()?;
         if let Some(file) = file {
             sealed::seal(file);
             self.client.send_code_file(file)?;
@@ -222,7 +223,7 @@ impl<'a> Job<'a> {
             permanent: failure.permanent.into(),
         };
         let wake = self.wake_for_outcome(waits);
-        let sent = (self.client.send_cost()).and_then(|()| {
+        let sent = self.send_reads().and_then(|()| self.client.send_cost()).and_then(|()| {
             self.client.send_reason(up::FAILURE, bytes_of(&record), &failure.reason, wake)
         });
         self.finish(waits && sent.is_ok(), Lent { trace, ..Lent::default() })
@@ -247,6 +248,10 @@ impl<'a> Job<'a> {
             let _ = lent.serve(self.client);
         }
         Finished(())
+    }
+
+    fn send_reads(&mut self) -> Result<(), CompileError> {
+        if self.wants(wants::READS) { self.client.send_reads() } else { Ok(()) }
     }
 
     fn wake_for_outcome(&self, waits: bool) -> Wake {

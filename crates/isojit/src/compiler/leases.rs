@@ -6,6 +6,7 @@ use super::recycling::{Thresholds, Usage};
 use super::work::Work;
 use isojit_channel::Socket;
 use isojit_channel::linux::process::OwnOutput;
+use isojit_channel::linux::reads::Reads;
 use isojit_protocol::pool::{FromIsolate, Message, ToIsolate, short_reason};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
@@ -19,6 +20,7 @@ struct Lendable<'a, W> {
     /// The pool's.
     thresholds: Thresholds,
     costs: Option<CostMeter>,
+    reads: Option<Reads>,
 }
 
 /// Returns when the pool hangs up, or the isolate is due for recycling.
@@ -30,9 +32,10 @@ pub(super) fn serve_leases(
     thresholds: Thresholds,
 ) {
     let (socket, costs) = (pool.socket.clone(), pool.costs.take());
+    let reads = pool.reads.take();
     // Its channel only brought the setup.
     drop(pool);
-    let mut isolate = Lendable { socket, output, work, usage, thresholds, costs };
+    let mut isolate = Lendable { socket, output, work, usage, thresholds, costs, reads };
     while let Ok(packet) = isolate.socket.await_packet(ToIsolate::LIMIT, None)
         && let Ok(ToIsolate::Lease {}) = ToIsolate::decode(&packet.bytes)
     {
@@ -64,7 +67,9 @@ impl<W: Work> Lendable<'_, W> {
             return Ok(FromIsolate::Returned { tasks: 0, exits: true });
         }
         host.costs = self.costs.take_if(|_| greeting.settings.costs != 0);
+        host.reads = self.reads.take();
         let stays = self.work.run(&mut host, &mut self.usage, thresholds);
+        self.reads = host.reads.take();
         self.costs = self.costs.take().or(host.costs.take());
         let has_own_output = self.output.redirect(None).is_ok();
         Ok(FromIsolate::Returned { tasks: host.jobs, exits: !(stays && has_own_output) })

@@ -1,7 +1,7 @@
 //! When an isolate has done enough, and makes way for a fresh one.
 
 use isojit_channel::linux::gauge::{MemoryGauge, own_page_faults};
-use isojit_protocol::Settings;
+use isojit_protocol::{Settings, lower_limit};
 
 /// How much an isolate may have behind it. 0 is no limit.
 #[derive(Clone, Copy)]
@@ -16,8 +16,10 @@ impl Thresholds {
     }
 
     pub fn lower(self, other: Self) -> Self {
-        let lower = |a: u64, b: u64| if a == 0 || b == 0 { a.max(b) } else { a.min(b) };
-        Self { tasks: lower(self.tasks, other.tasks), bytes: lower(self.bytes, other.bytes) }
+        Self {
+            tasks: lower_limit(self.tasks, other.tasks),
+            bytes: lower_limit(self.bytes, other.bytes),
+        }
     }
 }
 

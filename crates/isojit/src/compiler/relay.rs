@@ -6,7 +6,9 @@ use super::work::{FEATURES, Work};
 use isojit_channel::IsolateEnd;
 use isojit_profile::StoreReader;
 use isojit_protocol::Settings;
-use isojit_protocol::handshake::{FEATURE_CONFINED, FEATURE_LISTED_PATHS, FEATURE_RELAY, Hello};
+use isojit_protocol::handshake::{
+    FEATURE_CONFINED, FEATURE_LISTED_PATHS, FEATURE_READS, FEATURE_RELAY, Hello,
+};
 use std::io;
 use std::os::fd::BorrowedFd;
 
@@ -52,9 +54,11 @@ impl Host<'_> {
 pub(super) struct Relaying<R>(pub R);
 
 impl<R: Relay> Work for Relaying<R> {
-    fn get_ready(&self, _: &ClientConnection, _: &Greeting) -> Hello {
+    const COMPILES: bool = false;
+
+    fn get_ready(&self, _: &mut ClientConnection, _: &Greeting) -> Hello {
         let mut hello = self.0.introduce();
-        hello.features &= FEATURE_CONFINED | FEATURE_LISTED_PATHS;
+        hello.features &= FEATURE_CONFINED | FEATURE_LISTED_PATHS | FEATURE_READS;
         hello.features |= FEATURES | FEATURE_RELAY;
         hello
     }

@@ -7,6 +7,7 @@ use super::recycling::{Thresholds, Usage};
 use super::work::{Compiling, Work};
 use super::{CompileError, Compiler, panic};
 use isojit_channel::linux::process::OwnOutput;
+use isojit_channel::linux::reads::Reads;
 use isojit_channel::{Packet, Socket};
 use isojit_protocol::handshake::{
     FEATURE_DUMP_TIMES, FEATURE_LEASES, FEATURE_PROFILES, FEATURE_WARNINGS, Hello, PACKET_LIMIT,
@@ -37,9 +38,9 @@ pub(super) fn serve<W: Work>(
     is_process: bool,
     make: impl FnOnce(&Greeting, u64) -> Result<W, CompileError>,
 ) -> bool {
-    let started = start(socket, is_process, make);
-    let hello = match &started {
-        Ok(started) => started.work.get_ready(&started.client, &started.greeting),
+    let mut started = start(socket, is_process, make);
+    let hello = match &mut started {
+        Ok(started) => started.work.get_ready(&mut started.client, &started.greeting),
         Err(reason) => Hello::ours("", Some(reason.clone())),
     };
     let (Ok(()), Ok(Started { mut client, greeting, mut usage, output, mut work })) =
@@ -56,7 +57,7 @@ pub(super) fn serve<W: Work>(
     true
 }
 
-fn start<W>(
+fn start<W: Work>(
     socket: &Arc<Socket>,
     is_process: bool,
     make: impl FnOnce(&Greeting, u64) -> Result<W, CompileError>,
@@ -80,6 +81,7 @@ fn start<W>(
     let usage = Usage::new(is_pooled || settings.recycle_bytes != 0)?;
     let output = is_pooled.then(OwnOutput::keep).transpose();
     let output = output.map_err(|error| format!("it cannot keep its output: {error}"))?;
+    client.reads = (W::COMPILES && is_process && settings.watches_reads != 0).then(Reads::watch);
     let made = panic::catch(|| make(&greeting, hello.features)).flatten();
     let work = made.map_err(|error| error.failure().reason().to_owned())?;
     Ok(Started { client, greeting, usage, output, work })

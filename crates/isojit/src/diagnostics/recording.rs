@@ -2,6 +2,7 @@
 //! types needs a new version, and the old ones must still be read.
 
 use crate::{Error, ErrorKind, Refusal};
+use isojit_channel::can_touch;
 use serde::{Deserialize, Serialize};
 use std::path::Path;
 use std::time::Duration;
@@ -27,6 +28,9 @@ pub(crate) struct Transcript {
 const OVERHEAD: usize = 64;
 
 fn try_copy(bytes: &[u8]) -> Option<Vec<u8>> {
+    if !can_touch(bytes.len()) {
+        return None;
+    }
     let mut copy = Vec::new();
     copy.try_reserve_exact(bytes.len()).ok()?;
     copy.extend_from_slice(bytes);
@@ -96,9 +100,11 @@ impl Recording {
     pub fn encode(&self) -> Option<Vec<u8>> {
         let size = postcard::serialize_with_flavor(self, postcard::ser_flavors::Size::default());
         let mut bytes = [&MAGIC[..], &VERSION.to_le_bytes()].concat();
-        bytes
-            .try_reserve_exact(size.expect("plain data always encodes") + size_of::<u32>())
-            .ok()?;
+        let size = size.expect("plain data always encodes") + size_of::<u32>();
+        if !can_touch(size) {
+            return None;
+        }
+        bytes.try_reserve_exact(size).ok()?;
         let mut bytes = postcard::to_extend(self, bytes).expect("plain data always encodes");
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
         Some(bytes)

@@ -9,6 +9,8 @@ pub enum Exit {
     Status(i32),
     /// This signal killed it.
     Signal(i32),
+    /// The kernel killed it for want of memory.
+    OutOfMemory,
     /// The host collected the status first, or ignores SIGCHLD.
     Unknown,
 }
@@ -24,6 +26,7 @@ impl Exit {
         match self {
             Self::Signal(signal) => (Some(signal), None),
             Self::Status(status) => (None, Some(status)),
+            Self::OutOfMemory => (Some(libc::SIGKILL), None),
             Self::Unknown => (None, None),
         }
     }
@@ -31,6 +34,12 @@ impl Exit {
     /// Whether it crashed by itself, and was not killed.
     pub fn is_a_fault(self) -> bool {
         matches!(self, Self::Signal(signal) if crate::linux::backtrace::CRASHES.contains(&signal))
+    }
+
+    /// Whether SIGKILL may have ended it, or the process under its wrapper.
+    pub(super) fn may_be_a_kill(self) -> bool {
+        [Self::Signal(libc::SIGKILL), Self::Status(128 + libc::SIGKILL), Self::Unknown]
+            .contains(&self)
     }
 
     /// Whether it wrote a file past its limit. Wrappers pass a signal on as a shell does.
@@ -43,6 +52,7 @@ impl fmt::Display for Exit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::Status(status) => write!(f, "exited with status {status}"),
+            Self::OutOfMemory => f.write_str("was killed by the kernel for want of memory"),
             Self::Unknown => f.write_str("ended with an unknown status"),
             Self::Signal(signal) => match signal_name(signal) {
                 Some(name) => write!(f, "was killed by {name}"),

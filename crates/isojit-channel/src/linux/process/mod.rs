@@ -23,6 +23,7 @@ pub use redirect::OwnOutput;
 
 use crate::linux::fork::UnforkedFd;
 use crate::linux::gauge::Gauges;
+use crate::linux::memory::OomKills;
 use crate::linux::poller::wait_readable;
 use rustix::process::{
     Pid, Signal, WaitId, WaitIdOptions, kill_process_group, pidfd_send_signal, waitid,
@@ -58,6 +59,8 @@ pub struct Child {
     wrapper_has_ended: bool,
     /// When it was asked for its backtrace.
     asked: Option<Instant>,
+    /// Set once the isolate is found.
+    oom_kills: Option<OomKills>,
 }
 
 impl Child {
@@ -128,6 +131,7 @@ impl Child {
             let (pidfd, its_folder) = found::descendant(pid, folder)?;
             (self.wrapped, folder) = (Some(pidfd), its_folder);
         }
+        self.oom_kills = Some(OomKills::around(folder));
         Gauges::of(pid, folder)
     }
 
@@ -152,13 +156,15 @@ impl Child {
     pub fn reap(&self) -> Exit {
         self.kill();
         let wait = || waitid(WaitId::PidFd(self.pidfd.as_fd()), WaitIdOptions::EXITED);
-        match rustix::io::retry_on_intr(wait) {
+        let exit = match rustix::io::retry_on_intr(wait) {
             Ok(Some(status)) => match status.terminating_signal() {
                 Some(signal) => Exit::Signal(signal),
                 None => status.exit_status().map_or(Exit::Unknown, Exit::Status),
             },
             _ => Exit::Unknown,
-        }
+        };
+        let kernel_has_killed = || self.oom_kills.as_ref().is_some_and(OomKills::have_grown);
+        if exit.may_be_a_kill() && kernel_has_killed() { Exit::OutOfMemory } else { exit }
     }
 }
 

@@ -34,8 +34,6 @@ pub struct Program {
     candidates: Vec<PathBuf>,
     pub(super) arguments: Vec<CString>,
     pub(super) environment: Vec<CString>,
-    /// The part of that which the command sets, in order of name.
-    own_variables: Vec<OsString>,
     pub(super) directory: CString,
     /// The host has named it, so failing to enter it is an error.
     pub(super) needs_directory: bool,
@@ -83,9 +81,6 @@ impl Program {
             candidates: candidates.iter().flat_map(std::path::absolute).collect(),
             arguments: command.arguments.iter().map(c_string).collect::<Result<_, _>>()?,
             environment: environment.iter().map(pair).collect::<Result<_, _>>()?,
-            own_variables: (BTreeMap::from_iter(set()).into_iter())
-                .map(|pair| <[_; 2]>::from(pair).join(OsStr::new("=")))
-                .collect(),
             directory: c_string(directory)?,
             needs_directory: command.directory.is_some(),
             file_limit: command.file_limit,
@@ -120,12 +115,18 @@ impl Program {
         std::fs::read_link(format!("/proc/thread-self/fd/{}", file.as_raw_fd()))
     }
 
-    /// Its name, its arguments, and the variables that the host has set for it.
-    pub fn words(&self) -> impl Iterator<Item = &OsStr> {
-        self.arguments
-            .iter()
-            .map(|it| OsStr::from_bytes(it.as_bytes()))
-            .chain(self.own_variables.iter().map(|it| &**it))
+    /// Its name, and then its arguments.
+    pub fn arguments(&self) -> impl Iterator<Item = &OsStr> {
+        self.arguments.iter().map(|it| OsStr::from_bytes(it.as_bytes()))
+    }
+
+    /// The names and values of its variables, but for isojit's own.
+    pub fn variables(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
+        let pairs = self.environment.iter().filter_map(|pair| {
+            let mut parts = pair.as_bytes().splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
+            parts.next().zip(parts.next())
+        });
+        pairs.filter(|&(name, _)| name != ANCESTRY)
     }
 
     /// Its working directory.
@@ -135,11 +136,7 @@ impl Program {
 
     /// Gives another command its environment and working directory.
     pub fn surround(&self, command: &mut std::process::Command) {
-        let pairs = self.environment.iter().filter_map(|pair| {
-            let mut parts = pair.as_bytes().splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
-            parts.next().zip(parts.next())
-        });
-        command.env_clear().envs(pairs);
+        command.env_clear().envs(self.variables());
         if self.needs_directory {
             command.current_dir(self.directory());
         }

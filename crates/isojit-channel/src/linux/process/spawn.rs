@@ -54,8 +54,16 @@ impl Program {
         };
         let (pid, pidfd) = clone(&mut setup)?;
         let (wrapped, wrapper_has_ended, asked) = (None, false, None);
-        let mut child =
-            Child { pid, pidfd, kill_pipe, _armed: armed, wrapped, wrapper_has_ended, asked };
+        let mut child = Child {
+            pid,
+            pidfd,
+            kill_pipe,
+            _armed: armed,
+            wrapped,
+            wrapper_has_ended,
+            asked,
+            oom_kills: None,
+        };
         let started = setup.error.map_or(Ok(()), |(call, error)| named(call, Err(error)));
         drop((nothing, printed));
         // The pidfd may have taken a standard stream's number.

@@ -14,7 +14,7 @@ use std::error::Error;
 /// This list was made from the calls below this number. Later ones, and x32's, seem not to exist.
 const FIRST_UNKNOWN: u32 = 451;
 /// `AUDIT_ARCH_`, which `libc` lacks.
-const ARCHITECTURE: u32 = if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 0xc000_00b7 };
+pub const ARCHITECTURE: u32 = if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 0xc000_00b7 };
 
 #[rustfmt::skip]
 const ALWAYS: &[c_long] = &[
@@ -64,6 +64,9 @@ const OPENING: &[(c_long, u8)] = &[(SYS_openat, 2), (SYS_open, 1)];
 #[cfg(not(target_arch = "x86_64"))]
 const OPENING: &[(c_long, u8)] = &[(SYS_openat, 2)];
 
+/// The requests that are allowed. The last two are those of the thread that notes reads.
+const IOCTLS: [Ioctl; 4] = [TCGETS, FIONREAD, SECCOMP_IOCTL_NOTIF_RECV, SECCOMP_IOCTL_NOTIF_SEND];
+
 /// An argument's index, and how it compares to a value.
 type Condition = (u8, SeccompCmpOp, u64);
 
@@ -82,7 +85,7 @@ fn by_arguments(may_open: bool) -> Vec<(c_long, Vec<Condition>)> {
         (SYS_dup2, vec![(1, Eq, SOCKET_FD as u64)]),
         // With the length of an address.
         (SYS_sendto, vec![(5, Ne, 0)]),
-        (SYS_ioctl, vec![(1, Ne, TCGETS as _), (1, Ne, FIONREAD as _)]),
+        (SYS_ioctl, IOCTLS.iter().map(|&request| (1, Ne, request as _)).collect()),
         (SYS_prctl, vec![(0, Eq, PR_SET_PDEATHSIG as u64)]),
     ];
     for call in [SYS_kill, SYS_tgkill, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo] {

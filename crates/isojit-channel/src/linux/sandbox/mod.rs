@@ -6,6 +6,9 @@
 mod calls;
 mod symbols;
 
+pub(super) use calls::ARCHITECTURE;
+
+use super::reads;
 use landlock::{
     ABI, Access, AccessFs, PathBeneath, PathFd, RestrictSelfAttr, Ruleset, RulesetAttr,
     RulesetCreatedAttr, RulesetStatus, Scope,
@@ -45,8 +48,9 @@ fn enter(paths: &[PathBuf]) -> Confinement {
 }
 
 fn restrict_files(paths: Vec<(&PathBuf, Option<PathFd>)>) -> Result<(), Box<dyn Error>> {
-    // Nobody else can start a thread while this is the only one.
-    let is_alone = std::fs::read_dir("/proc/self/task").is_ok_and(|threads| threads.count() == 1);
+    // Nobody else can start a thread while this is the only one, besides our own.
+    let threads = std::fs::read_dir("/proc/self/task").map(Iterator::count);
+    let is_alone = threads.is_ok_and(|count| count == 1 + reads::threads());
     let mut ruleset = Ruleset::default()
         .handle_access(AccessFs::from_all(RIGHTS))?
         .scope(Scope::from_all(RIGHTS))?
@@ -68,5 +72,5 @@ fn restrict_files(paths: Vec<(&PathBuf, Option<PathFd>)>) -> Result<(), Box<dyn 
             "before Linux 7.0 it misses threads that already run, so no path can be read".into()
         );
     }
-    Ok(())
+    Ok(reads::renew_thread()?)
 }

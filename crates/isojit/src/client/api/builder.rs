@@ -148,7 +148,7 @@ impl ClientBuilder {
         self
     }
 
-    /// Passes this variable of the host's on to a confined isolate. It may be repeated.
+    /// Passes this variable of the host's on to an isolate that is confined or has a cache. It may be repeated.
     pub fn sandbox_env(mut self, name: impl Into<OsString>) -> Self {
         self.config.sandbox_variables.push(name.into());
         self

@@ -50,14 +50,16 @@ impl Client {
         let config = Arc::new(config);
         let launchers = own.iter().map(|own| Launcher::new(own.clone(), config.clone()));
         let launchers = launchers.collect::<Result<Vec<_>, _>>()?;
-        let program =
-            if let ([only], None) = (&launchers[..], &pool) { only.program() } else { None };
-        let cache =
-            config.cache.as_ref().map(|it| ClientCache::open(it, &config, program)).transpose()?;
+        let programs: Vec<_> = launchers.iter().filter_map(Launcher::program).collect();
+        let opened = config.cache.as_ref().map(|it| ClientCache::open(it, &config, &programs));
+        let (cache, made) = opened.transpose()?.unzip();
         let driver = new_client_info()
             .and_then(|info| Shared::new(config.clone(), info, cache))
             .and_then(|shared| Driver::new(shared.into()))
             .map_err(|error| Error::io("set up the client", error))?;
+        if let (Some(cache), Some(Err(error))) = (&driver.shared.cache, made) {
+            driver.shared.warn_later(cache.note_error(error));
+        }
         let spawn = |name: String, body: Box<dyn FnOnce(&Shared) + Send>| {
             let shared = driver.shared.clone();
             spawn_thread(name, move || body(&shared))

@@ -6,7 +6,7 @@ use super::code_file::receive_code_file;
 use super::diagnostics::take_message;
 use super::ending::{self, AttemptRecord, Ending};
 use super::forwarding::Forwarder;
-use super::keeping::Draft;
+use super::keeping::{Draft, hear_read};
 use super::relayed::hear_relay;
 use super::timing::Timing;
 use crate::client::model::{
@@ -140,7 +140,7 @@ impl Attempt {
         message: &mut Vec<u8>,
     ) -> Result<Heard, Violation> {
         match tag {
-            _ if self.forwarder.is_some() && tag != up::FETCH => {
+            _ if self.forwarder.is_some() && !matches!(tag, up::FETCH | up::READ) => {
                 self.forward(shared, end, tag, message)
             }
             up::TIER_FINISHED => self.on_tier_finished(self.callbacks(shared, 0), end, message),
@@ -214,6 +214,7 @@ impl Attempt {
             up::DIED | up::CACHED | up::OUTPUT_DROPPED => {
                 hear_relay(shared, &self.task, &self.record.isolate, tag, message)?
             }
+            up::READ => hear_read(shared, &self.record.isolate, message)?,
             up::FETCH => {
                 let request = &self.task.info.request;
                 reply(end, down::REQUEST, request.name.as_bytes(), &request.bytes);

@@ -108,8 +108,10 @@ impl<'a> LazyCalls<'a> {
             return Ok(strings);
         }
         let mut text = String::new();
-        text.try_reserve_exact(strings.iter().map(String::len).sum())
-            .map_err(|_| Error::new(ErrorKind::SupplierFailed, NO_MEMORY))?;
+        let length = strings.iter().map(String::len).sum();
+        if !isojit_channel::can_touch(length) || text.try_reserve_exact(length).is_err() {
+            return Err(Error::new(ErrorKind::SupplierFailed, NO_MEMORY));
+        }
         text.extend(strings);
         Ok(vec![text])
     }

@@ -103,7 +103,9 @@ pub fn conclude(
         warn(shared, shared.config.policy.count_compilation(&shared.counters.failures));
     }
     if let Some(draft) = &record.draft {
-        as_hosts_time(Some(&record.isolate.info), || draft.take().keep(shared, &task));
+        as_hosts_time(Some(&record.isolate.info), || {
+            draft.take().keep(shared, &task, &record.isolate)
+        });
     }
     let outcome = match ending {
         Ending::Code(code) => Ok(code),

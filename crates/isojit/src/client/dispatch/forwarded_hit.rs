@@ -15,6 +15,7 @@ pub fn send_hit(
     (record, code): (&Record, &Code),
     result: Option<(u64, Figures)>,
     graph_handle: impl Fn(usize) -> u64,
+    before_outcome: impl FnOnce(),
 ) {
     let stamp = Stamp { context: 0, time: now() };
     let send = |tag, message: &[u8]| to.send(Frame { tag, message, ..Frame::default() });
@@ -30,6 +31,7 @@ pub fn send_hit(
             TierFinished { stamp, graph: graph(event, nodes), stage: stage.into(), waits: 0 };
         send(up::TIER_FINISHED, bytes_of(&tier));
     }
+    before_outcome();
     match record.outcome {
         Outcome::PermanentBailout(ref reason) => {
             let failed =

@@ -6,15 +6,16 @@ use super::code_file::receive_code_file;
 use super::ending::{AttemptRecord, Ending};
 use super::keeping::{Draft, hash_reply};
 use super::pending::deliver_pending;
-use crate::client::model::{AcceptedTask, Code, Forward, Frame};
+use crate::client::model::{AcceptedTask, Code, Forward, Forwarding, Frame};
 use crate::client::state::Shared;
 use crate::{Failure, FailureKind, ResultData, Stage, lock};
 use bytemuck::bytes_of;
 use isojit_channel::ClientEnd;
+use isojit_channel::linux::reads::Access;
 use isojit_protocol::relay::{Turns, encode_death, restamp, stamp_of};
 use isojit_protocol::{
     Cost, Failed, Query, Refused, Stamp, Success, TierFinished, Violation, down, service,
-    short_text, split, up,
+    short_text, split, up, wants,
 };
 use std::sync::Arc;
 
@@ -64,6 +65,7 @@ impl Forwarder {
                 // The host may be gone once it has its outcome.
                 shared.collect_output(isolate);
                 self.send_output(shared);
+                send_reads(task, &lock(&isolate.reads).in_jobs);
             }
             self.to.send(frame);
             waits.then(|| self.to.reply())
@@ -163,5 +165,15 @@ impl Forwarder {
         let phase = isolate.control().phase();
         self.to.send(Frame { tag: up::DIED, message, file: None, phase: Some(&phase) });
         Ending::Failed(isolate.cause_of_death())
+    }
+}
+
+/// Tells a host with a cache what a task's outcome may depend on. Hosts take turns, so each hears of all.
+pub fn send_reads(task: &AcceptedTask, accesses: &[Access]) {
+    let Some(Forwarding { offer, to }) = task.forwarding.as_deref() else { return };
+    if offer.wants & wants::READS != 0 {
+        for access in accesses {
+            to.send(Frame { tag: up::READ, message: &access.encode(), ..Frame::default() });
+        }
     }
 }

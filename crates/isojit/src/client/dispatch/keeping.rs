@@ -1,12 +1,13 @@
 //! Turning an attempt into an entry of the cache.
 
-use super::callbacks::{log, warn};
+use super::callbacks::{as_hosts_time, log, warn};
 use crate::client::model::{AcceptedTask, Code, LogLevel, Refusal};
-use crate::client::state::Shared;
+use crate::client::state::{IsolateHandle, Shared};
 use crate::{ResultData, Stage, lock};
-use isojit_cache::{Digest, Hasher, Outcome, Place, Query, Record, Unwritten};
+use isojit_cache::{Build, Digest, Hasher, Outcome, Place, Query, Read, Record, Unwritten};
+use isojit_channel::linux::reads::Access;
 use isojit_dump::Escaped;
-use isojit_protocol::{Refused, down, split};
+use isojit_protocol::{Refused, Violation, down, split};
 
 /// An attempt that asks or reports more than this is not kept.
 const RECORD_BYTES: usize = 16 << 20;
@@ -80,7 +81,7 @@ impl Draft {
     }
 
     /// Compares it with what check mode expects, and hands it to the cache's writer.
-    pub fn keep(self, shared: &Shared, task: &AcceptedTask) {
+    pub fn keep(self, shared: &Shared, task: &AcceptedTask, isolate: &IsolateHandle) {
         let Some((cache, caching)) = shared.cache.as_ref().zip(task.caching.as_ref()) else {
             return;
         };
@@ -92,7 +93,10 @@ impl Draft {
         let entry = ending.map(|(outcome, code)| {
             let warnings =
                 task.status().change_summary(|it| it.warnings().map(Into::into).collect());
-            Unwritten { record: Record { queries, stages, warnings, outcome }, code }
+            Unwritten {
+                record: Record { queries, stages, warnings, outcome, reads: Vec::new() },
+                code,
+            }
         });
         if let Some(expected) = &miss.expected {
             let Some(difference) = difference(expected, entry.as_ref()) else { return };
@@ -105,12 +109,47 @@ impl Draft {
             );
         }
         let may_keep = !is_ruled_out && lock(&task.info.loans).count() == 0 && cache.may_write();
-        if let Some(entry) = entry.filter(|_| may_keep)
-            && let Err(error) = cache.writer.add(Place { key: caching.key, slot: miss.slot }, entry)
-        {
+        let Some(mut entry) = entry else { return };
+        if !may_keep {
+            return;
+        }
+        match reads_of(isolate, shared, &cache.build) {
+            Ok(reads) => entry.record.reads = reads,
+            Err(why) => return warn(shared, cache.note_uncovered(&why)),
+        }
+        if let Err(error) = cache.writer.add(Place { key: caching.key, slot: miss.slot }, entry) {
             warn(shared, cache.note_error(error));
         }
     }
+}
+
+fn reads_of(isolate: &IsolateHandle, shared: &Shared, build: &Build) -> Result<Vec<Read>, String> {
+    // A thread cannot be watched apart from its host, so the name of its build stands for all.
+    let must_tell = shared.config.is_process && build.depends_on_reads();
+    if must_tell && isolate.tells_reads.get() != Some(&true) {
+        return Err("its isojit does not tell which files it reads".into());
+    }
+    lock(&isolate.reads).for_entry()
+}
+
+/// Takes a `READ` message.
+pub fn hear_read(
+    shared: &Shared,
+    isolate: &IsolateHandle,
+    mut message: &[u8],
+) -> Result<(), Violation> {
+    let access =
+        Access::decode(&mut message).ok_or_else(|| Violation::new("a read is malformed"))?;
+    let mut reads = lock(&isolate.reads);
+    let Some(access) = reads.count(access) else { return Ok(()) };
+    if let Some(cache) = &shared.cache {
+        let is_own = isolate.lease().is_none() && !isolate.is_relay();
+        as_hosts_time(Some(&isolate.info), || reads.add(&access, &cache.build, is_own));
+    }
+    if shared.config.forwards && access.is_in_job {
+        reads.in_jobs.push(access);
+    }
+    Ok(())
 }
 
 fn difference(old: &Unwritten<Code>, new: Option<&Unwritten<Code>>) -> Option<String> {
@@ -124,7 +163,9 @@ fn difference(old: &Unwritten<Code>, new: Option<&Unwritten<Code>>) -> Option<St
     } else if old.record.queries != new.record.queries {
         Some("the queries are not the same".into())
     } else {
-        (old.record != new.record).then(|| "the counts, warnings or reason are not the same".into())
+        let rest = |it: &Record| (it.stages.clone(), it.warnings.clone(), it.outcome.clone());
+        (rest(&old.record) != rest(&new.record))
+            .then(|| "the counts, warnings or reason are not the same".into())
     }
 }
 

@@ -3,6 +3,7 @@
 use super::callbacks::{Callbacks, announce, guard, resolve};
 use super::calls::{NOT_KEPT, within_limit};
 use super::forwarded_hit::send_hit;
+use super::forwarding::send_reads;
 use super::keeping::hash_answer;
 use crate::client::model::{
     AcceptedTask, AttemptInfo, Code, Details, Event, Forward, Miss, Outcome, RemoteGraph,
@@ -12,7 +13,9 @@ use crate::client::state::{ClientCache, Shared};
 use crate::handle::HandleKind;
 use crate::{CompilerHandle, Error, ErrorKind, Failure, Figure, ResultData, Stage};
 use isojit_cache::{self as stored, Digest, Entry, Place, Record, SLOTS, Unwritten};
+use isojit_channel::can_touch;
 use isojit_channel::linux::os::now;
+use isojit_channel::linux::reads::Access;
 use isojit_channel::linux::sealed::{self, Sealed};
 use isojit_channel::linux::signals::without_write_signals;
 use std::io::{self, BufRead};
@@ -78,7 +81,10 @@ fn let_go(shared: &Shared, task: Arc<AcceptedTask>) {
 fn search(callbacks: Callbacks<'_>, cache: &ClientCache, key: Digest) -> (u8, Option<Hit>) {
     let limit = callbacks.shared.config.message_limit;
     let chosen = callbacks.task.forwarding.as_ref().map(|it| ask_host(&*it.to, cache, key));
-    let answers_agree = |record: &Record| {
+    let suits = |record: &Record| {
+        if !cache.build.finds(&record.reads) {
+            return false;
+        }
         if let Some(chosen) = &chosen {
             return chosen.as_ref() == Some(&record.queries);
         }
@@ -91,17 +97,16 @@ fn search(callbacks: Callbacks<'_>, cache: &ClientCache, key: Digest) -> (u8, Op
     let mut damaged = None;
     for slot in 0..SLOTS {
         let (place, store) = (Place { key, slot }, &cache.writer.store);
-        let found = match cache.writer.unwritten(place) {
-            Some(it) => Ok(answers_agree(&it.record)
-                .then(|| Hit { record: it.record.clone(), code: it.code.clone() })),
-            None => match store.read(place, true) {
-                Ok(None) => return (damaged.unwrap_or(slot), None),
-                Ok(Some(entry)) => {
-                    answers_agree(&entry.record).then(|| read_code(entry)).transpose()
-                }
-                Err(error) => Err(error),
-            },
-        };
+        let found =
+            match cache.writer.unwritten(place) {
+                Some(it) => Ok(suits(&it.record)
+                    .then(|| Hit { record: it.record.clone(), code: it.code.clone() })),
+                None => match store.read(place, true) {
+                    Ok(None) => return (damaged.unwrap_or(slot), None),
+                    Ok(Some(entry)) => suits(&entry.record).then(|| read_code(entry)).transpose(),
+                    Err(error) => Err(error),
+                },
+            };
         match found {
             Ok(None) => {}
             Ok(hit) => return (slot, hit),
@@ -142,22 +147,27 @@ fn forward(task: &AcceptedTask, to: &dyn Forward, Hit { record, code }: Hit) -> 
         _ => None,
     };
     task.status().change_summary(|summary| summary.is_cached = true);
-    send_hit(to, (&record, &code), result, |event| handle(task, HandleKind::Graph, event));
+    let graph_handle = |event| handle(task, HandleKind::Graph, event);
+    send_hit(to, (&record, &code), result, graph_handle, || {
+        if !record.reads.is_empty() {
+            send_reads(task, &[Access::unknown("a worker's entry depends on the worker's files")]);
+        }
+    });
     Ok(code)
 }
 
 /// It is copied, since a mapped file that the disk loses would end the host.
 fn read_code(mut entry: Entry<impl BufRead>) -> io::Result<Hit> {
     let code = if let stored::Outcome::Code { in_file: true, .. } = entry.record.outcome {
+        if !can_touch(entry.code_length as usize) {
+            return Err(io::ErrorKind::OutOfMemory.into());
+        }
         let file = sealed::create()?;
         without_write_signals(|| entry.copy_code(&file))?;
         sealed::seal(file.as_fd());
         Code::mapped(Sealed::open(file.into(), u64::MAX, usize::MAX)?)
     } else {
-        let mut bytes = Vec::new();
-        bytes.try_reserve_exact(entry.code_length as usize)?;
-        entry.copy_code(&mut bytes)?;
-        Code::from_vec(bytes)
+        Code::from_vec(entry.read_code()?)
     };
     Ok(Hit { record: entry.record, code })
 }

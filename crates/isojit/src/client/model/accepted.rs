@@ -102,8 +102,8 @@ impl AcceptedTask {
         info.live_handles.fetch_add(info.handles(), Ordering::Relaxed);
         let replayed = if task.recorded.is_some() { wants::RECORDED_PROFILES } else { 0 };
         // An entry must serve listeners that this client lacks, and must not depend on a profile.
-        let kept =
-            if key.is_some() { wants::TIERS | wants::FIGURES | wants::PROFILE_COPIES } else { 0 };
+        let for_entry = wants::TIERS | wants::FIGURES | wants::PROFILE_COPIES | wants::READS;
+        let kept = if key.is_some() { for_entry } else { 0 };
         let status = Arc::new(Status::new(id, task.priority, limits));
         Self {
             info,

@@ -5,6 +5,7 @@ use super::kinds::LogLevel;
 use super::status::{Limits, OwnLimits};
 use crate::diagnostics::{DumpOptions, FailurePolicy};
 use crate::{Cache, Error, ErrorKind, FailureAction, Fault, ProfileStore, Sandbox};
+use isojit_cache::SEARCH_PATHS;
 use isojit_dump::Destination;
 use isojit_protocol::Settings;
 use isojit_protocol::handshake::IDENTITY_LIMIT;
@@ -216,6 +217,17 @@ impl Config {
         self.cancel_grace.unwrap_or(self.grace)
     }
 
+    /// The host's variables that an isolate gets, or `None` for all. A cache's key covers them, and so
+    /// must be spared those that differ from run to run.
+    pub fn inherited_variables(&self) -> Option<Vec<OsString>> {
+        let listed = self.sandbox_variables.iter().cloned();
+        match (self.sandbox, &self.cache) {
+            (Sandbox::Off, None) => None,
+            (Sandbox::Off, Some(_)) => Some(listed.chain(SEARCH_PATHS.map(Into::into)).collect()),
+            _ => Some(listed.collect()),
+        }
+    }
+
     /// What an isolate finds after the shared memory.
     pub fn greeting(&self) -> Vec<u8> {
         self.settings().greeting(&self.sandbox_paths, &self.setup)
@@ -223,6 +235,9 @@ impl Config {
 
     pub fn settings(&self) -> Settings {
         Settings {
+            // Any host of a worker may have a cache.
+            watches_reads: (self.forwards || self.cache.as_ref().is_some_and(Cache::watches_reads))
+                .into(),
             sandbox: u64::from(self.sandbox != Sandbox::Off)
                 + u64::from(self.sandbox == Sandbox::Required),
             file_limit: self.code_file_limit,

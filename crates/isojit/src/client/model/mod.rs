@@ -19,6 +19,7 @@ mod time;
 pub use code::Code;
 pub use compilation::{Compilable, Compilation};
 pub use event::{Event, Listener};
+pub(crate) use forward::Forwarding;
 pub use forward::{Forward, Frame};
 pub use interest::Interest;
 pub use kinds::{DequeueReason, EventKind, LogLevel};

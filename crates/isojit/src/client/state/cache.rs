@@ -2,12 +2,11 @@
 
 use crate::cache::unusable;
 use crate::client::model::{Code, Config, Interest, Task};
-use crate::{Cache, CacheUse, Error, ErrorKind};
+use crate::{Cache, CacheUse, Error, ErrorKind, Sandbox};
 use isojit_cache::{Build, Digest, Hasher, Store, Writer};
 use isojit_channel::linux::process::Program;
 use std::fmt::Display;
 use std::io;
-use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 pub struct ClientCache {
@@ -17,7 +16,9 @@ pub struct ClientCache {
     pub misses: Count,
     pub errors: Count,
     pub differences: Count,
-    build: Build,
+    /// The outcomes that were not kept for what their compilers had read.
+    uncovered: Count,
+    pub build: Build,
     /// Of what all of its keys share.
     base: Digest,
     /// An isolate was not of the build that the keys name.
@@ -40,57 +41,66 @@ impl Count {
     }
 }
 
-fn add_command(program: &Program, build: &mut Build, hasher: &mut Hasher) -> io::Result<()> {
-    build.add_program(&program.path()?, |command| program.surround(command))?;
-    // The first is the program's name, which differs with the way in which the host was started.
-    for word in program.words().skip(1) {
-        hasher.add(word.as_encoded_bytes());
-        let path = program.directory().join(Path::new(word));
-        if path.is_file() {
-            build.add_file(&path)?;
-        }
+/// `programs` are the client's own. It finds the build only if it has one of them, and no pool.
+fn find_build(cache: &Cache, config: &Config, programs: &[&Program]) -> Result<Build, Error> {
+    let mut build = Build::new(cache.build.as_deref(), &cache.ignored);
+    let unknown = |why: &dyn Display| {
+        let message = format!(
+            "the cache cannot tell when the compiler changes: {why}. Name the compiler's build"
+        );
+        Error::new(ErrorKind::InvalidArgument, message)
+    };
+    match programs {
+        _ if cache.build.is_some() => {}
+        [only] if !config.has_pool => build.add_program(only).map_err(|error| unknown(&error))?,
+        _ => return Err(unknown(&"it runs in a pool or in a thread, or has a fall-back")),
     }
-    Ok(())
+    for program in programs {
+        build.add_command(program).map_err(unusable)?;
+    }
+    for file in &cache.files {
+        build.add_file(file).map_err(unusable)?;
+    }
+    for path in &config.sandbox_paths {
+        build.add_word(path.as_os_str()).map_err(unusable)?;
+    }
+    Ok(build)
 }
 
 impl ClientCache {
-    /// `program` is that of all of the client's isolates, if it has one.
-    pub fn open(cache: &Cache, config: &Config, program: Option<&Program>) -> Result<Self, Error> {
-        let (mut build, mut hasher) = (Build::default(), Hasher::default());
-        let unknown = |why: &dyn Display| {
-            let message = format!(
-                "the cache cannot tell when the compiler changes: {why}. Name the compiler's build"
-            );
-            Error::new(ErrorKind::InvalidArgument, message)
-        };
-        match (&cache.build, program) {
-            (Some(name), _) => _ = hasher.add("named").add(name),
-            (None, Some(program)) => add_command(program, &mut build, hasher.add("found"))
-                .map_err(|error| unknown(&error))?,
-            (None, None) => {
-                return Err(unknown(&"it runs in a pool or in a thread, or has a fall-back"));
-            }
-        }
-        cache.files.iter().try_for_each(|file| build.add_file(file)).map_err(unusable)?;
+    /// It also gives the error if the folder cannot be made. Every task is then a miss.
+    pub fn open(
+        cache: &Cache,
+        config: &Config,
+        programs: &[&Program],
+    ) -> Result<(Self, io::Result<()>), Error> {
+        let build = find_build(cache, config, programs)?;
         let mut base = Hasher::default();
-        build.hash(base.add(hasher.finish())).map_err(unusable)?;
-        base.add(&config.setup)
+        base.add(build.digest().map_err(unusable)?)
+            .add(&config.setup)
             .add(&cache.salt)
-            .add(config.identity.as_deref().unwrap_or_default());
+            .add(config.identity.as_deref().unwrap_or_default())
+            .add([u8::from(config.sandbox != Sandbox::Off)]);
         // What is over one of these is a failure.
         base.add(config.message_limit.to_le_bytes()).add(config.code_file_limit.to_le_bytes());
-        let (hits, misses, errors, differences, is_read_only) = Default::default();
-        Ok(Self {
-            writer: Writer::new(Store::create(&cache.folder).map_err(unusable)?, cache.size),
+        let store = Store::new(&cache.folder).map_err(unusable)?;
+        let made = store.make_folder();
+        if made.is_ok() {
+            store.check_folder().map_err(unusable)?;
+        }
+        let cache = Self {
+            writer: Writer::new(store, cache.size),
             checks: cache.checks,
-            hits,
-            misses,
-            errors,
-            differences,
+            hits: Count::default(),
+            misses: Count::default(),
+            errors: Count::default(),
+            differences: Count::default(),
+            uncovered: Count::default(),
             build,
             base: base.finish(),
-            is_read_only,
-        })
+            is_read_only: false.into(),
+        };
+        Ok((cache, made))
     }
 
     /// `None` for a task that needs a compiler, or whose code is its own.
@@ -122,9 +132,15 @@ impl ClientCache {
         self.errors.add().then(warning)
     }
 
+    /// Gives a warning for the first outcome that is not kept because of what its compiler has read.
+    pub fn note_uncovered(&self, why: &str) -> Option<String> {
+        let advice = "If the code does not depend on that, have the cache ignore such reads";
+        self.uncovered.add().then(|| format!("an isolate's work is not cached: {why}. {advice}"))
+    }
+
     /// Checks an isolate before it gets a task, and gives a warning if nothing can be kept from now on.
-    pub fn check_isolate(&self, folder_in_proc: Option<u32>) -> Option<String> {
-        let error = self.may_write().then(|| self.build.check(folder_in_proc).err())??;
+    pub fn check_isolate(&self) -> Option<String> {
+        let error = self.may_write().then(|| self.build.check().err())??;
         // Relaxed: the client's lock, under which the isolate is given tasks, publishes it.
         self.is_read_only.store(true, Ordering::Relaxed);
         self.errors.add();

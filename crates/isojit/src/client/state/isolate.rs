@@ -2,11 +2,13 @@
 
 use super::offer_writer::OfferWriter;
 use super::pool::Lease;
+use super::reads::IsolateReads;
 use crate::client::model::{Config, IsolateInfo, RelayInfo};
 use crate::client::schedule::{OfferSlots, QueuedTask, TaskPayload};
 use crate::{Failure, FailureKind};
 use isojit_channel::linux::process::{Exit, Output};
 use isojit_channel::{Control, Socket};
+use isojit_protocol::handshake::FEATURE_READS;
 use isojit_protocol::introduction::Introduction;
 use isojit_protocol::relay::UNREACHABLE;
 use isojit_protocol::{Offer, wants};
@@ -37,6 +39,9 @@ pub struct IsolateHandle {
     pub exit: OnceLock<Exit>,
     /// For the summary of a task that it does not survive.
     pub last_sample: Mutex<Option<Sample>>,
+    pub reads: Mutex<IsolateReads>,
+    /// It has said that it tells what it reads.
+    pub tells_reads: OnceLock<bool>,
     offers: OfferWriter,
     config: Arc<Config>,
     is_retired: AtomicBool,
@@ -64,6 +69,8 @@ impl IsolateHandle {
             identity,
             exit,
             last_sample,
+            reads: Mutex::default(),
+            tells_reads: OnceLock::new(),
             offers,
             config,
             is_retired,
@@ -86,6 +93,7 @@ impl IsolateHandle {
     /// Takes what it has said of itself. The caller then sets its `pid`.
     pub fn introduce(&self, introduction: &Introduction) {
         self.identity.get_or_init(|| introduction.identity.clone());
+        self.tells_reads.get_or_init(|| introduction.features & FEATURE_READS != 0);
         if introduction.is_relay() {
             self.info.relay.get_or_init(RelayInfo::default);
         }
@@ -163,7 +171,11 @@ impl IsolateHandle {
             if !self.exit.get().is_some_and(|exit| exit.is_for_file_size()) {
                 let who = if self.is_relay() { "relay" } else { "isolate" };
                 let reason = format!("the {who} {}", self.how_it_ended());
-                return Failure::new(FailureKind::Crashed, reason);
+                let kind = match self.exit.get() {
+                    Some(Exit::OutOfMemory) => FailureKind::OutOfMemory,
+                    _ => FailureKind::Crashed,
+                };
+                return Failure::new(kind, reason);
             }
             let limit = self.config.code_file_limit;
             let reason = format!(
@@ -223,7 +235,8 @@ impl OfferSlots for Arc<IsolateHandle> {
         };
         if let Some(forwarding) = &task.forwarding {
             let Offer { id, attempt, wants, fault, .. } = forwarding.offer;
-            record = Offer { id, attempt, wants: wants | task.wants, fault, ..record };
+            record =
+                Offer { id, attempt, wants: wants | task.wants | wants::READS, fault, ..record };
         }
         // A pool's slots are filled before it is known what it lends.
         let terms = (self.is_relay() || self.lease().is_some()).then(|| task.terms());

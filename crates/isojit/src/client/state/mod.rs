@@ -7,6 +7,7 @@ mod isolate;
 mod locked;
 mod offer_writer;
 mod pool;
+mod reads;
 mod shared;
 mod waker;
 

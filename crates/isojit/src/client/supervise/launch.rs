@@ -3,7 +3,7 @@
 use crate::client::model::Config;
 use crate::client::state::{IsolateHandle, Lease, Route};
 use crate::compiler::refuse_unless_serving;
-use crate::{Error, ErrorKind, Sandbox};
+use crate::{Error, ErrorKind};
 use isojit_channel::linux::named_socket::{Connection, own_user};
 use isojit_channel::linux::process::{Child, Description, Program};
 use isojit_channel::{Control, Socket, linux::signals};
@@ -127,8 +127,8 @@ impl Launcher {
             }
             Launch::Process(command) => command,
         };
-        let inherited = (config.sandbox != Sandbox::Off).then_some(&*config.sandbox_variables);
-        let (program, name) = command.prepare(inherited, config.code_file_limit)?;
+        let inherited = config.inherited_variables();
+        let (program, name) = command.prepare(inherited.as_deref(), config.code_file_limit)?;
         Ok(Self { starter: Starter::Process(program), name, greeting, config })
     }
 

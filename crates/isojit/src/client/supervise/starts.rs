@@ -93,8 +93,7 @@ impl Starts {
         let handle = isolate.handle.clone();
         self.sources[usize::from(isolate.is_fall_back)].back_off = BackOff::default();
         self.is_falling_back &= isolate.is_fall_back;
-        let folder = isolate.gauges.as_ref().map(|gauges| gauges.folder);
-        shared.warn_later(shared.cache.as_ref().and_then(|cache| cache.check_isolate(folder)));
+        shared.warn_later(shared.cache.as_ref().and_then(|cache| cache.check_isolate()));
         shared.change(|state| {
             state.count_new(&introduction, &shared.config);
             state.outage = None;

@@ -7,9 +7,10 @@ use super::leases::{Leases, PoolStep};
 use super::meter::{TICK, Watching, running_time};
 use super::starts::Starts;
 use super::supervised::{Life, Readable};
-use super::tick::{Survey, time_starts_and_exits};
+use super::tick::{Survey, guard_memory, time_starts_and_exits};
 use crate::client::state::{Phase, Shared, State};
 use crate::panic_message;
+use isojit_channel::linux::memory::MemoryGuard;
 use isojit_channel::wait_readable;
 use std::os::fd::AsFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -33,6 +34,7 @@ pub struct Supervisor<'a> {
     leases: Option<Leases>,
     /// `None` while it does not tick.
     last_tick: Option<Instant>,
+    memory: MemoryGuard,
     idle_since: Instant,
     /// What the isolates needed at the last tick.
     watching: Watching,
@@ -46,6 +48,7 @@ impl<'a> Supervisor<'a> {
             leases: pool.map(|address| Leases::new(address, !launchers.is_empty())),
             starts: Starts::new(launchers),
             last_tick: None,
+            memory: MemoryGuard::default(),
             idle_since: Instant::now(),
             watching: Watching::None,
         }
@@ -92,6 +95,9 @@ impl<'a> Supervisor<'a> {
                 _ => {}
             }
             self.wait(need);
+            if self.last_tick.is_some() && self.memory.until_look().is_zero() {
+                guard_memory(&mut self.isolates, &mut self.memory);
+            }
             if self.last_tick.is_some_and(|last| last.elapsed() >= TICK) {
                 self.tick();
             }
@@ -149,7 +155,7 @@ impl<'a> Supervisor<'a> {
             _ if matches!(need, Need::AnotherIsolate { .. } | Need::Pool(_)) => {
                 Some(Duration::ZERO)
             }
-            Some(last) => Some(TICK.saturating_sub(last.elapsed())),
+            Some(last) => Some(TICK.saturating_sub(last.elapsed()).min(self.memory.until_look())),
             None => self.until_idle_exit().filter(|_| !all.is_empty()),
         };
         let (meanings, mut fds): (Vec<_>, Vec<_>) = (all.iter().enumerate())

@@ -2,9 +2,11 @@
 
 use super::isolates::Isolates;
 use super::meter::{Activity, Finding, TICK, Watching, over_memory};
-use super::supervised::SupervisedIsolate;
+use super::supervised::{Life, SupervisedIsolate};
 use crate::client::model::Config;
 use crate::client::state::{IsolateHandle, State};
+use crate::{Failure, FailureKind};
+use isojit_channel::linux::memory::MemoryGuard;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -58,6 +60,27 @@ impl Survey {
             .into_iter()
             .for_each(|(finding, handle)| finding.apply(state, &handle, config));
         has_findings
+    }
+}
+
+/// Ends an isolate that is about to use up the memory of the host's cgroup or machine. A pool sees to its own.
+pub fn guard_memory(isolates: &mut Isolates<'_>, guard: &mut MemoryGuard) {
+    let (state, config) = (isolates.shared.lock(), &isolates.shared.config);
+    let works = |it: &&mut SupervisedIsolate| {
+        let is_idle =
+            it.is_up() && matches!(Activity::of(&state, &it.handle, config), Activity::Idle);
+        config.is_process && it.life == Life::Alive && it.handle.lease().is_none() && !is_idle
+    };
+    let mut working: Vec<_> = isolates.all.iter_mut().filter(works).collect();
+    drop(state);
+    let gauges: Vec<_> = working.iter().map(|it| it.gauges.as_ref()).collect();
+    let Some((index, reason)) = guard.look(&gauges) else { return };
+    let isolate = &mut working[index];
+    if isolate.is_up() {
+        isolate.handle.request_kill(Failure::new(FailureKind::OutOfMemory, reason));
+        isolate.kill();
+    } else {
+        isolate.refuse(reason);
     }
 }
 
