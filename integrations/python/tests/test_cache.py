@@ -24,17 +24,43 @@ def test_a_second_client_starts_no_isolate(tmp_path):
     assert cache.clear() == one and cache.usage() == isojit.CacheUsage(entries=0, bytes=0)
 
 
+def run_host(folder, cache):
+    (folder / "host.py").write_text(f"""
+import isojit
+client = isojit.Client("mine:run", cache={cache!r})
+print(client.compile(b""), client.stats()["cache_hits"])""")
+    return subprocess.check_output([sys.executable, "host.py"], cwd=folder, text=True)
+
+
 def test_a_module_that_the_compiler_imports_counts(tmp_path):
     (tmp_path / "mine.py").write_text("import helper\ndef run(job): return helper.CODE")
-    (tmp_path / "host.py").write_text("""
-import isojit
-client = isojit.Client("mine:run", cache="cache")
-print(client.compile(b""), client.stats()["cache_hits"])""")
     for code in (b"old", b"newer"):
         (tmp_path / "helper.py").write_text(f"CODE = {code}")
-        command = [sys.executable, "host.py"]
-        runs = [subprocess.check_output(command, cwd=tmp_path, text=True) for _ in range(2)]
-        assert runs == [f"{code} 0\n", f"{code} 1\n"]
+        assert [run_host(tmp_path, "cache") for _ in range(2)] == [f"{code} 0\n", f"{code} 1\n"]
+
+
+@pytest.mark.parametrize(
+    ("compiler", "file"),
+    [
+        ("from space.helper import CODE\ndef run(job): return CODE", "space/helper.py"),
+        ("def run(job):\n from space.deep.helper import CODE\n return CODE", "space/deep/helper.py"),
+        ("exec(open('data/rules').read())\ndef run(job): return CODE", "data/rules"),
+    ],
+)
+def test_namespace_packages_and_data_files_count(tmp_path, compiler, file):
+    (tmp_path / "mine.py").write_text(compiler)
+    (tmp_path / file).parent.mkdir(parents=True)
+    for code in (b"old", b"newer"):
+        (tmp_path / file).write_text(f"CODE = {code}")
+        assert [run_host(tmp_path, "cache") for _ in range(2)] == [f"{code} 0\n", f"{code} 1\n"]
+
+
+def test_a_copy_of_the_compiler_in_another_folder_hits(tmp_path):
+    for copy in ("a", "b"):
+        (tmp_path / copy / "mine").mkdir(parents=True)
+        (tmp_path / copy / "mine/__init__.py").write_text("import json\nfrom .part import run")
+        (tmp_path / copy / "mine/part.py").write_text("def run(job): return b'x'")
+    assert [run_host(tmp_path / copy, "../cache") for copy in "ab"] == ["b'x' 0\n", "b'x' 1\n"]
 
 
 def test_a_pool_needs_its_build_named(tmp_path):

@@ -1,12 +1,9 @@
-"""The cache, and what a Python compiler is made of."""
+"""The cache."""
 
 from __future__ import annotations
 
-import os
-import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -40,6 +37,8 @@ class Cache:
     """A name that changes whenever the compiler does. A pool needs it."""
     depends_on: Sequence[StrPath] = ()
     """Further files that the compiler is made of."""
+    ignore_reads: Sequence[str] = ()
+    """Globs for the absolute paths of files that the compiler reads, and its code does not depend on."""
     salt: bytes = b""
     check_hits: bool = False
     """Compile every hit again, and log and count each that differs."""
@@ -68,39 +67,3 @@ def as_cache(given: StrPath | Cache) -> Cache:
     cache = given if isinstance(given, Cache) else Cache(given)
     files = [Path(file).absolute() for file in cache.depends_on]
     return replace(cache, folder=Path(cache.folder).absolute(), depends_on=files)
-
-
-def _modules_in(folder: Path) -> Iterator[Path]:
-    for path in folder.iterdir():
-        if path.suffix in (".py", ".so") and path.is_file():
-            yield path
-        elif os.path.isfile(path / "__init__.py"):
-            yield from _modules_in(path)
-
-
-def package_files(name: str) -> list[Path]:
-    """The code of a top-level module or package. It imports none of that."""
-    spec = find_spec(name)
-    if spec is None or spec.submodule_search_locations is None:
-        return [Path(spec.origin)] if spec and spec.has_location and spec.origin else []
-    return [it for folder in spec.submodule_search_locations for it in _modules_in(Path(folder))]
-
-
-def importable_files() -> Iterator[Path]:
-    """What a compiler might import. An installed package's record stands for its files."""
-    for entry in map(os.path.abspath, sys.path):
-        if os.path.isfile(entry):
-            yield Path(entry)
-        elif os.path.isdir(entry):
-            yield from Path(entry).glob("*.dist-info/RECORD")
-            is_installed = os.path.basename(entry) in ("site-packages", "dist-packages")
-            if not is_installed and not entry.startswith(os.path.dirname(os.__file__)):
-                yield from _modules_in(Path(entry))
-
-
-def with_build(cache: Cache, compiler: str, files: Iterable[Path]) -> Cache:
-    """The library cannot see into an interpreter, and so is told what the compiler is made of."""
-    own = package_files("isojit") + package_files(compiler.partition(":")[0].partition(".")[0])
-    depends_on = [*cache.depends_on, sys.executable, *own, *files]
-    build = f"{compiler} {sys.version} {sys.flags.optimize}"
-    return replace(cache, build_name=build, depends_on=depends_on)

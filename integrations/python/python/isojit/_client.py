@@ -5,12 +5,13 @@ from __future__ import annotations
 import copy
 import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, get_args
 
 from . import _dispatch, _native
-from ._cache import as_cache, importable_files, with_build
+from ._build import for_any_compiler
+from ._cache import as_cache
 from ._errors import Error, printable, typed_errors
 from ._events import EventKind, Listener
 from ._source import take_source
@@ -43,9 +44,8 @@ class Client:
         if "cache" in options:
             cache = as_cache(options["cache"])
             if compiler and cache.build_name is None and not self._source.pool:
-                cache = with_build(cache, compiler, importable_files())
-            variables = sorted(self._source.env.items()) if compiler else []
-            self._options["cache"] = replace(cache, salt=ascii(variables).encode() + cache.salt)
+                cache = for_any_compiler(cache, compiler)
+            self._options["cache"] = cache
         self._listeners, self._events = _take_listeners(self._options)
         output = self._options.pop("output", None)
         # The dispatcher has it weakly, and so it must be an object that only this client keeps.

@@ -5,7 +5,8 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING, Any
 
-from .._cache import as_cache, package_files, with_build
+from .._build import for_numba
+from .._cache import as_cache
 from .._client import Client
 from .._errors import CompileFailed, Error
 from ._imports import after_import
@@ -90,10 +91,8 @@ def enable(*, untested: bool = False, **options: Unpack[ClientOptions]) -> Clien
         _check_version()
     if "cache" in options and "pool" not in options:
         cache = as_cache(options["cache"])
-        # The isolate imports none of the program, so editing that must not make misses.
-        files = package_files("llvmlite")
         is_named = cache.build_name is not None
-        options["cache"] = cache if is_named else with_build(cache, COMPILER, files)
+        options["cache"] = cache if is_named else for_numba(cache, COMPILER)
     client = Client(COMPILER, **(_DEFAULTS | options))
     if "pool" not in options:
         # So the isolate starts while Numba is imported, or types its first function.
