@@ -62,6 +62,9 @@ int main(int argc, char **argv) {
     cache.flags = ISOJIT_CACHE_CHECK_HITS;
     CHECK(run_with(cache, task_of("emit-job")).cache_differences == 0);
     CHECK(run_with(cache, task_of("emit-job")).cache_differences == 1);
+    isojit_string glob_of_all = {"*", 1};
+    cache.flags = 0, cache.ignore_reads = &glob_of_all, cache.ignore_reads_count = 1;
+    CHECK(run_with(cache, task_of("emit code")).cache_hits == 1);
     cache.flags = 2;
     isojit_builder *builder = builder_for(program);
     INVALID(isojit_builder_cache(builder, &cache));

@@ -14,6 +14,8 @@ const MIB: usize = 1 << 20;
 /// `allocate` stops here, so that a broken limit fails a test and not the machine.
 const MOST_MIB: usize = 1024;
 
+static REMEMBERED: std::sync::OnceLock<String> = std::sync::OnceLock::new();
+
 unsafe extern "C" {
     fn clock() -> libc::clock_t;
 }
@@ -34,6 +36,22 @@ pub fn commit(word: &str, argument: &str) -> Result<String, CompileError> {
             unsafe { libc::printf(c"%s".as_ptr(), std::ffi::CString::new(argument)?.as_ptr()) };
         }
         "read" => return Ok(std::fs::read_to_string(argument)?),
+        "read-real" => return Ok(std::fs::read_to_string(std::fs::canonicalize(argument)?)?),
+        "read-beside" => {
+            return Ok(std::fs::read_to_string(std::env::current_exe()?.with_file_name(argument))?);
+        }
+        "remember" => _ = REMEMBERED.set(std::fs::read_to_string(argument)?),
+        "remembered" => return Ok(REMEMBERED.get().cloned().unwrap_or_default()),
+        "exists" => return Ok(Path::new(argument).exists().to_string()),
+        "list" => {
+            let names = std::fs::read_dir(argument)?.flatten().map(|file| file.file_name());
+            return Ok(format!("{:?}", Vec::from_iter(names)));
+        }
+        "cat" => return Ok(String::from_utf8(Command::new("cat").arg(argument).output()?.stdout)?),
+        "try" => {
+            let (word, argument) = argument.split_once(' ').unwrap_or((argument, ""));
+            return Ok(commit(word, argument).unwrap_or_else(|_| "failed".into()));
+        }
         "env" => return Ok(std::env::var(argument)?),
         "cwd" => return Ok(std::env::current_dir()?.display().to_string()),
         "args" => return Ok(std::env::args().skip(1).collect::<Vec<_>>().join("|")),
@@ -91,8 +109,13 @@ pub fn commit(word: &str, argument: &str) -> Result<String, CompileError> {
         "await" => crate::eventually(|| Path::new(argument).exists()),
         "load" => {
             let path = std::ffi::CString::new(argument)?;
-            // SAFETY: the tests load only libraries of their own, which run nothing.
-            assert!(!unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_NOW) }.is_null());
+            // SAFETY: the tests load only libraries of their own, which run nothing and have this number.
+            let version = unsafe {
+                let library = libc::dlopen(path.as_ptr(), libc::RTLD_NOW);
+                assert!(!library.is_null());
+                *libc::dlsym(library, c"version".as_ptr()).cast::<i32>()
+            };
+            return Ok(version.to_string());
         }
         "touch" => std::fs::write(argument, "")?,
         "say" => eprintln!("{argument}"),

@@ -97,6 +97,7 @@ fn main() {
             unsafe { libc::syscall(libc::SYS_exit, 0) };
         }
         Some("--borrows") => return borrow(),
+        Some("--runs") => return isojit_tests::one_task::main(),
         Some("--caches") => return use_cache(),
         Some("--lends") => return lend(),
         Some("--hosts-itself") => {
@@ -105,6 +106,10 @@ fn main() {
             return println!("{}", text(&client.submit(Task::new("t", "emit served")).unwrap()));
         }
         _ => {}
+    }
+    let option = std::env::args().find_map(|it| it.strip_prefix("--remember=").map(Into::into));
+    if let Some(file) = option.or(std::env::var("SCRIPTED_REMEMBERS").ok()) {
+        isojit_tests::commit("remember", &file).unwrap();
     }
     isojit::serve_if_isolate(Scripted::from_setup);
     println!("not an isolate");

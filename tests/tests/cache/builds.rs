@@ -1,33 +1,20 @@
 //! The build that a client finds by itself.
 
-use crate::SCRIPTED;
+use crate::{SCRIPTED, shell};
 use isojit::{Cache, Client, ErrorKind, Isolate};
 use isojit_tests::{Rig, Scripted, text};
 use std::fs::{self, File};
 use std::os::unix::fs::{FileExt, symlink};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 struct Place(tempfile::TempDir);
-
-/// In another process, so that no child of this one inherits the file while it is open for writing.
-fn shell(folder: &Path, script: &str) {
-    assert!(
-        Command::new("sh")
-            .args(["-ec", script, SCRIPTED])
-            .current_dir(folder)
-            .status()
-            .unwrap()
-            .success()
-    );
-}
 
 impl Place {
     fn new() -> Self {
         let place = Self(tempfile::tempdir().unwrap());
         shell(
             place.0.path(),
-            "echo 'int version = 1;' | cc -shared -o one.so -x c - && cp one.so two.so",
+            "echo 'int version = 1;' | cc -shared -Wl,--build-id -o one.so -x c - && cp one.so two.so && echo >>two.so",
         );
         place
     }
@@ -57,11 +44,12 @@ impl Place {
     }
 }
 
-/// Changes a byte of the header's padding, and keeps the size and the time.
+/// Changes a byte of the note that has the build id, and keeps the size and the time.
 fn patch_in_place(path: &Path) {
     let (file, time) =
         (File::options().write(true).open(path).unwrap(), fs::metadata(path).unwrap().modified());
-    file.write_all_at(&[0], 15).unwrap();
+    let id = fs::read(path).unwrap().windows(4).position(|it| it == b"GNU\0").unwrap() + 4;
+    file.write_all_at(b"new", id as u64).unwrap();
     file.set_modified(time.unwrap()).unwrap();
 }
 
@@ -73,10 +61,10 @@ fn the_compilers_file_counts() {
     place.misses_once(&isolate);
     shell(
         place.0.path(),
-        "touch -r compiler then; dd if=/dev/zero of=compiler bs=1 seek=15 count=1 conv=notrunc status=none; touch -r then compiler",
+        "touch -r compiler then; echo | dd of=compiler bs=1 seek=15 count=1 conv=notrunc status=none; touch -r then compiler",
     );
     place.misses_once(&isolate);
-    shell(place.0.path(), "cp -p compiler new && mv new compiler");
+    shell(place.0.path(), "cp compiler new && echo >>new && touch -r then new && mv new compiler");
     place.misses_once(&isolate);
 }
 
@@ -116,25 +104,34 @@ fn an_upgrade_under_a_running_client_adds_nothing_to_the_old_build() {
 }
 
 #[test]
-fn a_library_that_the_compiler_opens_must_be_named() {
+fn a_library_that_the_compiler_opens_counts_whether_it_is_named_or_not() {
+    for is_named in [false, true] {
+        let place = Place::new();
+        let plug_in = place.file("one.so");
+        let is_cached = || {
+            let cache = if is_named { place.cache().depends_on(&plug_in) } else { place.cache() };
+            let setup = format!("!load {}", plug_in.display());
+            let rig =
+                Rig::start(Client::builder(Isolate::command(SCRIPTED)).setup(setup).cache(cache));
+            let ticket = rig.go("emit a");
+            text(&ticket) == "a" && ticket.summary().unwrap().is_cached()
+        };
+        assert_eq!([is_cached(), is_cached()], [false, true]);
+        patch_in_place(&plug_in);
+        assert!(!is_cached());
+    }
+}
+
+#[test]
+fn the_compiler_under_a_wrapper_counts() {
     let place = Place::new();
-    let plug_in = place.file("one.so");
-    let builder = || {
-        Client::builder(Isolate::command(SCRIPTED)).setup(format!("!load {}", plug_in.display()))
-    };
-    let rig = Rig::start(builder().cache(place.cache()));
-    assert_eq!([rig.run("count"), rig.run("count")], ["0", "1"]);
-    assert!(
-        matches!(&rig.log()[..], [only] if only.contains("one.so") && only.contains("depend on that file"))
-    );
-    let is_cached = || {
-        let rig = Rig::start(builder().cache(place.cache().depends_on(&plug_in)));
-        let ticket = rig.go("emit a");
-        text(&ticket) == "a" && ticket.summary().unwrap().is_cached()
-    };
-    assert_eq!([is_cached(), is_cached()], [false, true]);
-    patch_in_place(&plug_in);
-    assert!(!is_cached());
+    shell(place.0.path(), r#"cp "$0" compiler"#);
+    let isolate = Isolate::command("env")
+        .arg("compiler")
+        .env("PATH", format!("{}:/usr/bin", place.0.path().display()));
+    place.misses_once(&isolate);
+    patch_in_place(&place.file("compiler"));
+    place.misses_once(&isolate);
 }
 
 #[test]

@@ -208,6 +208,24 @@ fn hosts_with_other_setups_share_a_worker() {
 }
 
 #[test]
+fn a_gateways_limit_and_sandbox_hold_at_every_worker() {
+    let confined = crate::worker("--sandbox=required");
+    let folder = tempfile::tempdir().unwrap();
+    let (socket, address) = (folder.path().join("pool"), confined.address);
+    let gateway = Pool::builder(&socket, relay(&confined.url(), "--patience=200ms")).isolates(1);
+    let gateway = gateway.sandbox(Sandbox::Required).memory_limit(64 << 20).stall_limit(PATIENCE);
+    let _pool = gateway.start().unwrap();
+    let host = Rig::start(Client::builder(Isolate::pool(&socket)));
+    let error = failure(&host.go("allocate")).to_string();
+    assert!(error.starts_with("out_of_memory") && error.contains("limit of 64 MiB"), "{error}");
+    assert_eq!(host.run("try read /proc/version"), "failed");
+    drop(confined);
+    let unconfined = worker_at(address, &[]);
+    assert!(host.go("read /proc/version").wait_timeout(PATIENCE).is_err());
+    assert_eq!(unconfined.metric("tasks_total{outcome=\"success\"}"), 0);
+}
+
+#[test]
 fn a_pool_of_relays_is_a_gateway() {
     let (worker, folder) = (first_worker(4), tempfile::tempdir().unwrap());
     let (socket, address) = (folder.path().join("pool"), worker.address);

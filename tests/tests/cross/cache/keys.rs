@@ -125,3 +125,16 @@ fn a_task_whose_graphs_or_expansions_are_wanted_is_compiled() {
     let builders: [ClientBuilder; 4] = [folder.builder(), dumping("t"), dumping("other"), expanding];
     assert_eq!(builders.map(|it| is_cached(&Rig::start(it), task(""))), [false, false, true, false]);
 }
+
+#[test]
+fn a_file_that_a_job_reads_never_goes_stale_unless_the_user_vouches_for_it() {
+    let folder = Folder::new();
+    let file = folder.0.path().join("payload");
+    let script = format!("read {}", file.display());
+    let vouching = || Rig::start(process().cache(folder.cache().salt("2").ignore_reads("*/pay?oad")));
+    for payload in ["old", "new"] {
+        std::fs::write(&file, payload).unwrap();
+        assert_eq!([folder.rig().run(&script), folder.rig().run(&script)], [payload; 2]);
+        assert_eq!(vouching().run(&script), "old");
+    }
+}

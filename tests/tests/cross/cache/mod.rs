@@ -22,7 +22,8 @@ impl Folder {
     }
 
     fn cache(&self) -> Cache {
-        Cache::new(self.path()).build_name("1")
+        // That is what a gate looks for.
+        Cache::new(self.path()).build_name("1").ignore_reads("*/open")
     }
 
     fn builder(&self) -> ClientBuilder {

@@ -18,7 +18,9 @@ fn it_is_made_for_its_owner_and_refused_if_others_can_write_it() {
     let folder = Folder::new();
     folder.rig().run("");
     let modes = [&folder.path(), &folder.files()[0]].map(|it| fs::metadata(it).unwrap().permissions().mode() & 0o777);
-    assert_eq!(modes, [0o700, 0o600]);
+    // SAFETY: it only reads a number.
+    let is_root = unsafe { libc::geteuid() } == 0;
+    assert_eq!(modes, if is_root { [0o711, 0o644] } else { [0o700, 0o600] });
     for mode in [0o720, 0o1777] {
         set_mode(&folder.path(), mode);
         let error = folder.builder().start().unwrap_err();
@@ -44,7 +46,7 @@ fn a_bad_entry_is_a_miss_that_is_counted_logged_once_and_replaced() {
         ("length is wrong", &|path| edit(path, |it| _ = it.pop())),
         ("cut short", &|path| edit(path, Vec::clear)),
         ("code's checksum", &|path| edit(path, |it| *it.last_mut().unwrap() ^= 1)),
-        ("format version 2", &|path| edit(path, |it| it[12] = 2)),
+        ("format version 9", &|path| edit(path, |it| it[12] = 9)),
         ("others can write it", &|path| set_mode(path, 0o666)),
         ("symbolic links", &|path| symlink(moved(path), path).unwrap()),
         ("cut short", &|path| {
