@@ -4,7 +4,6 @@ import atexit
 import itertools
 import logging
 import os
-import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,6 +14,7 @@ from . import _native
 from ._errors import Bailout, Error, printable
 from ._events import Event, Listener
 from ._gate import Gate
+from ._threads import RLock, allocate_lock, get_ident, start_new_thread
 
 log = logging.getLogger("isojit")
 log.addHandler(logging.NullHandler())
@@ -42,12 +42,12 @@ class Dispatcher:
     def __init__(self) -> None:
         self.inbox = _native.Inbox()
         self.gate = Gate()
-        self.lock = threading.RLock()
+        self.lock = RLock()
         # These three are by token.
         self.callbacks: dict[int, Callbacks] = {}
         self.on_resolved: dict[int, Callable[[], object]] = {}
         self.outputs: WeakValueDictionary[int, Callable[[bytes], object]] = WeakValueDictionary()
-        self._threads_lock = threading.Lock()
+        self._threads_lock = allocate_lock()
         self._takes_notices = False
         self._idle_answerers = 0
         self._answerers: set[int] = set()
@@ -55,7 +55,7 @@ class Dispatcher:
     def start(self) -> None:
         with self._threads_lock:
             if not self._takes_notices:
-                threading.Thread(target=self._take_notices, name="isojit", daemon=True).start()
+                start_new_thread(self._take_notices, ())
                 self._takes_notices = True
 
     def register(self, callbacks: Callbacks) -> None:
@@ -70,7 +70,7 @@ class Dispatcher:
         self.on_resolved.pop(token, None)
 
     def refuse_in_callback(self, action: str) -> None:
-        if threading.get_ident() in self._answerers:
+        if get_ident() in self._answerers:
             error = Error(f"a listener or a query function cannot {action}: its task waits for it")
             error.kind = "in_callback"
             raise error
@@ -96,11 +96,11 @@ class Dispatcher:
         """A lazy value's supplier may query while its listener waits, and isolates call at once."""
         with self._threads_lock:
             if not self._idle_answerers:
-                threading.Thread(target=self._take_calls, name="isojit-calls", daemon=True).start()
+                start_new_thread(self._take_calls, ())
                 self._idle_answerers += 1
 
     def _take_calls(self) -> None:
-        self._answerers.add(threading.get_ident())
+        self._answerers.add(get_ident())
         while True:
             call = self.inbox.next_call()
             with self._threads_lock:

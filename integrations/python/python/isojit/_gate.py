@@ -3,47 +3,55 @@
 Python aborts if it then finds that a daemon thread was in the middle of printing.
 """
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+from ._threads import allocate_lock, get_ident
 
 # A callback that takes longer is left behind, like any daemon thread.
 _PATIENCE = 2.0
 
 
 class Gate:
-    """Callbacks run inside `with gate`."""
+    """Callbacks run inside `with gate`. It has no `Condition`, whose waiting a program can patch."""
 
     def __init__(self) -> None:
-        self._changed = threading.Condition()
-        self._is_open = True
+        # Held while the gate is closed, and for a moment by each thread that enters.
+        self._entrance = allocate_lock()
+        # Held while any thread is inside.
+        self._occupied = allocate_lock()
+        self._count_lock = allocate_lock()
         self._inside = 0
+        self._closed_by: int | None = None
 
     def __enter__(self) -> None:
-        with self._changed:
-            self._changed.wait_for(lambda: self._is_open)
+        with self._entrance, self._count_lock:
+            if not self._inside:
+                self._occupied.acquire()
             self._inside += 1
 
     def __exit__(self, *_: object) -> None:
-        with self._changed:
+        with self._count_lock:
             self._inside -= 1
-            if not self._is_open:
-                self._changed.notify_all()
+            if not self._inside:
+                self._occupied.release()
 
     def close(self) -> None:
-        with self._changed:
-            self._is_open = False
-            self._changed.wait_for(lambda: not self._inside, _PATIENCE)
+        if self._closed_by is not None:
+            return
+        self._entrance.acquire()
+        self._closed_by = get_ident()
+        if self._occupied.acquire(timeout=_PATIENCE):
+            self._occupied.release()
 
     @contextmanager
     def while_waiting(self) -> Iterator[None]:
         """An exit handler that runs after ours may still wait for a task."""
-        if self._is_open or threading.current_thread() is not threading.main_thread():
+        if self._closed_by != get_ident():
             yield
             return
-        with self._changed:
-            self._is_open = True
-            self._changed.notify_all()
+        self._closed_by = None
+        self._entrance.release()
         try:
             yield
         finally:

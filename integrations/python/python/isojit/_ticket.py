@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import math
+import threading
 import time
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import suppress
@@ -11,6 +12,8 @@ from typing import Any
 
 from . import _dispatch, _native
 from ._errors import CompileFailed, typed, typed_errors
+from ._threads import RLock
+from ._waiters import Waiters
 
 # A signal that goes to another thread does not end this one's wait.
 _SIGNAL_CHECK = 0.1
@@ -37,6 +40,10 @@ class Ticket(concurrent.futures.Future[bytes]):
 
     def __init__(self, native: _native.Ticket, name: str, client: object, token: int) -> None:
         super().__init__()
+        # The package's threads take it too, so it cannot be a lock for greenlets.
+        self._condition = threading.Condition(RLock())
+        self._waiters = Waiters()
+        self._code: bytes | None = None
         self.id = native.id
         self.name = name
         self._native = native
@@ -52,7 +59,11 @@ class Ticket(concurrent.futures.Future[bytes]):
             return
         with suppress(concurrent.futures.InvalidStateError):
             try:
-                code = self._native.code()
+                # Both threads get the same copy, as the code may be large.
+                with self._condition:
+                    if self._code is None:
+                        self._code = self._native.code()
+                    code = self._code
             except _native.NativeError as native:
                 self._dispatcher.forget(self._token)
                 error = typed(native)
