@@ -2,12 +2,11 @@
 
 import argparse
 import os
-import runpy
-import sys
 
 from .._errors import Error
 from .._options import ClientOptions
 from . import enable
+from ._program import Program
 
 
 def main() -> None:
@@ -29,26 +28,18 @@ def main() -> None:
     is_module, command = given.pop("is_module"), given.pop("command")
     if not command:
         parser.error("name a script or a module")
-    if not is_module:
-        if not os.path.exists(command[0]):
-            parser.error(f"there is no file {command[0]!r}")
-        # As Python does for a script. With -P it has put nothing there.
-        if not getattr(sys.flags, "safe_path", False):
-            sys.path[0] = os.path.dirname(os.path.realpath(command[0]))
+    program = Program(command, is_module)
+    if not is_module and not program.is_archive and not os.path.exists(command[0]):
+        parser.error(f"there is no file {command[0]!r}")
+    # Before `enable`, which gives the isolate `sys.path`, and shows `multiprocessing` `__main__`.
+    program.prepare()
     untested = given.pop("untested")
     options: ClientOptions = {k: v for k, v in given.items() if v is not None}  # type: ignore[assignment]
     try:
         enable(untested=untested, **options)
     except (Error, ImportError, ValueError) as error:
         parser.exit(2, f"{parser.prog}: {error}\n")
-    sys.argv = command
-    if is_module:
-        # This is what `python -m` calls. Unlike `run_module`, it leaves the module as `__main__`
-        # for threads and exit handlers.
-        sys.modules["__main__"] = type(sys)("__main__")
-        runpy._run_module_as_main(command[0])  # type: ignore[attr-defined]
-    else:
-        runpy.run_path(os.path.abspath(command[0]), run_name="__main__")
+    program.run()
 
 
 if __name__ == "__main__":
