@@ -26,10 +26,6 @@ KNOWN = {
     "*.DocsLLVMPassTimings.test_pass_timings": (
         "The code generator's passes are not timed, so there is no table 'Finalize object'."
     ),
-    "*.TestDebugInfoEmission.test_DILocation": (
-        "It lowers OPT while it runs, and expects blocks that the code generator merges only at a "
-        "higher level. Numba's code generator keeps its first level, and the isolate's follows OPT."
-    ),
 }
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ from .._cache import as_cache
 from .._client import Client
 from .._errors import CompileFailed, Error
 from ._imports import after_import
+from ._llvm_options import start_recording
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -34,6 +36,9 @@ _DEFAULTS: ClientOptions = {
 
 _client: Client | None = None
 
+# A program may set LLVM's options before it calls `enable`.
+start_recording()
+
 
 class UnknownSymbol(CompileFailed):
     """The code refers to a symbol that this process lacks, at which LLVM would end the process."""
@@ -49,6 +54,10 @@ class UntestedVersion(Error):
 
 def _check_version() -> None:
     from importlib.metadata import version
+
+    # A frozen program has no metadata.
+    if getattr(sys, "frozen", False):
+        import numba  # noqa: F401
 
     found = getattr(sys.modules.get("numba"), "__version__", None) or version("numba")
     if ".".join(found.split(".")[:2]) not in _TESTED:
@@ -71,9 +80,26 @@ class _Inheritance:
         return _use, (_client and _client._without_callbacks(),)
 
 
+class _EarlyImport:
+    """Unpickling it imports isojit, from the parent's path."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return exec, ("import sys; sys.path[:] = path; import isojit", {"path": sys.path})
+
+
+@functools.cache
+def _import_early_in_children() -> None:
+    """A spawned process imports the program, which may set LLVM's options, before it inherits."""
+    from multiprocessing import spawn
+
+    get_data = spawn.get_preparation_data
+    spawn.get_preparation_data = lambda name: get_data(name) | {"isojit": _EarlyImport()}
+
+
 def _use(client: Client | None) -> _Inheritance:
     global _client
     _client = client
+    _import_early_in_children()
     # The program may have yet to set the variables that Numba reads as it is imported.
     after_import(_CODEGEN, _install)
     return _Inheritance()

@@ -7,11 +7,12 @@ from typing import Any
 import llvmlite
 import llvmlite.binding as llvm
 
+from .._errors import Bailout
 from .._job import Job, Result
+from ._bitcode import Module, rename_in_module
 from ._elf import needed_symbols
-from ._messages import FORMAT, Reply, Request, Settings, decode, encode
-
-Module = Any
+from ._llvm_options import Option, recorded
+from ._messages import FORMAT, OTHER_OPTIONS, Part, Reply, Settings, decode_request, encode
 
 
 class Compiler:
@@ -22,18 +23,24 @@ class Compiler:
         llvm.initialize_native_asmprinter()
         llvm.initialize_native_asmparser()
         self._machines: dict[str, Any] = {}
-        self._has_svml = False
+
+    def _set_options(self, job: Job, wanted: list[Option]) -> None:
+        """LLVM cannot unset an option, and in a pool the last job may have been another host's."""
+        applied = recorded()
+        if wanted[: len(applied)] != applied:
+            job.replace_isolate()
+            raise Bailout(OTHER_OPTIONS)
+        for option in wanted[len(applied) :]:
+            llvm.set_option(*option)
+            # A machine reads some options only once.
+            self._machines.clear()
 
     def __call__(self, job: Job) -> bytes | Result:
         if not job.request:
             return b""
-        request: Request = decode(job.request)
-        if request["format"] != FORMAT:
-            raise ValueError(f"the request has format {request['format']}, and not {FORMAT}")
+        request = decode_request(job.request)
         settings = request["settings"]
-        if settings["svml"] and not self._has_svml:
-            llvm.set_option("SVML", "-vector-library=SVML")
-            self._has_svml = True
+        self._set_options(job, settings["llvm_options"])
         key = repr((settings["triple"], settings["machine"]))
         if key not in self._machines:
             target = llvm.Target.from_triple(settings["triple"])
@@ -65,6 +72,13 @@ class _Build:
         parse = llvm.parse_assembly if isinstance(source, str) else llvm.parse_bitcode
         module = parse(source, self._context)
         self._cleanup.callback(module.close)
+        return module
+
+    def _parse_part(self, part: Part) -> Module:
+        name, source, renames = part
+        module = self._parse(source)
+        module.name = name
+        rename_in_module(module, renames)
         return module
 
     def _run(self, title: str, unit: Any, is_first: bool = False) -> None:
@@ -102,10 +116,9 @@ class _Build:
         self._job.phase("codegen")
         return str(self._machine.emit_assembly(self._parse(bitcode))).encode()
 
-    def _add(self, whole: Module, name: str, source: str | bytes) -> None:
+    def _add(self, whole: Module, part: Part) -> None:
         self._job.phase("parse")
-        module = self._parse(source)
-        module.name = name
+        module = self._parse_part(part)
         self._job.attach("input.ll", lambda: str(module))
         module.verify()
         module.data_layout = whole.data_layout
@@ -115,16 +128,15 @@ class _Build:
                 self._run(f"Function passes on {function.name!r}", function)
         whole.link_in(self._prune_by_text(module))
 
-    def library(self, modules: list[tuple[str, str | bytes]], libraries: list[bytes]) -> Result:
-        job, ((name, empty), *rest) = self._job, modules
-        whole = self._parse(empty)
-        whole.name = name
-        for name, source in rest:
-            self._add(whole, name, source)
+    def library(self, modules: list[Part], libraries: list[Part]) -> Result:
+        job = self._job
+        whole = self._parse_part(modules[0])
+        for part in modules[1:]:
+            self._add(whole, part)
         early_ir = str(whole) if self._settings["wants_early_ir"] else ""
         job.phase("link")
-        for bitcode in libraries:
-            library = self._parse(bitcode)
+        for part in libraries:
+            library = self._parse_part(part)
             # So they can be inlined, dropped, and defined by other libraries too.
             for function in library.functions:
                 if not function.is_declaration and function.linkage == llvm.Linkage.external:

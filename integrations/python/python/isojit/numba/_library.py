@@ -1,7 +1,7 @@
 """Numba's code library, with LLVM's work done elsewhere. The host only loads the object."""
 
 import zlib
-from functools import partial
+from dataclasses import dataclass, field
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -12,16 +12,15 @@ from numba.core.compiler_lock import require_global_compiler_lock
 from numba.misc.llvm_pass_timings import ProcessedPassTimings
 
 from .._client import Client
+from .._errors import Bailout
 from . import UnknownSymbol
-from ._messages import FORMAT, Reply, Request, Settings, decode, encode
-from ._names import (
-    ADDRESS_SYMBOL,
-    mark_counter,
-    with_serial_numbers,
-    without_constants_of_this_run,
-)
+from ._bitcode import Module, rename_in_module, symbols_of
+from ._elf import rename_in_object
+from ._hooks import machine_of
+from ._llvm_options import SVML, Option, recorded
+from ._messages import FORMAT, OTHER_OPTIONS, Part, Reply, Request, Settings, decode, encode
+from ._names import ADDRESS_SYMBOL, RealNames, SerialNames, symbol_map
 
-Module = Any
 _UNRESOLVED = codegen.RuntimeLinker.PREFIX
 
 
@@ -29,33 +28,78 @@ def use(client: Client | None) -> None:
     if client:
         IsolatedLibrary.client = client
         IsolatedLibrary.is_cached = "cache" in client._options
-        if IsolatedLibrary.is_cached:
-            mark_counter()
     codegen.JITCPUCodegen._library_class = IsolatedLibrary if client else codegen.JITCodeLibrary
 
 
+def _llvm_options() -> list[Option]:
+    options = recorded()
+    # Numba may have been imported before the recording began.
+    if getattr(config, "USING_SVML", False) and SVML not in options:
+        options.insert(0, SVML)
+    return options
+
+
 def _settings_of(generator: Any) -> Settings:
-    machine = {"opt": int(config.OPT)}
-    generator._customize_tm_options(machine)
     return Settings(
         triple=llvm.get_process_triple(),
-        machine=machine,
+        machine=machine_of(generator),
         level=int(config.OPT),
         first_level=generator._opt_level,
         first_vectorises=generator._loopvect,
         vectorises_loops=bool(config.LOOP_VECTORIZE),
         vectorises_blocks=bool(config.SLP_VECTORIZE),
         refprune=int(codegen._parse_refprune_flags()) if config.LLVM_REFPRUNE_PASS else None,
-        svml=bool(getattr(config, "USING_SVML", False)),
+        llvm_options=_llvm_options(),
         wants_timings=bool(config.LLVM_PASS_TIMINGS),
         wants_early_ir=bool(config.DUMP_FUNC_OPT),
     )
 
 
-def _bitcode_of(library: Any) -> bytes:
+@dataclass(frozen=True)
+class _Source:
+    """A module's text, which has real names, or its bitcode, which may have serial ones."""
+
+    name: str
+    content: str | bytes
+    symbols: dict[str, str] = field(default_factory=dict)
+    """The bitcode's `symbol_map`."""
+
+    def parse(self) -> Module:
+        if isinstance(self.content, str):
+            return llvm.parse_assembly(self.content)
+        module = llvm.parse_bitcode(self.content)
+        rename_in_module(module, RealNames().renames(self.symbols))
+        return module
+
+    def as_part(self, names: RealNames) -> Part:
+        content = names.in_text(self.content) if isinstance(self.content, str) else self.content
+        return names.of_module(self.name), content, names.renames(self.symbols)
+
+
+def _source_of_module(module: Module) -> _Source:
+    symbols = symbol_map((symbol.name for symbol in symbols_of(module)), {})
+    return _Source(module.name, module.as_bitcode(), symbols)
+
+
+def _source_of_library(library: Any) -> _Source:
     if isinstance(library, IsolatedLibrary) and library._bitcode:
-        return zlib.decompress(library._bitcode)
-    return bytes(library._get_module_for_linking().as_bitcode())
+        return _Source(library.name, zlib.decompress(library._bitcode), library._symbols)
+    return _source_of_module(library._get_module_for_linking())
+
+
+def _restore_names(reply: Reply, real_names: dict[str, str]) -> dict[str, str]:
+    """The bitcode keeps its names, so that callers' requests hit. This returns its `symbol_map`."""
+    listings = [
+        reply["functions"],
+        reply["variables"],
+        reply["declared_functions"],
+        reply["declared_variables"],
+    ]
+    symbols = symbol_map((name for listing in listings for name in listing), real_names)
+    for listing in (*listings, reply["needed_symbols"]):
+        listing[:] = [real_names.get(name, name) for name in listing]
+    reply["object"] = rename_in_object(reply["object"], real_names)
+    return symbols
 
 
 class IsolatedLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
@@ -74,21 +118,19 @@ class IsolatedLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
         self._shared_module = None
         self._module: Module = None
         self._bitcode = b""
+        self._symbols: dict[str, str] = {}
         empty = str(generator._create_empty_module(name))
-        self._sources: list[tuple[str, str | bytes]] = [(cgutils.normalize_ir_text(name), empty)]
+        self._sources = [_Source(cgutils.normalize_ir_text(name), empty)]
 
     @property
     def _final_module(self) -> Module:
         """It is made only for those who look at the IR."""
         if self._module is None:
-            sources = [_bitcode_of(self)] if self._bitcode else [it for _, it in self._sources]
-            first, *others = (
-                llvm.parse_assembly(it) if isinstance(it, str) else llvm.parse_bitcode(it)
-                for it in sources
-            )
+            sources = [_source_of_library(self)] if self._bitcode else self._sources
+            first, *others = (source.parse() for source in sources)
             for module in others:
                 first.link_in(module)
-            first.name = self._sources[0][0]
+            first.name = self._sources[0].name
             self._module = first
         return self._module
 
@@ -96,24 +138,30 @@ class IsolatedLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
     def _final_module(self, module: Module) -> None:
         self._module = module
 
-    def _add(self, name: str, source: str | bytes) -> None:
+    def _add(self, source: _Source) -> None:
         self._raise_if_finalized()
-        self._sources.append((name, source))
+        self._sources.append(source)
         self._module = None
 
     def add_ir_module(self, module: Any) -> None:
-        text = cgutils.normalize_ir_text(str(module))
-        self._add(module.name, without_constants_of_this_run(text) if self.is_cached else text)
+        self._add(_Source(module.name, cgutils.normalize_ir_text(str(module))))
 
     def add_llvm_module(self, module: Module) -> None:
-        self._add(module.name, module.as_bitcode())
+        self._add(_source_of_module(module))
 
     def _ask(self, request: Request) -> bytes:
         whole = Request(format=FORMAT, settings=_settings_of(self._codegen)) | request
         # For one setting, the isolate runs some of Numba's code.
         salt = numba.__version__.encode()
-        ask = partial(self.client.compile, name=self.name, cache="without-name", cache_salt=salt)
-        return with_serial_numbers(encode(whole), ask) if self.is_cached else ask(encode(whole))
+        # Each such bailout ends an isolate that has served another host, so all hosts get on.
+        while True:
+            try:
+                return self.client.compile(
+                    encode(whole), name=self.name, cache="without-name", cache_salt=salt
+                )
+            except Bailout as bailout:
+                if bailout.reason != OTHER_OPTIONS:
+                    raise
 
     def get_asm_str(self) -> str:
         self._sentry_cache_disable_inspection()
@@ -123,8 +171,15 @@ class IsolatedLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
         require_global_compiler_lock()
         self._raise_if_finalized()
         libraries = list(dict.fromkeys(self._linking_libraries))
-        bitcodes = [_bitcode_of(library) for library in libraries]
-        reply: Reply = decode(self._ask({"modules": self._sources, "libraries": bitcodes}))
+        # These two come back as text, in which no symbol could be given its real name.
+        wants_text = config.DUMP_FUNC_OPT or config.LLVM_PASS_TIMINGS
+        names = SerialNames() if self.is_cached and not wants_text else RealNames()
+        request = Request(
+            modules=[source.as_part(names) for source in self._sources],
+            libraries=[_source_of_library(library).as_part(names) for library in libraries],
+        )
+        reply: Reply = decode(self._ask(request))
+        self._symbols = _restore_names(reply, names.real_names)
         if config.DUMP_FUNC_OPT:
             codegen.dump(f"FUNCTION OPTIMIZED DUMP {self.name}", reply["early_ir"], "llvm")
         for name in reply["needed_symbols"]:

@@ -3,7 +3,14 @@
 import marshal
 from typing import Any, TypedDict
 
-FORMAT = 1
+from ._llvm_options import SVML, Option
+
+FORMAT = 2
+OTHER_OPTIONS = "this isolate has other LLVM options, and is being replaced"
+"""The reason of a bailout after which the host asks again."""
+
+Part = tuple[str, str | bytes, dict[str, str]]
+"""A module's name, its text or bitcode, and new names for its symbols."""
 
 
 class Settings(TypedDict):
@@ -17,7 +24,7 @@ class Settings(TypedDict):
     vectorises_loops: bool
     vectorises_blocks: bool
     refprune: int | None
-    svml: bool
+    llvm_options: list[Option]
     wants_timings: bool
     wants_early_ir: bool
 
@@ -25,10 +32,10 @@ class Settings(TypedDict):
 class Request(TypedDict, total=False):
     format: int
     settings: Settings
-    modules: list[tuple[str, str | bytes]]
-    """Each one's name, and its text or bitcode. The others are linked into the first."""
-    libraries: list[bytes]
-    """The bitcode of those whose functions it may call."""
+    modules: list[Part]
+    """The others are linked into the first."""
+    libraries: list[Part]
+    """Those whose functions it may call."""
     assembly_of: bytes
     """Instead of those two, bitcode for which only the assembly is wanted."""
 
@@ -51,3 +58,17 @@ def encode(message: Request | Reply) -> bytes:
 
 
 decode = marshal.loads
+
+
+def decode_request(data: bytes) -> Request:
+    """It also reads format 1, which older bundles have."""
+    fields = decode(data)
+    if fields["format"] == 1:
+        settings = fields["settings"]
+        settings["llvm_options"] = [SVML] if settings.pop("svml") else []
+        fields["modules"] = [(name, source, {}) for name, source in fields.get("modules", [])]
+        fields["libraries"] = [("", bitcode, {}) for bitcode in fields.get("libraries", [])]
+    elif fields["format"] != FORMAT:
+        raise ValueError(f"the request has format {fields['format']}, and not {FORMAT}")
+    request: Request = fields
+    return request

@@ -1,72 +1,119 @@
 """Makes Numba's requests the same from run to run, so that they hit in a cache.
 
-Its names have a counter of the functions that the process has compiled, addresses of Python objects,
-and salted hashes. A request gets serial numbers in their place, and the reply gets them back. Each
-keeps its length, so that text, bitcode and objects can all be changed as plain bytes.
+Its symbols have a counter of the functions that the process has compiled, addresses of Python
+objects, and salted hashes. In a request each such symbol has a serial name instead. That is sound
+because the map is one-to-one, and is applied only to symbols: to the `@` tokens of text, through
+LLVM to bitcode, and to an object's symbol table. Data is never changed, so data that differs between
+runs makes a miss.
 """
 
-import itertools
 import re
-import secrets
-from collections.abc import Callable
+from collections.abc import Iterable, Mapping
 
-from numba.core.bytecode import FunctionIdentity
-
-_COUNTER_DIGITS = 8
-# The counter's values begin with the first of these, and the numbers that stand for them with the
-# second. No text of the program has either, but by a chance of one in billions.
-_OWN_MARK = str(10**10 + secrets.randbelow(8 * 10**10)).encode()
-_SHARED_MARK = b"97315802646"
-# One pattern each, since a search is quick only if it begins with a fixed text. An address of
-# another length stays as it is, which only makes a miss.
-_ADDRESSES = [
-    re.compile(rb"(__numba_(?:array_expr|parfor_gufunc|stencil)_0x)([0-9a-f]{12})"),
-    re.compile(rb"(jitclass_2e\w+?_23|jitclass\.\w+#)([0-9a-f]{12})"),
-    re.compile(rb"(numba\.dynamic\.globals\.|isojit\.address\.)([0-9a-f]{12})"),
-    re.compile(rb"(GufuncWrapper object at 0x)([0-9a-f]{12})"),
-    re.compile(rb"(\.kernel\.)(\d{15})(?=___g?ufunc__)"),
-]
-_OWN, _SHARED = (
-    re.compile(rb"()(%s\d{%d})" % (mark, _COUNTER_DIGITS)) for mark in (_OWN_MARK, _SHARED_MARK)
-)
-_STRING_NAME = re.compile(r'@"\.bytes\.-?\d+"')
-_ADDRESS_VARIABLE = re.compile(
-    r'(\n@"numba\.dynamic\.globals\.([0-9a-f]{12})" = linkonce global (i8\*|ptr)) inttoptr \(.*'
-)
 ADDRESS_SYMBOL = "isojit.address."
 """A symbol with this, and then an address in hexadecimal, is at that address."""
 
+# To match too much costs nothing, and too little makes a miss. A name that looks like a serial name
+# must match, so that it cannot be taken for one.
+_OF_THIS_RUN = re.compile(
+    r"B\d+v\d+|\$\d+|0x[0-9a-f]+|[0-9a-f]{9,}|(?<=\.bytes\.)-?\d+|\.serial\d+"
+    r"|(?<=numba\.dynamic\.globals\.)[0-9a-f]+|(?<=isojit\.address\.)[0-9a-f]+"
+)
+# These are spelled alike in text, in bitcode and in an object, and mean nothing to LLVM.
+_PLAIN_NAME = re.compile(r"(?!llvm\.)[ !#-\[\]-~]+")
+# LLVM's strings have no raw quote inside, so `other` takes each one whole, with any `@` or `;` in it.
+_TOKEN = re.compile(
+    r"""
+    (?P<other> (?: [^"@;]+ | "[^"]*" )* )
+    (?: @"(?P<holder> numba\.dynamic\.globals\.[0-9a-f.]+ )"
+            \ =\ linkonce\ global\ (?P<pointer> i8\*|ptr )
+            \ inttoptr\ \(i64\ (?P<address> [1-9]\d{0,17} )\ to\ (?P=pointer)\)
+      | @"(?P<quoted> [^"]* )"
+      | @(?P<bare> [-\w$.]+ )
+      | ;[^\r\n]*
+      | (?P<stray> [@"] )
+      | \Z
+    )
+    """,
+    re.VERBOSE | re.ASCII,
+)
 
-def mark_counter() -> None:
-    """From now on the counter's values can be told from other numbers, and have one length."""
-    count = next(FunctionIdentity._unique_ids) % 10**_COUNTER_DIGITS
-    FunctionIdentity._unique_ids = itertools.count(int(_OWN_MARK) * 10**_COUNTER_DIGITS + count)
+
+def stem(name: str) -> str:
+    """The part of a name that is the same in every run."""
+    return _OF_THIS_RUN.sub("", name)
 
 
-def without_constants_of_this_run(text: str) -> str:
-    """Strings are named by their hash, but are private to their module, and so get numbers for good.
-
-    An address, as of each function that is called, becomes a symbol that the host defines.
-    """
-    numbers: dict[str, int] = {}
-    text = _STRING_NAME.sub(lambda it: f'@".bytes.{numbers.setdefault(it[0], len(numbers))}"', text)
-    symbol = f'@"{ADDRESS_SYMBOL}\\2"'
-    return _ADDRESS_VARIABLE.sub(f"\\1 {symbol}\n{symbol} = external global i8", text)
+def _gets_serial(name: str) -> bool:
+    return bool(_OF_THIS_RUN.search(name) and _PLAIN_NAME.fullmatch(name))
 
 
-def with_serial_numbers(request: bytes, ask: Callable[[bytes], bytes]) -> bytes:
-    serials: dict[bytes, bytes] = {}
+def symbol_map(names: Iterable[str], real_names: Mapping[str, str]) -> dict[str, str]:
+    """The real name of each of a module's symbols that a later request may have to rename."""
+    return {name: real_names.get(name, name) for name in names if _gets_serial(name)}
 
-    def hide(match: re.Match[bytes]) -> bytes:
-        before, number = match.groups()
-        mark = b"" if before else _SHARED_MARK
-        serial = mark + b"%0*d" % (len(number) - len(mark), len(serials))
-        return before + serials.setdefault(number, serial)
 
-    for pattern in (_OWN, *_ADDRESSES):
-        request = pattern.sub(hide, request)
-    reply = ask(request)
-    numbers = {serial: number for number, serial in serials.items()}
-    for pattern in (_SHARED, *_ADDRESSES):
-        reply = pattern.sub(lambda it: it[1] + numbers.get(it[2], it[2]), reply)
-    return reply
+class RealNames:
+    """The names in a request that goes to no cache."""
+
+    def __init__(self) -> None:
+        self.real_names: dict[str, str] = {}
+        """By the name in the request, where that differs."""
+
+    def of_symbol(self, name: str) -> str:
+        return name
+
+    def of_module(self, name: str) -> str:
+        return name
+
+    def in_text(self, text: str) -> str:
+        return text
+
+    def renames(self, symbols: Mapping[str, str]) -> dict[str, str]:
+        """What the isolate must rename in bitcode that has this `symbol_map`."""
+        wanted = {stored: self.of_symbol(real) for stored, real in symbols.items()}
+        return {stored: name for stored, name in wanted.items() if stored != name}
+
+
+class SerialNames(RealNames):
+    """The names in a request that goes to a cache."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._given: dict[str, str] = {}
+
+    def of_symbol(self, name: str) -> str:
+        if name in self._given:
+            return self._given[name]
+        given = name
+        if _gets_serial(name):
+            given = f"{stem(name)}.serial{len(self.real_names)}"
+            self.real_names[given] = name
+        self._given[name] = given
+        return given
+
+    def of_module(self, name: str) -> str:
+        return stem(name)
+
+    def in_text(self, text: str) -> str:
+        """Comments go, as one has the module's name. An address becomes a symbol of the host's."""
+        declarations: dict[str, str] = {}
+
+        def spell(name: str) -> str:
+            return f'@"{self.of_symbol(name)}"'
+
+        def replace(token: re.Match[str]) -> str:
+            if token["holder"]:
+                address = spell(f"{ADDRESS_SYMBOL}{int(token['address']):x}")
+                declarations[address] = f"\n{address} = external global i8"
+                new = f"{spell(token['holder'])} = linkonce global {token['pointer']} {address}"
+            elif token["quoted"] is not None:
+                new = spell(token["quoted"])
+            elif token["bare"]:
+                new = spell(token["bare"]) if _gets_serial(token["bare"]) else f"@{token['bare']}"
+            else:
+                new = token["stray"] or ""
+            return token["other"] + new
+
+        renamed = _TOKEN.sub(replace, text)
+        return renamed + "".join(declarations.values())
