@@ -33,7 +33,10 @@ fn main() {
     a_missing_symbol_is_an_error_and_loses_nothing();
     an_object_can_be_unwound_through();
     a_second_module_gets_its_code_from_the_cache();
-    println!("7 passed, 0 failed");
+    handlers_that_the_jit_would_not_find_are_refused();
+    a_submitted_function_is_not_taken_from_the_process();
+    half_linked_code_is_never_reported_as_finalised();
+    println!("10 passed, 0 failed");
 }
 
 fn a_second_module_gets_its_code_from_the_cache() {
@@ -222,6 +225,71 @@ fn a_missing_symbol_is_an_error_and_loses_nothing() {
     module.define_function(late, &mut Context::for_function(parse(DIVIDE))).unwrap();
     module.finalize_definitions().unwrap();
     assert_eq!(divide(&module, id), 42);
+}
+
+fn isolated(jit: JITModule) -> IsolatedModule<JITModule> {
+    IsolatedModule::new(jit, Client::builder(Isolate::current_exe()).start().unwrap())
+}
+
+fn handlers_that_the_jit_would_not_find_are_refused() {
+    let catches = parse(
+        "function u0:0(i64) -> i64 tail {\nsig0 = () tail
+        block0(v0: i64):\ntry_call_indirect v0(), sig0, block1, [ default: block2(exn0) ]
+        block1:\nreturn v0\nblock2(v1: i64):\nreturn v1\n}",
+    );
+    let context = || Context::for_function(catches.clone());
+    let mut plain = jit();
+    let id = plain.declare_function("catches", Linkage::Local, &catches.signature).unwrap();
+    plain.define_function(id, &mut context()).unwrap();
+    plain.finalize_definitions().unwrap();
+    assert!(
+        plain.lookup_wasmtime_exception_data(plain.get_finalized_function(id).addr()).is_some()
+    );
+
+    let mut module = isolated(jit());
+    let id = module.declare_function("catches", Linkage::Local, &catches.signature).unwrap();
+    let refused = module.define_function(id, &mut context());
+    assert!(cause(&refused).to_string().contains("catches has exception handlers"));
+    module.submit_function(id, &catches).unwrap();
+    assert!(cause(&module.wait()[0].1).to_string().contains("catches has exception handlers"));
+
+    module.allow_exception_handlers();
+    let mut context = context();
+    module.define_function(id, &mut context).unwrap();
+    let site = context.compiled_code().unwrap().buffer.call_sites().next().unwrap();
+    assert_eq!(site.exception_handlers.len(), 1);
+}
+
+fn a_submitted_function_is_not_taken_from_the_process() {
+    let mut module = isolated(jit());
+    let caller = parse(
+        "function u0:1(i64, i64) -> i64 system_v {\nfn0 = u0:0(i64, i64) -> i64 system_v
+        block0(v0: i64, v1: i64):\nv2 = call fn0(v0, v1)\nreturn v2\n}",
+    );
+    // The C library has one too.
+    let callee = module.declare_function("ldiv", Linkage::Local, &caller.signature).unwrap();
+    let id = module.declare_anonymous_function(&caller.signature).unwrap();
+    module.submit_function(callee, &parse(DIVIDE)).unwrap();
+    module.define_function(id, &mut Context::for_function(caller)).unwrap();
+    assert!(cause(&module.finalize_definitions()).to_string().contains("ldiv is submitted"));
+    assert!(module.wait()[0].1.is_ok());
+    module.finalize_definitions().unwrap();
+    assert_eq!(divide(&module, id), 42);
+}
+
+fn half_linked_code_is_never_reported_as_finalised() {
+    let mut builder = JITBuilder::new(default_libcall_names()).unwrap();
+    builder.symbol("far", std::ptr::without_provenance(1 << 62));
+    let mut module = isolated(JITModule::new(builder));
+    let takes_address = parse(
+        "function u0:1() -> i64 system_v {\nfn0 = colocated u0:0() -> i64 system_v
+        block0:\nv0 = func_addr.i64 fn0\nreturn v0\n}",
+    );
+    module.declare_function("far", Linkage::Import, &takes_address.signature).unwrap();
+    let id = module.declare_anonymous_function(&takes_address.signature).unwrap();
+    module.define_function(id, &mut Context::for_function(takes_address)).unwrap();
+    let first = cause(&module.finalize_definitions()).to_string();
+    assert_eq!(cause(&module.finalize_definitions()).to_string(), first);
 }
 
 fn an_object_can_be_unwound_through() {

@@ -3,10 +3,13 @@
 use super::IsolatedModule;
 use crate::result::backend;
 use cranelift_jit::JITModule;
-use cranelift_module::{ModuleRelocTarget, ModuleResult};
+use cranelift_module::{Module, ModuleError, ModuleRelocTarget, ModuleResult};
 use isojit::{Error, ErrorKind};
 use std::collections::{HashMap, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+
+/// The namespace in which a module numbers its functions.
+const FUNCTIONS: u32 = 0;
 
 /// What the definitions since the last finalising refer to, each once.
 #[derive(Default)]
@@ -35,26 +38,52 @@ impl NamedSymbols {
     }
 }
 
-fn contained<T>(link: impl FnOnce() -> T) -> ModuleResult<T> {
+fn cannot_link(cause: &str) -> ModuleError {
+    backend(Error::new(ErrorKind::InvalidArgument, format!("the JITModule cannot link: {cause}")))
+}
+
+/// The error is a panic's message.
+fn contained<T>(link: impl FnOnce() -> T) -> Result<T, String> {
     catch_unwind(AssertUnwindSafe(link)).map_err(|payload| {
         let owned = payload.downcast_ref::<String>().map(String::as_str);
-        let cause = owned.or(payload.downcast_ref::<&str>().copied()).unwrap_or("it panicked");
-        backend(Error::new(
-            ErrorKind::InvalidArgument,
-            format!("the JITModule cannot link: {cause}"),
-        ))
+        owned.or(payload.downcast_ref::<&str>().copied()).unwrap_or("it panicked").to_owned()
     })
 }
 
 impl IsolatedModule<JITModule> {
     /// `JITModule::finalize_definitions`, with errors for its panics. After a missing symbol nothing is
-    /// lost: define it, and call this again.
+    /// lost: define it, and call this again. After any other panic its code is half linked, so every
+    /// later call fails too.
     ///
     /// The panic hook still runs, and a program that aborts on panics still aborts.
     /// [`TieredJit`](crate::TieredJit) has a linker of its own, which does neither.
     pub fn finalize_definitions(&mut self) -> ModuleResult<()> {
-        contained(|| self.named.all().for_each(|target| _ = self.inner.get_address(&target)))?;
+        if let Some(cause) = &self.broken_link {
+            return Err(cannot_link(cause));
+        }
+        self.refuse_references_to_submitted()?;
+        for target in self.named.all() {
+            contained(|| self.inner.get_address(&target)).map_err(|cause| cannot_link(&cause))?;
+        }
         self.named = NamedSymbols::default();
-        contained(|| self.inner.finalize_definitions())?
+        contained(|| self.inner.finalize_definitions())
+            .map_err(|cause| cannot_link(self.broken_link.insert(cause)))?
+    }
+
+    /// The wrapped module. Submitted functions that were not waited for stay undefined.
+    pub fn into_inner(self) -> JITModule {
+        self.inner
+    }
+
+    /// The `JITModule` would link them to whatever this process has under their names.
+    fn refuse_references_to_submitted(&self) -> ModuleResult<()> {
+        for submitted in &self.submitted {
+            let id = submitted.id;
+            if self.named.declared.contains(&(FUNCTIONS, id.as_u32())) {
+                let name = self.declarations().get_function_decl(id).linkage_name(id);
+                return Err(cannot_link(&format!("{name} is submitted, but not yet waited for")));
+            }
+        }
+        Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! A `Module` whose functions are compiled in an isolate.
 
+mod exceptions;
 mod jit;
 #[cfg(feature = "object")]
 mod object;
@@ -16,7 +17,7 @@ use cranelift_module::{
 };
 use isojit::{Client, ErrorKind, Ticket};
 use jit::NamedSymbols;
-use std::ops::{Deref, DerefMut};
+use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -25,13 +26,25 @@ type OnSubmit = Box<dyn FnMut(FuncId, &Ticket) + Send + Sync>;
 /// Wraps a [`Module`], so that its functions are compiled by a client's [`Cranelift`](crate::Cranelift)
 /// isolates and never in this process.
 ///
-/// It dereferences to the wrapped module, for calls such as `get_finalized_function`. **So a
-/// parameter of type `&mut JITModule` gets the module without its wrapper, and compiles in this
-/// process.** Have such functions take `&mut impl Module`.
+/// It dereferences to the wrapped module, for calls such as `get_finalized_function`, but never
+/// mutably. A function that defines code takes `&mut impl Module`:
+///
+/// ```
+/// # use isojit_cranelift::{IsolatedModule, jit::JITModule, module::Module};
+/// fn translate(module: &mut impl Module) {}
+/// fn run(mut module: IsolatedModule<JITModule>) { translate(&mut module) }
+/// ```
+///
+/// One that took the wrapped module would compile in this process, so it cannot be called:
+///
+/// ```compile_fail,E0596
+/// # use isojit_cranelift::{IsolatedModule, jit::JITModule};
+/// fn translate(module: &mut JITModule) {}
+/// fn run(mut module: IsolatedModule<JITModule>) { translate(&mut module) }
+/// ```
 ///
 /// A failed compilation is a [`ModuleError::Backend`](cranelift_module::ModuleError::Backend) that
-/// holds an [`isojit::Error`]. Unlike `define_function` in process, it leaves `ctx.func` unoptimised,
-/// and a `JITModule` gets no exception tables: read them from the [`CompiledCode`].
+/// holds an [`isojit::Error`]. Unlike `define_function` in process, it leaves `ctx.func` unoptimised.
 pub struct IsolatedModule<M> {
     inner: M,
     client: Arc<Client>,
@@ -43,6 +56,9 @@ pub struct IsolatedModule<M> {
     /// All of `submitted` before this index have ended.
     ended: usize,
     named: NamedSymbols,
+    /// Why a `JITModule` stopped in the middle of linking, which it cannot take up again.
+    broken_link: Option<String>,
+    allows_exception_handlers: bool,
     /// Kept for an `ObjectModule`, which takes none with code that it has not compiled itself.
     unwind_info: Vec<(FuncId, UnwindInfo)>,
 }
@@ -72,6 +88,8 @@ impl<M: Module> IsolatedModule<M> {
             submitted: Vec::new(),
             ended: 0,
             named: NamedSymbols::default(),
+            broken_link: None,
+            allows_exception_handlers: false,
             unwind_info: Vec::new(),
         }
     }
@@ -91,6 +109,14 @@ impl<M: Module> IsolatedModule<M> {
     /// a `define_function` or a [`wait`](Self::wait) that is under way.
     pub fn on_submit(&mut self, observe: impl FnMut(FuncId, &Ticket) + Send + Sync + 'static) {
         self.on_submit = Some(Box::new(observe));
+    }
+
+    /// Says that the host reads exception handlers from each function's [`CompiledCode`].
+    ///
+    /// With cranelift-jit's feature `wasmtime-unwinder`, a function that has handlers is otherwise
+    /// refused: `JITModule::lookup_wasmtime_exception_data` knows only the code that it has compiled.
+    pub fn allow_exception_handlers(&mut self) {
+        self.allows_exception_handlers = true;
     }
 
     /// Starts to compile `function`, which [`wait`](Self::wait) then defines as `id`. It blocks
@@ -121,18 +147,17 @@ impl<M: Module> IsolatedModule<M> {
         submitted.into_iter().map(define).collect()
     }
 
-    /// The wrapped module. Submitted functions that were not waited for stay undefined.
+    /// The wrapped module, which has no unwind information for the functions that isolates compiled.
+    /// Submitted functions that were not waited for stay undefined.
     ///
-    /// An `ObjectModule` comes back without the functions' unwind information, and a warning is logged.
-    /// To keep it, use `finish_with_unwind_info` instead, which the feature `object` adds.
-    pub fn into_inner(self) -> M {
-        if !self.unwind_info.is_empty() {
-            log::warn!(
-                target: "isojit",
-                "the object will have no unwind information: use IsolatedModule::finish_with_unwind_info, \
-                 or turn Cranelift's setting unwind_info off"
-            );
-        }
+    /// For an `ObjectModule`, `finish_with_unwind_info` keeps that information. The feature `object`
+    /// adds it. There is no `into_inner` that would lose it unasked:
+    ///
+    /// ```compile_fail,E0599
+    /// # use isojit_cranelift::{IsolatedModule, object::ObjectModule};
+    /// fn unwrap(module: IsolatedModule<ObjectModule>) -> ObjectModule { module.into_inner() }
+    /// ```
+    pub fn into_inner_without_unwind_info(self) -> M {
         self.inner
     }
 
@@ -168,10 +193,12 @@ impl<M: Module> IsolatedModule<M> {
     fn define(&mut self, id: FuncId, function: &Function, code: &CompiledCode) -> ModuleResult<()> {
         let relocations = relocations(code, function, id)?;
         // By its name, since this crate may be built without the one that has the type.
-        let unwind_info = match std::any::type_name::<M>().contains("ObjectModule") {
-            true => code.create_unwind_info(self.isa())?,
-            false => None,
-        };
+        let is_object = std::any::type_name::<M>().contains("ObjectModule");
+        if !is_object && !self.allows_exception_handlers {
+            let name = self.declarations().get_function_decl(id).linkage_name(id);
+            exceptions::refuse_lost_handlers(&name, code)?;
+        }
+        let unwind_info = if is_object { code.create_unwind_info(self.isa())? } else { None };
         let alignment = code.buffer.alignment.into();
         self.define_function_bytes(id, alignment, code.code_buffer(), &relocations)?;
         self.unwind_info.extend(unwind_info.map(|info| (id, info)));
@@ -253,11 +280,5 @@ impl<M> Deref for IsolatedModule<M> {
 
     fn deref(&self) -> &M {
         &self.inner
-    }
-}
-
-impl<M> DerefMut for IsolatedModule<M> {
-    fn deref_mut(&mut self) -> &mut M {
-        &mut self.inner
     }
 }
