@@ -84,6 +84,11 @@ TargetOptions options_of(const Value &value) {
     return options;
 }
 
+bool flag_of(StringRef key, const Value &value) {
+    if (auto flag = value.getAsBoolean()) return *flag;
+    refuse("has the wrong type for " + key);
+}
+
 template <class Model>
 Model model_of(const std::vector<StringRef> &names, StringRef key, const Value &value) {
     const std::string name = from_json<std::string>(key, value);
@@ -116,13 +121,13 @@ Object parse(StringRef header) {
 
 } // namespace
 
-std::string header(const llvm::TargetMachine &machine, StringRef pipeline) {
+std::string header(const llvm::TargetMachine &machine, StringRef pipeline, bool library_calls) {
     const TargetOptions defaults;
     Object options;
     each_option([&](StringRef name, auto get, auto) {
         if (get(machine.Options) != get(defaults)) options[name] = to_json(get(machine.Options));
     });
-    const Value fields = Object{
+    Object fields{
         {"isojit-llvm", FORMAT},
         {"triple", to_json(machine.getTargetTriple().str())},
         {"cpu", to_json(machine.getTargetCPU().str())},
@@ -133,7 +138,8 @@ std::string header(const llvm::TargetMachine &machine, StringRef pipeline) {
         {"options", std::move(options)},
         {"pipeline", to_json(pipeline.str())},
     };
-    return llvm::formatv("{0}\n", fields).str();
+    if (!library_calls) fields["library-calls"] = false;
+    return llvm::formatv("{0}\n", Value(std::move(fields))).str();
 }
 
 llvm::SmallVector<char, 0> encode(StringRef header, const llvm::Module &module, bool exact) {
@@ -169,6 +175,7 @@ Target decode(StringRef header) {
     auto relocation = llvm::Reloc::PIC_;
     auto code_model = llvm::CodeModel::Small;
     int64_t level = 2;
+    bool library_calls = true;
     for (const auto &[name, value] : fields) {
         const StringRef key = name;
         if (key == "triple")
@@ -179,6 +186,8 @@ Target decode(StringRef header) {
             features = from_json<std::string>(key, value);
         else if (key == "pipeline")
             pipeline = from_json<std::string>(key, value);
+        else if (key == "library-calls")
+            library_calls = flag_of(key, value);
         else if (key == "options")
             options = options_of(value);
         else if (key == "level")
@@ -200,7 +209,7 @@ Target decode(StringRef header) {
         versions::triple(triple), cpu, features, options, relocation, code_model,
         static_cast<versions::CodeGenLevel>(level), is_for_jit));
     if (!machine) refuse("has the triple " + triple + ", for which LLVM emits no code");
-    return {std::move(machine), pipeline};
+    return {std::move(machine), pipeline, library_calls};
 }
 
 } // namespace isojit::llvm_request

@@ -16,7 +16,8 @@ namespace isojit::llvm_request {
 inline constexpr char IDENTITY[] = "isojit-llvm, LLVM " LLVM_VERSION_STRING;
 
 // Its first line. The same machine and pipeline always give the same bytes.
-std::string header(const llvm::TargetMachine &machine, llvm::StringRef pipeline);
+std::string header(const llvm::TargetMachine &machine, llvm::StringRef pipeline,
+                   bool library_calls = true);
 
 // `exact` keeps the order of each value's uses, on which the object can depend.
 llvm::SmallVector<char, 0> encode(llvm::StringRef header, const llvm::Module &module,
@@ -33,6 +34,8 @@ Parts split(llvm::StringRef request);
 struct Target {
     std::unique_ptr<llvm::TargetMachine> machine;
     std::string pipeline;
+    // Whether passes may add calls of the C library, and assume what its functions do.
+    bool library_calls;
 };
 
 // What a header leaves out is as for this machine, with "default<O2>". It throws if the header is

@@ -1,5 +1,6 @@
 // `isojit-llvm` through a plain client, with requests written by hand.
 
+#include <isojit/llvm.h>
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Object/ObjectFile.h>
 #include <llvm/Support/FileSystem.h>
@@ -73,6 +74,7 @@ void what_is_wrong_is_named_and_costs_no_isolate() {
         {with(R"("triple":"vax")"), "has the triple vax"},
         {with(R"("level":9)"), "from 0 to 3"},
         {with(R"("cpu":1)"), "wrong type for cpu"},
+        {with(R"("library-calls":1)"), "wrong type for library-calls"},
         {with(R"("code-model":"huge")"), "tiny, small"},
         {with(R"("options":{"Turbo":1})"), "sets Turbo"},
         {with(R"("turbo":1)"), "unknown key turbo"},
@@ -92,6 +94,21 @@ void what_is_wrong_is_named_and_costs_no_isolate() {
     CHECK(llvm::StringRef(fatal).contains_insensitive("invalid register"));
     const std::string next = outcome(client, SEVEN);
     HAS(next, "ELF");
+}
+
+void debug_information_needs_no_version() {
+    const auto client = confined().start();
+    const std::string from_text = outcome(client, UNVERSIONED_DEBUG_INFO);
+    HAS(from_text, "the-source.c");
+
+    const auto machine =
+        must(must(llvm::orc::JITTargetMachineBuilder::detectHost()).createTargetMachine());
+    module_with_unversioned_debug_info().withModuleDo([&](llvm::Module &module) {
+        const std::unique_ptr<llvm::MemoryBuffer> request(llvm::unwrap(isojit_llvm_request(
+            llvm::wrap(&module), reinterpret_cast<LLVMTargetMachineRef>(machine.get()), nullptr)));
+        const std::string from_bitcode = outcome(client, request->getBuffer().str());
+        HAS(from_bitcode, "the-source.c");
+    });
 }
 
 // Only newer versions have a pass that aborts.
@@ -188,9 +205,11 @@ void a_bundle_has_the_input_and_a_graph_for_each_pass_that_changed_something() {
 
 int main(int argc, char **argv) try {
     CHECK(argc == 2);
+    initialise_llvm();
     program = argv[1];
     text_is_read_as_people_save_it_and_for_any_target();
     what_is_wrong_is_named_and_costs_no_isolate();
+    debug_information_needs_no_version();
     a_crash_has_the_names_of_llvms_functions();
     events_have_phases_counts_and_figures();
     a_cancel_ends_the_pipeline_and_keeps_the_isolate();

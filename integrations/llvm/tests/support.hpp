@@ -94,6 +94,36 @@ inline void optimise_here(llvm::Module &module, llvm::TargetMachine &machine,
     LLVMDisposePassBuilderOptions(options);
 }
 
+// The `i64 ()` that a lookup has found.
+template <class Symbol>
+auto function_at(const Symbol &symbol) {
+#if LLVM_VERSION_MAJOR >= 15
+    return symbol.template toPtr<int64_t (*)()>();
+#else
+    return llvm::jitTargetAddressToFunction<int64_t (*)()>(symbol.getAddress());
+#endif
+}
+
+// It has debug information, and no flag "Debug Info Version".
+inline const char *const UNVERSIONED_DEBUG_INFO = R"(
+define i64 @run() !dbg !2 { ret i64 7, !dbg !4 }
+!llvm.dbg.cu = !{!0}
+!0 = distinct !DICompileUnit(language: DW_LANG_C, file: !1, emissionKind: FullDebug)
+!1 = !DIFile(filename: "the-source.c", directory: "/")
+!2 = distinct !DISubprogram(name: "run", file: !1, type: !3, spFlags: DISPFlagDefinition, unit: !0)
+!3 = !DISubroutineType(types: !{})
+!4 = !DILocation(line: 3, scope: !2)
+)";
+
+inline llvm::orc::ThreadSafeModule module_with_unversioned_debug_info() {
+    // The parser needs the flag, so it is taken out afterwards.
+    auto module =
+        module_of(std::string(UNVERSIONED_DEBUG_INFO) +
+                  "!llvm.module.flags = !{!5}\n!5 = !{i32 2, !\"Debug Info Version\", i32 3}");
+    module.withModuleDo([](llvm::Module &it) { it.getModuleFlagsMetadata()->clearOperands(); });
+    return module;
+}
+
 // A JIT that keeps its latest object and its errors. With no `options` it compiles in process.
 class Jit {
    public:
@@ -137,11 +167,7 @@ class Jit {
         must(jit->addIRModule(library, std::move(module)));
         auto symbol = jit->lookup(library, name);
         if (!symbol) return llvm::consumeError(symbol.takeError()), nullptr;
-#if LLVM_VERSION_MAJOR >= 15
-        return symbol->toPtr<Function>();
-#else
-        return llvm::jitTargetAddressToFunction<Function>(symbol->getAddress());
-#endif
+        return function_at(*symbol);
     }
 
     std::string object;

@@ -1,12 +1,15 @@
 #include "compiler.hpp"
 
+#include <llvm/AsmParser/LLParser.h>
 #include <llvm/Bitcode/BitcodeReader.h>
 #include <llvm/ExecutionEngine/Orc/CompileUtils.h>
+#include <llvm/IR/AutoUpgrade.h>
+#include <llvm/IR/Constants.h>
+#include <llvm/IR/DebugInfo.h>
 #include <llvm/IR/DiagnosticHandler.h>
 #include <llvm/IR/DiagnosticInfo.h>
 #include <llvm/IR/DiagnosticPrinter.h>
 #include <llvm/IR/Verifier.h>
-#include <llvm/IRReader/IRReader.h>
 #include <llvm/Support/SourceMgr.h>
 
 #include "../versions.hpp"
@@ -58,35 +61,81 @@ class Diagnostics : public llvm::DiagnosticHandler {
     throw std::runtime_error(llvm::StringRef(reason.str()).rtrim().str());
 }
 
-// The layout decides the offsets that the optimiser folds, and the alignments that text leaves out.
-std::unique_ptr<llvm::Module> parse(llvm::StringRef bytes, llvm::StringRef name,
-                                    const llvm::TargetMachine &machine,
-                                    llvm::LLVMContext &context) {
-    const llvm::DataLayout layout = machine.createDataLayout();
-    // The reader of text needs a zero at the end.
-    const bool is_bitcode =
-        bytes.size() >= 4 && llvm::isBitcode(bytes.bytes_begin(), bytes.bytes_end());
-    const auto buffer = is_bitcode ? llvm::MemoryBuffer::getMemBuffer(bytes, name, false)
-                                   : llvm::MemoryBuffer::getMemBufferCopy(bytes, name);
-    llvm::SMDiagnostic problem;
+// LLVM's readers end by dropping debug information that does not state its version. A module that
+// is compiled where it was built need not state one.
+void state_debug_version(llvm::Module &module) {
+    if (!module.getNamedMetadata("llvm.dbg.cu") || module.getModuleFlag("Debug Info Version"))
+        return;
+    module.addModuleFlag(llvm::Module::Warning, "Debug Info Version", llvm::DEBUG_METADATA_VERSION);
+}
+
 #if LLVM_VERSION_MAJOR >= 16
-    const llvm::ParserCallbacks give_layout([&](llvm::StringRef, llvm::StringRef own) {
+auto layout_unless_own(const llvm::DataLayout &layout) {
+    return [&layout](llvm::StringRef, llvm::StringRef own) {
         return own.empty() ? layout.getStringRepresentation() : own.str();
-    });
+    };
+}
+#endif
+
+std::unique_ptr<llvm::Module> read_bitcode(llvm::MemoryBufferRef bitcode,
+                                           [[maybe_unused]] const llvm::DataLayout &layout,
+                                           llvm::LLVMContext &context) {
+#if LLVM_VERSION_MAJOR >= 16
+    auto module = llvm::getLazyBitcodeModule(bitcode, context, false, false,
+                                             llvm::ParserCallbacks(layout_unless_own(layout)));
+#else
+    auto module = llvm::getLazyBitcodeModule(bitcode, context);
+#endif
+    const auto refuse = [&](llvm::Error error) {
+        fail(bitcode.getBufferIdentifier() + ": " + llvm::toString(std::move(error)));
+    };
+    if (!module) refuse(module.takeError());
+    state_debug_version(**module);
+    if (auto error = (*module)->materializeAll()) refuse(std::move(error));
+    return std::move(*module);
+}
+
+std::unique_ptr<llvm::Module> read_text(llvm::StringRef bytes, llvm::StringRef name,
+                                        const llvm::DataLayout &layout,
+                                        llvm::LLVMContext &context) {
+    llvm::SourceMgr sources;
+    // The copy has the zero at its end that the parser needs.
+    const unsigned id =
+        sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(bytes, name), {});
+#if LLVM_VERSION_MAJOR >= 16
+    const auto give_layout = layout_unless_own(layout);
 #else
     // This version does not say whether the module names a layout.
-    auto give_layout = [&](llvm::StringRef) -> llvm::Optional<std::string> {
-        if (is_bitcode || bytes.contains("target datalayout")) return llvm::None;
+    const auto give_layout = [&](llvm::StringRef) -> llvm::Optional<std::string> {
+        if (bytes.contains("target datalayout")) return llvm::None;
         return layout.getStringRepresentation();
     };
 #endif
-    auto module = llvm::parseIR(*buffer, problem, context, give_layout);
-    if (!module) {
+    auto module = std::make_unique<llvm::Module>(name, context);
+    llvm::SMDiagnostic problem;
+    const bool upgrades_debug_info = false;
+    if (llvm::LLParser(sources.getMemoryBuffer(id)->getBuffer(), sources, problem, module.get(),
+                       nullptr, context)
+            .Run(upgrades_debug_info, give_layout)) {
         std::string text;
         llvm::raw_string_ostream out(text);
         problem.print(nullptr, out, false, false);
         fail(out.str());
     }
+    state_debug_version(*module);
+    llvm::UpgradeDebugInfo(*module);
+    return module;
+}
+
+// The layout decides the offsets that the optimiser folds, and the alignments that text leaves out.
+std::unique_ptr<llvm::Module> parse(llvm::StringRef bytes, llvm::StringRef name,
+                                    const llvm::TargetMachine &machine,
+                                    llvm::LLVMContext &context) {
+    const llvm::DataLayout layout = machine.createDataLayout();
+    const bool is_bitcode =
+        bytes.size() >= 4 && llvm::isBitcode(bytes.bytes_begin(), bytes.bytes_end());
+    auto module = is_bitcode ? read_bitcode({bytes, name}, layout, context)
+                             : read_text(bytes, name, layout, context);
     if (module->getDataLayoutStr().empty()) module->setDataLayout(layout);
     if (module->getDataLayout() != layout) {
         fail("the module's data layout is " + module->getDataLayoutStr() + ", and the target's " +
@@ -152,7 +201,7 @@ void Compiler::operator()(Job &job) {
     job.tier_finished(ISOJIT_STAGE_FRONTEND, &parsed);
 
     if (prepare_) prepare_(*module, job);
-    run_pipeline(job, *module, *target.machine, target.pipeline);
+    run_pipeline(job, *module, target);
     fail_on_errors();
     attach(job, "optimised.ll", *module);
     dump_module(job, *module, "after optimisation");

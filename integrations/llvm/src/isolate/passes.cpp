@@ -1,10 +1,12 @@
 #include "passes.hpp"
 
+#include <llvm/Analysis/TargetLibraryInfo.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Passes/StandardInstrumentations.h>
 
 #include "graphs.hpp"
+#include "memory_calls.hpp"
 
 namespace isojit::llvm_isolate {
 namespace {
@@ -31,9 +33,8 @@ const llvm::Function *function_in(const llvm::Any &unit) {
 
 } // namespace
 
-void run_pipeline(const Job &job, llvm::Module &module, llvm::TargetMachine &machine,
-                  llvm::StringRef pipeline) {
-    if (pipeline.empty()) return;
+void run_pipeline(const Job &job, llvm::Module &module, const llvm_request::Target &target) {
+    if (target.pipeline.empty()) return;
     // LLVM's frames cannot take an exception. So it is kept, and the passes that are left are
     // skipped.
     std::exception_ptr thrown;
@@ -67,18 +68,26 @@ void run_pipeline(const Job &job, llvm::Module &module, llvm::TargetMachine &mac
     llvm::FunctionAnalysisManager functions;
     llvm::CGSCCAnalysisManager cycles;
     llvm::ModuleAnalysisManager modules;
-    llvm::PassBuilder builder(&machine, llvm::PipelineTuningOptions(), {}, &callbacks);
+    llvm::PassBuilder builder(target.machine.get(), llvm::PipelineTuningOptions(), {}, &callbacks);
+    if (!target.library_calls) {
+        llvm::TargetLibraryInfoImpl no_library(target.machine->getTargetTriple());
+        no_library.disableAllFunctions();
+        // The first to be registered is kept.
+        functions.registerPass([&] { return llvm::TargetLibraryAnalysis(no_library); });
+    }
     builder.registerLoopAnalyses(loops);
     builder.registerFunctionAnalyses(functions);
     builder.registerCGSCCAnalyses(cycles);
     builder.registerModuleAnalyses(modules);
     builder.crossRegisterProxies(loops, functions, cycles, modules);
     llvm::ModulePassManager passes;
-    if (auto error = builder.parsePassPipeline(passes, pipeline)) {
+    if (auto error = builder.parsePassPipeline(passes, target.pipeline)) {
         throw std::invalid_argument("the pipeline is wrong: " + llvm::toString(std::move(error)));
     }
+    const Intrinsics original = intrinsics_used_by(module);
     passes.run(module, modules);
     if (thrown) std::rethrow_exception(thrown);
+    if (!target.library_calls) expand_new_memory_calls(module, *target.machine, original);
 }
 
 } // namespace isojit::llvm_isolate
