@@ -1,6 +1,7 @@
 // An LLJIT with isolates, against one without. Further arguments are modules to compare too.
 
 #include <llvm-c/Core.h>
+#include <llvm/Object/ObjectFile.h>
 #include <llvm/Support/FileSystem.h>
 
 #include <condition_variable>
@@ -9,6 +10,10 @@
 
 #include "../src/versions.hpp"
 #include "support.hpp"
+
+#if LLVM_VERSION_MAJOR >= 21
+#include <llvm/ExecutionEngine/Orc/SelfExecutorProcessControl.h>
+#endif
 
 using isojit::orc::Options;
 using llvm::orc::JITTargetMachineBuilder;
@@ -45,7 +50,9 @@ void objects_are_identical(const std::vector<std::string> &files) {
     }
     // So the settings have mattered. Fused arithmetic needs a CPU that has it.
     CHECK(distinct.size() >= 4);
-    Jit inside(here(), "default<O2>", nullptr), outside(here(), "default<O2>", &base);
+    Options with_library = base;
+    with_library.library_calls = true;
+    Jit inside(here(), "default<O2>", nullptr), outside(here(), "default<O2>", &with_library);
     for (const std::string &file : files) {
         const auto buffer = must(llvm::errorOrToExpected(llvm::MemoryBuffer::getFile(file)));
         inside.object.clear();
@@ -99,13 +106,84 @@ void warnings_reach_the_context_and_promised_symbols_stay() {
     CHECK(jit.compile(std::move(module))() == 7 && warnings == 1);
 }
 
+// The symbols that the object of `text` needs.
+std::string imports_of(const std::string &text, const char *pipeline, const Options *options) {
+    Jit jit(here(), pipeline, options);
+    jit.compile(module_of(text));
+    const auto object =
+        must(llvm::object::ObjectFile::createObjectFile(llvm::MemoryBufferRef(jit.object, "")));
+    std::string names;
+    for (const auto &symbol : object->symbols()) {
+        const llvm::StringRef name = must(symbol.getName());
+        const bool is_undefined = must(symbol.getFlags()) & llvm::object::SymbolRef::SF_Undefined;
+        if (is_undefined && name != "_GLOBAL_OFFSET_TABLE_") names += name;
+    }
+    return names;
+}
+
+void passes_add_library_calls_only_if_allowed() {
+    const std::pair<const char *, const char *> cases[] = {
+        {R"(define void @run(i8* %to, i64 %n) {
+            entry: br label %loop
+            loop:
+              %i = phi i64 [0, %entry], [%next, %loop]
+              %at = getelementptr inbounds i8, i8* %to, i64 %i
+              store i8 0, i8* %at
+              %next = add nuw i64 %i, 1
+              %more = icmp ult i64 %next, %n
+              br i1 %more, label %loop, label %end
+            end: ret void })",
+         "memset"},
+        {R"(@line = constant [4 x i8] c"hi\0A\00"
+            declare i32 @printf(i8*, ...)
+            define void @run() {
+              call i32 (i8*, ...) @printf(i8* getelementptr ([4 x i8], [4 x i8]* @line, i64 0, i64 0))
+              ret void })",
+         "puts"},
+        {R"(declare void @llvm.memmove.p0i8.p0i8.i64(i8*, i8*, i64, i1)
+            define void @run(i8* noalias %to, i8* noalias %from, i64 %n) {
+              call void @llvm.memmove.p0i8.p0i8.i64(i8* %to, i8* %from, i64 %n, i1 false)
+              ret void })",
+         "memcpy"},
+    };
+    Options with_library = base;
+    with_library.library_calls = true;
+    for (const auto &[text, added] : cases) {
+        CHECK(imports_of(text, "default<O2>", &with_library) == added);
+        const std::string plain = imports_of(text, "", nullptr);
+        const std::string ours = imports_of(text, "default<O2>", &base);
+        CHECK(ours.empty() || ours == plain);
+    }
+}
+
+void a_function_may_have_a_name_of_the_c_librarys() {
+    Jit jit(here(), "default<O2>", &base);
+    CHECK(jit.compile(
+              module_of("define weak i64 @labs(i64 %x) { ret i64 7 }\n"
+                        "define i64 @run() { %r = call i64 @labs(i64 -1)\n ret i64 %r }"))() == 7);
+}
+
+void debug_information_and_bad_assembly_reach_the_isolate(unsigned isolates) {
+    Options options = base;
+    options.isolates = isolates;
+    Jit jit(here(), "default<O2>", &options);
+    CHECK(jit.compile(module_with_unversioned_debug_info())() == 7);
+    HAS(jit.object, "the-source.c");
+    const std::string triple = "target triple = \"" + here().getTargetTriple().str() + "\"\n";
+    CHECK(!jit.compile(module_of(triple + "module asm \"no_such_instruction\"\n" + SEVEN)));
+    // A compile thread reports the cause after it has failed the lookup, so let it end.
+    jit.jit.reset();
+    HAS(jit.failure.reason, "no_such_instruction");
+}
+
+struct {
+    std::mutex lock;
+    std::condition_variable changed;
+    int started = 0;
+} meeting;
+
 // Each of two compilations is held at its start until the other has started too.
-void modules_compile_at_once(Options options) {
-    static struct {
-        std::mutex lock;
-        std::condition_variable changed;
-        int started;
-    } meeting;
+Options with_a_meeting(Options options) {
     meeting.started = 0;
     options.isolates = 2;
     options.configure = [](isojit_builder *builder) {
@@ -123,6 +201,44 @@ void modules_compile_at_once(Options options) {
         };
         return isojit_builder_listener(builder, &listener);
     };
+    return options;
+}
+
+enum class Control : uint8_t { LLVMS, SET_FIRST, SET_LAST, IN_A_SESSION };
+
+void one_lookup_compiles_modules_at_once(Control control) {
+    llvm::orc::LLJITBuilder builder;
+    const auto own = [] {
+#if LLVM_VERSION_MAJOR >= 19
+        auto threads = std::make_unique<llvm::orc::DynamicThreadPoolTaskDispatcher>(std::nullopt);
+#else
+        auto threads = std::make_unique<llvm::orc::DynamicThreadPoolTaskDispatcher>();
+#endif
+        return must(llvm::orc::SelfExecutorProcessControl::Create(nullptr, std::move(threads)));
+    };
+    if (control == Control::SET_FIRST) builder.setExecutorProcessControl(own());
+    if (control == Control::IN_A_SESSION)
+        builder.setExecutionSession(std::make_unique<llvm::orc::ExecutionSession>(own()));
+    isojit::orc::isolate(builder, with_a_meeting(base));
+    if (control == Control::SET_LAST) builder.setExecutorProcessControl(own());
+    const auto jit = must(builder.create());
+    // They share a context, and so its lock.
+    auto owned = std::make_unique<llvm::LLVMContext>();
+    llvm::LLVMContext &context = *owned;
+    const llvm::orc::ThreadSafeContext shared(std::move(owned));
+    for (const char *text : {SEVEN, "define void @other() { ret void }"}) {
+        llvm::SMDiagnostic problem;
+        must(jit->addIRModule(
+            {llvm::parseIR(llvm::MemoryBufferRef(text, "meets"), problem, context), shared}));
+    }
+    must(jit->getExecutionSession().lookup(
+        llvm::orc::makeJITDylibSearchOrder(&jit->getMainJITDylib()),
+        llvm::orc::SymbolLookupSet({jit->mangleAndIntern("run"), jit->mangleAndIntern("other")})));
+    CHECK(meeting.started == 2 && function_at(must(jit->lookup("run")))() == 7);
+}
+
+void modules_compile_at_once(const Options &given) {
+    const Options options = with_a_meeting(given);
     Jit jit(here(), "default<O2>", &options);
     auto work = [&] { CHECK(jit.compile(module_of(SEVEN, "meets"))() == 7); };
     std::thread other(work);
@@ -173,7 +289,14 @@ int main(int argc, char **argv) try {
     objects_are_identical({argv + 2, argv + argc});
     a_failure_is_an_error_and_the_jit_goes_on();
     warnings_reach_the_context_and_promised_symbols_stay();
+    passes_add_library_calls_only_if_allowed();
+    a_function_may_have_a_name_of_the_c_librarys();
+    debug_information_and_bad_assembly_reach_the_isolate(1);
+    debug_information_and_bad_assembly_reach_the_isolate(2);
     modules_compile_at_once(base);
+    for (const Control control :
+         {Control::LLVMS, Control::SET_FIRST, Control::SET_LAST, Control::IN_A_SESSION})
+        one_lookup_compiles_modules_at_once(control);
     if (!base.arguments.empty()) return 0;
     a_cache_spares_the_isolate_unless_the_target_differs();
 
