@@ -13,6 +13,8 @@ int main(int argc, char **argv) {
     initialise_llvm();
     isojit::orc::Options options;
     options.program = argv[1];
+    // As the pipeline in process has them.
+    options.library_calls = true;
     const auto target = must(llvm::orc::JITTargetMachineBuilder::detectHost());
     Jit inside(target, "default<O2>", nullptr), outside(target, "default<O2>", &options);
     std::mt19937 random(1);
