@@ -5,6 +5,8 @@
 #include <llvm/Support/FileSystem.h>
 
 #include <condition_variable>
+#include <filesystem>
+#include <fstream>
 #include <isojit.hpp>
 #include <thread>
 
@@ -275,6 +277,37 @@ void a_cache_spares_the_isolate_unless_the_target_differs() {
     CHECK(!llvm::sys::fs::remove_directories(folder));
 }
 
+void a_cache_notices_a_file_that_the_assembler_includes() {
+    const char *const includes_a_file = R"(
+        module asm ".section .rodata"
+        module asm "payload: .incbin \22payload.txt\22"
+        module asm ".byte 0"
+        module asm ".text"
+        @payload = external hidden constant i8
+        define i64 @run() { ret i64 ptrtoint (i8* @payload to i64) })";
+    llvm::SmallString<128> folder;
+    CHECK(!llvm::sys::fs::createUniqueDirectory("isojit-cache", folder));
+    Options options = base;
+    options.program = std::filesystem::absolute(base.program);
+    options.cache = (folder + "/cache").str();
+    const auto before = std::filesystem::current_path();
+    std::filesystem::current_path(folder.str().str());
+    const auto payload = [&] {
+        Jit jit(here(), "default<O2>", &options);
+        const Jit::Function run = jit.compile(module_of(includes_a_file));
+        CHECK(run);
+        return std::string(reinterpret_cast<const char *>(run()));
+    };
+    for (const char *text : {"first", "other", "first"}) {
+        std::ofstream("payload.txt") << text;
+        CHECK(payload() == text);
+        // The file has not changed, so this may come from the cache.
+        CHECK(payload() == text);
+    }
+    std::filesystem::current_path(before);
+    CHECK(!llvm::sys::fs::remove_directories(folder));
+}
+
 } // namespace
 
 int main(int argc, char **argv) try {
@@ -310,6 +343,7 @@ int main(int argc, char **argv) try {
                           .sandbox(ISOJIT_SANDBOX_REQUIRED)
                           .start();
     modules_compile_at_once(pooled);
+    a_cache_notices_a_file_that_the_assembler_includes();
 } catch (const std::exception &error) {
     llvm::errs() << error.what() << "\n";
     return 1;
