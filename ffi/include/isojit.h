@@ -1108,6 +1108,10 @@ isojit_status isojit_task_lend(struct isojit_task *task,
 // Frees a task. If it was submitted, it runs on.
 void isojit_task_free(struct isojit_task *task);
 
+// Gives 1 if this process can allocate and write so many more bytes just now, and otherwise 0. Ask before you copy large code:
+// in a container the allocation succeeds, and the kernel kills whoever writes to it.
+uint32_t isojit_has_room_for(size_t bytes);
+
 // The compilation's id, as listeners see it, or 0 for a null ticket.
 uint64_t isojit_ticket_id(const struct isojit_ticket *ticket);
 

@@ -70,6 +70,8 @@ int main(int argc, char **argv) {
     INVALID(isojit_builder_cache(builder, &cache));
     isojit_builder_free(builder);
 
+    CHECK(isojit_has_room_for(2 << 20) && !isojit_has_room_for(SIZE_MAX / 4));
+
     isojit_cache_usage usage = {.struct_size = sizeof usage}, removed = usage;
     static char unusable[TEXT_BYTES];
     glob_t files;

@@ -26,6 +26,8 @@ pub struct Build {
     key: Hasher,
     /// The paths that the key leaves out. They decide which further files the compiler finds.
     pub(crate) location: Hasher,
+    /// For a named build: the hash of the client's own commands, if it has any.
+    pub(crate) commands: Option<Digest>,
     pub(crate) directory: PathBuf,
     /// By the paths that lead to them, links and all.
     pub(crate) files: HashMap<PathBuf, Stamp>,
@@ -89,8 +91,22 @@ impl Build {
         Ok(())
     }
 
-    /// Adds a program's arguments and variables, and the files that they name.
-    pub fn add_command(&mut self, program: &Program) -> io::Result<()> {
+    /// Adds the programs' arguments and variables, and the files that they name.
+    ///
+    /// A named build's entries are shared with pools and clusters, whose commands the client cannot see.
+    /// So there they stay out of the key, and an entry that the client's own isolate has made records them.
+    pub fn add_commands(&mut self, programs: &[&Program]) -> io::Result<()> {
+        let without = self.key.clone();
+        for program in programs {
+            self.add_command(program)?;
+        }
+        if self.is_named && !programs.is_empty() {
+            self.commands = Some(std::mem::replace(&mut self.key, without).finish());
+        }
+        Ok(())
+    }
+
+    fn add_command(&mut self, program: &Program) -> io::Result<()> {
         self.directory = program.directory().into();
         self.location.add(program.path().unwrap_or_default().as_os_str().as_bytes());
         self.key.add("arguments");

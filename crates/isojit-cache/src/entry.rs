@@ -45,6 +45,8 @@ pub enum Subject {
     Directory,
     /// The paths of its own files, and its command as it is written.
     Location,
+    /// Its arguments and variables, where the key lacks them.
+    Command,
 }
 
 /// A query, and the hash of what the runtime said to it.

@@ -35,7 +35,7 @@ impl Build {
         let stamp = match subject {
             Subject::File(_) => Stamp::of(&access.path).without_listing(),
             Subject::Listing(_) => Stamp::of(&access.path),
-            Subject::Directory | Subject::Location => access.stamp,
+            _ => access.stamp,
         };
         if stamp == access.stamp {
             Ok(Read { subject, digest })
@@ -50,15 +50,24 @@ impl Build {
         Read { subject: Subject::Location, digest: self.location.finish() }
     }
 
+    /// What each entry that the client's own isolate makes must record.
+    pub fn record_command(&self) -> Option<Read> {
+        self.commands.map(|digest| Read { subject: Subject::Command, digest })
+    }
+
     /// Whether this compiler would find all as an entry has recorded it.
     pub fn finds(&self, reads: &[Read]) -> bool {
-        reads.iter().all(|read| self.look_at(&read.subject).is_ok_and(|now| now == read.digest))
+        reads.iter().all(|read| match read.subject {
+            Subject::Command if self.commands.is_none() => true,
+            _ => self.look_at(&read.subject).is_ok_and(|now| now == read.digest),
+        })
     }
 
     fn look_at(&self, subject: &Subject) -> io::Result<Digest> {
         let mut hasher = Hasher::default();
         let path = match subject {
             Subject::Location => return Ok(self.location.finish()),
+            Subject::Command => return Ok(self.commands.unwrap_or_default()),
             Subject::Directory => {
                 // The compiler sees where it really is.
                 let real = fs::canonicalize(&self.directory).map_err(at(&self.directory))?;

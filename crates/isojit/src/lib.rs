@@ -75,6 +75,12 @@ pub mod __cluster {
 
 use isojit_channel::lock;
 
+/// Whether this process can allocate and write so many more bytes just now. Ask before you copy large
+/// code: in a container the allocation succeeds, and the kernel kills whoever writes to it.
+pub fn has_room_for(bytes: usize) -> bool {
+    bytes < 1 << 20 || isojit_channel::can_allocate(bytes)
+}
+
 fn panic_message(payload: &(dyn std::any::Any + Send)) -> &str {
     let owned = || payload.downcast_ref::<String>().map(String::as_str);
     payload.downcast_ref::<&str>().copied().or_else(owned).unwrap_or("(no message)")

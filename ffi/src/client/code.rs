@@ -26,3 +26,10 @@ impl isojit_code {
         }
     }
 }
+
+/// Gives 1 if this process can allocate and write so many more bytes just now, and otherwise 0. Ask before you copy large code:
+/// in a container the allocation succeeds, and the kernel kills whoever writes to it.
+#[unsafe(no_mangle)]
+pub extern "C" fn isojit_has_room_for(bytes: usize) -> u32 {
+    isojit::has_room_for(bytes).into()
+}

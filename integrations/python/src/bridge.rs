@@ -1,6 +1,6 @@
 //! A callback that one of Python's threads carries out, while the library's thread waits.
 
-use crate::errors::raise;
+use crate::errors::{raise, room_to_copy};
 use crate::events::{EventFacts, Lazy};
 use crate::inbox::{Post, receive};
 use isojit::{Compilable, Compilation, Error, ErrorKind, Event, Interest, Listener, Refusal};
@@ -33,7 +33,9 @@ impl Call {
         let (back, fetched) = channel();
         self.say(Word::Fetch(what, back));
         let late = || Err(Error::new(ErrorKind::BadHandle, "its event's listeners have returned"));
-        receive(py, &fetched.into()).unwrap_or_else(late).map_err(raise)
+        let strings = receive(py, &fetched.into()).unwrap_or_else(late).map_err(raise)?;
+        room_to_copy(strings.iter().map(String::len).sum(), "the value")?;
+        Ok(strings)
     }
 
     fn answer(&self, answer: &[u8]) {

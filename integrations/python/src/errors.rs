@@ -21,3 +21,12 @@ pub fn raise_failure(failure: &isojit::Failure) -> PyErr {
     let reason = failure.reason().to_owned();
     NativeError::new_err((failure.kind().name(), reason, failure.is_permanent()))
 }
+
+/// Python's objects are copies, and in a container the kernel would kill for one that does not fit.
+pub fn room_to_copy(bytes: usize, what: &str) -> PyResult<()> {
+    if isojit::has_room_for(bytes) {
+        return Ok(());
+    }
+    let reason = format!("the host has no memory for a copy of {what}");
+    Err(NativeError::new_err((isojit::FailureKind::OutOfMemory.name(), reason, false)))
+}

@@ -94,14 +94,21 @@ impl Lazy {
                     Event::TierFinished { graph: Some(graph), .. }
                     | Event::Success { graph: Some(graph), .. },
                 ),
-            ) => graph.node_types(form).map(Vec::from),
+            ) => graph.node_types(form).and_then(copy),
             (Self::Infopoints, Some(Event::Success { result: Some(result), .. })) => {
-                result.infopoints().map(Vec::from)
+                result.infopoints().and_then(copy)
             }
             (Self::Trace, Some(Event::Failure { trace, .. })) => {
                 trace.iter().map(|trace| trace.text().map(String::from)).collect()
             }
             _ => Err(Error::new(ErrorKind::BadHandle, "this event has no such value")),
         }
+    }
+}
+
+fn copy(strings: &[String]) -> Result<Vec<String>, Error> {
+    match isojit::has_room_for(strings.iter().map(String::len).sum()) {
+        true => Ok(strings.into()),
+        false => Err(Error::new(ErrorKind::SupplierFailed, "there is no memory for the value")),
     }
 }

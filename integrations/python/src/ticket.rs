@@ -1,6 +1,6 @@
 //! A ticket.
 
-use crate::errors::raise;
+use crate::errors::{raise, room_to_copy};
 use crate::inbox::{Notice, Post};
 use crate::options::duration;
 use pyo3::prelude::*;
@@ -49,7 +49,9 @@ impl Ticket {
 
     fn code<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyBytes>>> {
         let code = self.ticket.check().transpose().map_err(raise)?;
-        Ok(code.map(|code| PyBytes::new(py, &code)))
+        let Some(code) = code else { return Ok(None) };
+        room_to_copy(code.len(), "the code")?;
+        Ok(Some(PyBytes::new(py, &code)))
     }
 
     fn summary(&self) -> Option<Summary> {

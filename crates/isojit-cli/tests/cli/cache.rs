@@ -61,7 +61,12 @@ fn a_disk_that_takes_nothing_costs_one_warning() {
     command
         .args(["--dev-bind", "/", "/", "--perms", "0700", "--size", "4096", "--tmpfs"])
         .arg(folder.path("cache"));
-    command.arg(env!("CARGO_BIN_EXE_isojit"));
+    command.args([
+        "sh",
+        "-c",
+        r#"echo >cache/other; exec "$0" "$@""#,
+        env!("CARGO_BIN_EXE_isojit"),
+    ]);
     let ran = folder
         .run(command.args("run fib.clif source-locations.clif --quiet --cache cache".split(' ')));
     assert!(

@@ -262,7 +262,7 @@ fn what_cannot_work_is_said_at_the_start() {
         ("relay http://127.0.0.1:1", "a relay is an isolate"),
         ("worker --listen=127.0.0.1:0 -- /no/such/compiler", "/no/such/compiler"),
         ("worker --listen=127.0.0.1:0 --isolates=0 -- true", "from 1 to 256"),
-        ("worker --listen=127.0.0.1:0 --cache=/dev/null/cache -- true", "cannot use the cache"),
+        ("worker --listen=127.0.0.1:0 --cache=/tmp -- true", "others can write it"),
         (&format!("worker --listen={} -- true", taken.address), "cannot listen at"),
     ] {
         let output = run(words);

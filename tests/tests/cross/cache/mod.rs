@@ -22,8 +22,8 @@ impl Folder {
     }
 
     fn cache(&self) -> Cache {
-        // That is what a gate looks for.
-        Cache::new(self.path()).build_name("1").ignore_reads("*/open")
+        // These are a gate, and what stands for a compiler that is not deterministic.
+        Cache::new(self.path()).build_name("1").ignore_reads("*/open").ignore_reads("*/switch")
     }
 
     fn builder(&self) -> ClientBuilder {

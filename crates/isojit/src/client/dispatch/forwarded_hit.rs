@@ -1,12 +1,13 @@
-//! A hit in a worker's cache, as the messages that a compiler would have sent.
+//! What a worker says in a compiler's place: a hit in its cache, and what its isolate has read.
 
 use crate::FailureKind;
-use crate::client::model::{Code, Forward, Frame};
+use crate::client::model::{AcceptedTask, Code, Forward, Forwarding, Frame};
 use bytemuck::bytes_of;
 use isojit_cache::{Outcome, Record};
 use isojit_channel::linux::os::now;
+use isojit_channel::linux::reads::Access;
 use isojit_protocol::{
-    Failed, Figures, GraphRecord, ResultRecord, Stamp, Success, TierFinished, up,
+    Failed, Figures, GraphRecord, ResultRecord, Stamp, Success, TierFinished, up, wants,
 };
 
 /// `result` is a handle and the figures. `graph_handle` takes an event's number.
@@ -50,6 +51,16 @@ pub fn send_hit(
             let message = &[bytes_of(&success), if in_file { &[] } else { code }].concat();
             let file = in_file.then_some(&**code);
             to.send(Frame { tag: up::SUCCESS, message, file, phase: None });
+        }
+    }
+}
+
+/// Tells a host with a cache what a task's outcome may depend on. Hosts take turns, so each hears of all.
+pub fn send_reads(task: &AcceptedTask, accesses: &[Access]) {
+    let Some(Forwarding { offer, to }) = task.forwarding.as_deref() else { return };
+    if offer.wants & wants::READS != 0 {
+        for access in accesses {
+            to.send(Frame { tag: up::READ, message: &access.encode(), ..Frame::default() });
         }
     }
 }

@@ -4,18 +4,18 @@ use super::callbacks::as_hosts_time;
 use super::calls::reply;
 use super::code_file::receive_code_file;
 use super::ending::{AttemptRecord, Ending};
+use super::forwarded_hit::send_reads;
 use super::keeping::{Draft, hash_reply};
 use super::pending::deliver_pending;
-use crate::client::model::{AcceptedTask, Code, Forward, Forwarding, Frame};
+use crate::client::model::{AcceptedTask, Code, Forward, Frame};
 use crate::client::state::Shared;
 use crate::{Failure, FailureKind, ResultData, Stage, lock};
 use bytemuck::bytes_of;
 use isojit_channel::ClientEnd;
-use isojit_channel::linux::reads::Access;
 use isojit_protocol::relay::{Turns, encode_death, restamp, stamp_of};
 use isojit_protocol::{
     Cost, Failed, Query, Refused, Stamp, Success, TierFinished, Violation, down, service,
-    short_text, split, up, wants,
+    short_text, split, up,
 };
 use std::sync::Arc;
 
@@ -165,15 +165,5 @@ impl Forwarder {
         let phase = isolate.control().phase();
         self.to.send(Frame { tag: up::DIED, message, file: None, phase: Some(&phase) });
         Ending::Failed(isolate.cause_of_death())
-    }
-}
-
-/// Tells a host with a cache what a task's outcome may depend on. Hosts take turns, so each hears of all.
-pub fn send_reads(task: &AcceptedTask, accesses: &[Access]) {
-    let Some(Forwarding { offer, to }) = task.forwarding.as_deref() else { return };
-    if offer.wants & wants::READS != 0 {
-        for access in accesses {
-            to.send(Frame { tag: up::READ, message: &access.encode(), ..Frame::default() });
-        }
     }
 }

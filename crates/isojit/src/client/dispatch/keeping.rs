@@ -129,7 +129,11 @@ fn reads_of(isolate: &IsolateHandle, shared: &Shared, build: &Build) -> Result<V
     if must_tell && isolate.tells_reads.get() != Some(&true) {
         return Err("its isojit does not tell which files it reads".into());
     }
-    lock(&isolate.reads).for_entry()
+    let mut reads = lock(&isolate.reads).for_entry()?;
+    if isolate.is_own_compiler() {
+        reads.extend(build.record_command());
+    }
+    Ok(reads)
 }
 
 /// Takes a `READ` message.
@@ -143,7 +147,7 @@ pub fn hear_read(
     let mut reads = lock(&isolate.reads);
     let Some(access) = reads.count(access) else { return Ok(()) };
     if let Some(cache) = &shared.cache {
-        let is_own = isolate.lease().is_none() && !isolate.is_relay();
+        let is_own = isolate.is_own_compiler();
         as_hosts_time(Some(&isolate.info), || reads.add(&access, &cache.build, is_own));
     }
     if shared.config.forwards && access.is_in_job {

@@ -2,8 +2,7 @@
 
 use super::callbacks::{Callbacks, announce, guard, resolve};
 use super::calls::{NOT_KEPT, within_limit};
-use super::forwarded_hit::send_hit;
-use super::forwarding::send_reads;
+use super::forwarded_hit::{send_hit, send_reads};
 use super::keeping::hash_answer;
 use crate::client::model::{
     AcceptedTask, AttemptInfo, Code, Details, Event, Forward, Miss, Outcome, RemoteGraph,
@@ -149,7 +148,7 @@ fn forward(task: &AcceptedTask, to: &dyn Forward, Hit { record, code }: Hit) -> 
     task.status().change_summary(|summary| summary.is_cached = true);
     let graph_handle = |event| handle(task, HandleKind::Graph, event);
     send_hit(to, (&record, &code), result, graph_handle, || {
-        if !record.reads.is_empty() {
+        if record.reads.iter().any(|read| read.subject != stored::Subject::Command) {
             send_reads(task, &[Access::unknown("a worker's entry depends on the worker's files")]);
         }
     });

@@ -55,9 +55,7 @@ fn find_build(cache: &Cache, config: &Config, programs: &[&Program]) -> Result<B
         [only] if !config.has_pool => build.add_program(only).map_err(|error| unknown(&error))?,
         _ => return Err(unknown(&"it runs in a pool or in a thread, or has a fall-back")),
     }
-    for program in programs {
-        build.add_command(program).map_err(unusable)?;
-    }
+    build.add_commands(programs).map_err(unusable)?;
     for file in &cache.files {
         build.add_file(file).map_err(unusable)?;
     }

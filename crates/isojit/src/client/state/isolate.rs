@@ -103,6 +103,11 @@ impl IsolateHandle {
         self.info.relay.get().is_some()
     }
 
+    /// Whether the client has started the compiler itself, and so knows its command and sees its files.
+    pub fn is_own_compiler(&self) -> bool {
+        self.lease().is_none() && !self.is_relay()
+    }
+
     /// Why a relay has exited, if that was for want of its cluster.
     pub fn why_it_lost_its_cluster(&self) -> Option<String> {
         let has_lost = self.is_relay() && self.exit.get() == Some(&Exit::Status(UNREACHABLE));
