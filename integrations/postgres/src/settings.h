@@ -8,6 +8,7 @@ typedef struct Settings {
     int timeout_ms;
     int memory_limit_kb;
     int isolates;
+    int store_kb;
     int sandbox;
     char *bundle_directory;
     char *event_log_directory;
@@ -16,6 +17,3 @@ typedef struct Settings {
 extern Settings isojit_settings;
 
 void define_settings(void);
-
-// As `isojitd --sandbox` takes it.
-const char *sandbox_name(void);

@@ -162,7 +162,7 @@ void attach(const Job &job, std::string_view name, const llvm::Module &module) {
 
 } // namespace
 
-Compiler::Compiler(Prepare prepare) : prepare_(std::move(prepare)) {
+Compiler::Compiler(std::shared_ptr<Additions> additions) : additions_(std::move(additions)) {
     llvm::install_fatal_error_handler(end_fatally);
     llvm::install_bad_alloc_error_handler(end_fatally);
     llvm::install_out_of_memory_new_handler();
@@ -200,7 +200,7 @@ void Compiler::operator()(Job &job) {
     const Graph parsed = graph_of(*module);
     job.tier_finished(ISOJIT_STAGE_FRONTEND, &parsed);
 
-    if (prepare_) prepare_(*module, job);
+    if (additions_) additions_->prepare(*module, job);
     run_pipeline(job, *module, target);
     fail_on_errors();
     attach(job, "optimised.ll", *module);
@@ -211,10 +211,11 @@ void Compiler::operator()(Job &job) {
     if (!object)
         errors.append(errors.empty() ? "" : "\n").append(llvm::toString(object.takeError()));
     fail_on_errors();
+    const std::string finished = additions_ ? additions_->finish(**object, job) : "";
     const Graph emitted = graph_of(*module);
     job.tier_finished(ISOJIT_STAGE_BACKEND, &emitted);
     const CodeInfo info = info_of(*module, **object);
-    job.succeed((*object)->getBuffer(), &emitted, &info);
+    job.succeed(additions_ ? llvm::StringRef(finished) : (*object)->getBuffer(), &emitted, &info);
 }
 
 } // namespace isojit::llvm_isolate

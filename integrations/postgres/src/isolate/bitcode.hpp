@@ -1,5 +1,5 @@
-// The bitcode that the server and its extensions install. A library NAME has a file for each source
-// file, and the index NAME.index.bc. The server's own is called "postgres".
+// The server's own functions as bitcode, where its build has installed that. An extension's are
+// never inlined: they may unwind, or need symbols that only their own library can see.
 #pragma once
 
 #include <llvm/ADT/DenseMap.h>
@@ -12,40 +12,34 @@
 
 namespace isojit::postgres {
 
-// A symbol that is not static.
 struct Definition {
     llvm::MemoryBufferRef file;
-    // It is empty unless the symbol is a function that can be copied out of its file.
-    std::optional<unsigned> instructions;
+    unsigned instructions;
 };
 
 class Bitcode {
    public:
-    // It maps every file, because a confined isolate cannot open one. Only what is read takes
-    // memory.
+    // It maps all files now, as the sandbox will refuse to open them.
     explicit Bitcode(std::string folder);
 
-    // Whether the library has been installed, replaced or removed since.
-    bool has_changed(llvm::StringRef library) const;
+    // `path` is within the folder.
+    std::optional<llvm::MemoryBufferRef> file(llvm::StringRef path) const;
 
-    // Null if the library has no bitcode, or does not define it.
-    const Definition *find(llvm::StringRef library, llvm::StringRef symbol);
+    // An exported function that may be copied, or null.
+    const Definition *find(llvm::StringRef symbol) const;
+
+    // Why nothing can be found. It is empty if all is well.
+    const std::string &trouble() const { return trouble_; }
 
    private:
-    struct File {
-        llvm::sys::fs::mapped_file_region bytes;
-        llvm::sys::fs::file_status status;
-    };
-    // By the hashes of their names.
-    using Index = llvm::DenseMap<uint64_t, Definition>;
-
-    std::optional<llvm::MemoryBufferRef> file(llvm::StringRef path) const;
-    Index read_index(llvm::StringRef library) const;
+    void map(llvm::StringRef path);
+    void read_index();
 
     std::string folder_;
-    // By their paths within the folder.
-    llvm::StringMap<File> files_;
-    llvm::StringMap<Index> indexes_;
+    llvm::StringMap<llvm::sys::fs::mapped_file_region> files_;
+    // By the hashes of their names.
+    llvm::DenseMap<uint64_t, Definition> index_;
+    std::string trouble_;
 };
 
 } // namespace isojit::postgres

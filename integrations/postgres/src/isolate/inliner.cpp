@@ -6,12 +6,10 @@
 #include <llvm/Bitcode/BitcodeReader.h>
 #include <llvm/IR/Constants.h>
 #include <llvm/IR/InstIterator.h>
-#include <llvm/IR/Instructions.h>
+#include <llvm/IR/IntrinsicInst.h>
 #include <llvm/Linker/IRMover.h>
 
 #include <deque>
-
-#include "../protocol.h"
 
 namespace isojit::postgres {
 namespace {
@@ -22,10 +20,23 @@ using llvm::StringRef;
 // function calls in turn gets half as many, and so on.
 constexpr unsigned BUDGET = 150;
 constexpr unsigned COST_OF_CONSTANT = 5;
-constexpr StringRef SERVER = "postgres";
 
 void check(llvm::Error error) {
     if (error) throw std::runtime_error("cannot inline: " + llvm::toString(std::move(error)));
+}
+
+enum class Purpose { CALL, READ, OTHER };
+
+// Whether it is done with an address by the end of the query. An error's texts are copied before
+// that.
+bool only_reads(const llvm::Instruction &instruction) {
+    if (llvm::isa<llvm::GetElementPtrInst>(instruction))
+        return llvm::all_of(instruction.users(),
+                            [](auto *user) { return llvm::isa<llvm::LoadInst>(user); });
+    const auto *call = llvm::dyn_cast<llvm::CallBase>(&instruction);
+    const llvm::Function *callee = call ? call->getCalledFunction() : nullptr;
+    return llvm::isa<llvm::LoadInst>(instruction) ||
+           (callee && callee->getName().take_front(3) == "err");
 }
 
 // All that a copy of one function would bring along.
@@ -42,8 +53,14 @@ class Closure {
             return false;
         for (llvm::Instruction &instruction : llvm::instructions(function)) {
             const auto *call = llvm::dyn_cast<llvm::CallBase>(&instruction);
+            // Whether that rounds once or twice was the choice of the compiler that built the
+            // server.
+            if (call && call->getIntrinsicID() == llvm::Intrinsic::fmuladd) return false;
             for (const llvm::Use &operand : instruction.operands()) {
-                if (!add_use(*operand, call && call->isCallee(&operand))) return false;
+                const Purpose purpose = call && call->isCallee(&operand) ? Purpose::CALL
+                                        : only_reads(instruction)        ? Purpose::READ
+                                                                         : Purpose::OTHER;
+                if (!add_use(*operand, purpose)) return false;
             }
         }
         return true;
@@ -55,26 +72,28 @@ class Closure {
    private:
     bool spend(unsigned cost) { return cost <= left_ && (left_ -= cost, true); }
 
-    bool add_use(llvm::Value &value, bool is_called) {
+    bool add_use(llvm::Value &value, Purpose purpose) {
         auto *constant = llvm::dyn_cast<llvm::Constant>(&value);
         if (!constant) return true;
         if (llvm::isa<llvm::BlockAddress>(constant)) return false;
         auto *global = llvm::dyn_cast<llvm::GlobalValue>(constant);
         if (!global) {
             return llvm::all_of(constant->operands(),
-                                [&](llvm::Value *part) { return add_use(*part, false); });
+                                [&](llvm::Value *part) { return add_use(*part, purpose); });
         }
         if (!global->hasLocalLinkage()) {
             externals.insert(global);
             return !global->isThreadLocal() && global->hasDefaultVisibility() &&
                    !global->hasExternalWeakLinkage();
         }
-        // A copy has another address, which ends with the query. So it may only be called, or read.
-        if (auto *helper = llvm::dyn_cast<llvm::Function>(global)) return is_called && add(*helper);
+        // A copy has another address, which ends with the code. So it may only be called, or read.
+        if (auto *helper = llvm::dyn_cast<llvm::Function>(global))
+            return purpose == Purpose::CALL && add(*helper);
         auto *variable = llvm::dyn_cast<llvm::GlobalVariable>(global);
-        if (!variable || !variable->isConstant() || !variable->hasGlobalUnnamedAddr()) return false;
-        return !seen_.insert(variable).second ||
-               (spend(COST_OF_CONSTANT) && add_use(*variable->getInitializer(), false));
+        if (purpose != Purpose::READ || !variable || !variable->isConstant() ||
+            variable->getInitializer()->needsRelocation())
+            return false;
+        return !seen_.insert(variable).second || spend(COST_OF_CONSTANT);
     }
 
     unsigned left_;
@@ -83,18 +102,16 @@ class Closure {
 
 class Importer {
    public:
-    Importer(llvm::Module &module, Bitcode &bitcode, const Job &job)
-        : module_(module), bitcode_(bitcode), job_(job) {}
+    Importer(llvm::Module &module, const Bitcode &bitcode, Symbols &symbols)
+        : module_(module), bitcode_(bitcode), symbols_(symbols) {}
 
     void run() {
         for (const llvm::Function &function : module_) {
             if (function.isDeclaration()) want(function, BUDGET);
         }
         // In this order, a function is first met with its largest budget.
-        for (; !wanted_.empty(); wanted_.pop_front()) {
-            job_.check_cancelled();
+        for (; !wanted_.empty(); wanted_.pop_front())
             consider(wanted_.front().first, wanted_.front().second);
-        }
         llvm::IRMover mover(module_);
         for (auto &[bytes, source] : sources_) {
             if (!source.chosen.empty()) move(source, mover);
@@ -104,8 +121,7 @@ class Importer {
    private:
     struct Source {
         std::unique_ptr<llvm::Module> module;
-        // With the names by which the query calls them.
-        std::vector<std::pair<llvm::Function *, std::string>> chosen;
+        std::vector<llvm::GlobalValue *> chosen;
     };
 
     void want(const llvm::GlobalValue &value, unsigned budget) {
@@ -114,31 +130,22 @@ class Importer {
             wanted_.emplace_back(value.getName().str(), budget);
     }
 
-    // Old bitcode must not stand in for a new library. The next isolate has the new files.
-    bool is_current(StringRef library) {
-        auto [known, is_new] = current_.try_emplace(library);
-        if (is_new) known->second = !bitcode_.has_changed(library);
-        if (is_new && !known->second) job_.replace_isolate();
-        return known->second;
-    }
-
     void consider(StringRef name, unsigned budget) {
-        StringRef library = SERVER, symbol = name;
-        const bool is_extension = symbol.consume_front(EXTENSION_PREFIX);
-        if (is_extension) {
-            std::tie(library, symbol) = symbol.rsplit('.');
-            if (!library.consume_front("$libdir/")) return;
-        }
-        const Definition *found = is_current(library) ? bitcode_.find(library, symbol) : nullptr;
-        if (!found || found->instructions.value_or(budget + 1) > budget) return;
+        // Reporting an error need not be quick.
+        if (name.take_front(3) == "err" || name.take_back(6) == "_error") return;
+        const Definition *found = bitcode_.find(name);
+        if (!found || found->instructions > budget) return;
         Source &source = open(found->file);
-        llvm::Function *function = source.module->getFunction(symbol);
+        llvm::Function *function = source.module->getFunction(name);
         Closure closure(budget);
         if (!function || function->isDeclaration() || !closure.add(*function)) return;
-        // An extension's other symbols can be hidden, whatever its bitcode says.
-        auto is_own = [&](auto *value) { return bitcode_.find(library, value->getName()); };
-        if (is_extension && llvm::any_of(closure.externals, is_own)) return;
-        source.chosen.emplace_back(function, name.str());
+        // The server does not export all that its bitcode names.
+        auto can_be_linked = [&](const llvm::GlobalValue *value) {
+            const auto *callee = llvm::dyn_cast<llvm::Function>(value);
+            return (callee && callee->isIntrinsic()) || symbols_.address_of(value->getName());
+        };
+        if (!llvm::all_of(closure.externals, can_be_linked)) return;
+        source.chosen.push_back(function);
         for (const llvm::GlobalValue *value : closure.externals) want(*value, budget / 2);
     }
 
@@ -154,23 +161,23 @@ class Importer {
 
     // The originals stay where they are, for the calls that are not inlined.
     void move(Source &source, llvm::IRMover &mover) {
-        std::vector<llvm::GlobalValue *> functions;
-        for (const auto &[function, name] : source.chosen) {
-            function->setName(name);
+        for (llvm::GlobalValue *function : source.chosen)
             function->setLinkage(llvm::GlobalValue::AvailableExternallyLinkage);
-            functions.push_back(function);
+        // The code lies far from the server's own.
+        for (llvm::GlobalValue &value : source.module->global_values()) {
+            if (!value.hasLocalLinkage() && value.hasDefaultVisibility()) value.setDSOLocal(false);
         }
+        source.module->setTargetTriple(module_.getTargetTriple());
         // Flags such as the PIC level are about the server's build, and not about this code.
         if (auto *flags = source.module->getModuleFlagsMetadata()) flags->eraseFromParent();
         source.module->setModuleInlineAsm("");
-        check(mover.move(std::move(source.module), functions, [](auto &, auto) {}, true));
+        check(mover.move(std::move(source.module), source.chosen, [](auto &, auto) {}, true));
     }
 
     llvm::Module &module_;
-    Bitcode &bitcode_;
-    const Job &job_;
+    const Bitcode &bitcode_;
+    Symbols &symbols_;
     llvm::StringSet<> asked_;
-    llvm::StringMap<bool> current_;
     std::deque<std::pair<std::string, unsigned>> wanted_;
     // By their bytes, and in a fixed order, so that a replay gives the same code.
     llvm::MapVector<const char *, Source> sources_;
@@ -178,8 +185,8 @@ class Importer {
 
 } // namespace
 
-void import_callees(llvm::Module &module, Bitcode &bitcode, const Job &job) {
-    Importer(module, bitcode, job).run();
+void import_callees(llvm::Module &module, const Bitcode &bitcode, Symbols &symbols) {
+    Importer(module, bitcode, symbols).run();
 }
 
 } // namespace isojit::postgres

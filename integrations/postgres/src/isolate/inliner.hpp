@@ -1,15 +1,13 @@
-// Copies small functions of the server and its extensions into a query's module. LLVM's passes
-// then inline them or drop them.
 #pragma once
 
 #include <llvm/IR/Module.h>
 
-#include <isojit.hpp>
-
 #include "bitcode.hpp"
+#include "symbols.hpp"
 
 namespace isojit::postgres {
 
-void import_callees(llvm::Module &module, Bitcode &bitcode, const Job &job);
+// Gives the module copies of the small functions of the server's that it calls, to be inlined.
+void import_callees(llvm::Module &module, const Bitcode &bitcode, Symbols &symbols);
 
 } // namespace isojit::postgres
