@@ -1,186 +1,241 @@
-"""isojit against the stock provider, on two servers of one machine. It prints a JSON line a figure."""
+"""Compares isojit, and the stock provider, with `jit = off`.
+
+Each contender is a server with a copy of the same data. They differ only in the lines that choose
+the provider. In a round each runs once, in shuffled order, and a figure is the median of the
+rounds' ratios to `jit = off`.
+"""
 
 import argparse
-import json
-import os
+import contextlib
 import random
+import re
 import statistics
-import subprocess
-import threading
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
 from functools import partial
+from pathlib import Path
+from typing import TypeVar
 
-import psycopg
-from cluster import (
-    ALWAYS,
-    FULLY,
-    ISOJIT,
-    WAIT,
-    Cluster,
-    Connection,
-    descendants,
-    heavy_query,
-    kib,
-    one,
-    proc,
-    until,
-)
+import tpch
+from cluster import ISOJIT, Cluster, Connection, descendants, kib, one, pg_config, until
 
-# Each with its server's settings, and its sessions'.
-CONTENDERS: dict[str, tuple[dict[str, str], dict[str, str]]] = {
-    "stock": ({}, {}),
-    "isojit": (ISOJIT, {}),
-    "isojit_waiting": (ISOJIT, WAIT),
-    "no_jit": ({}, {"jit": "off"}),
+T = TypeVar("T")
+Servers = Mapping[str, Cluster]
+Ratios = dict[str, float]
+
+BASELINE = "off"
+PROVIDERS = {BASELINE: {"jit": "off"}, "isojit": {**ISOJIT, "jit": "on"}, "stock": {"jit": "on"}}
+# So that TPC-H is in memory.
+COMMON = {
+    "shared_buffers": "1GB",
+    "work_mem": "64MB",
+    "max_connections": "120",
+    "autovacuum": "off",
 }
-TABLE = """create table {name} as select i as id, (i % 3)::text::"char" as flag, i % 50 as quantity,
-    (i % 1000)::float8 as price, (i % 10) / 100::float8 as discount, (i % 8) / 100::float8 as tax,
-    date '2020-01-01' + i % 2000 as shipped from generate_series(1, {rows}) i"""
-REPORT = """select flag, sum(quantity), sum(price), sum(price * (1 - discount)),
-    sum(price * (1 - discount) * (1 + tax)), avg(quantity), avg(price), avg(discount), count(*)
-    from {name} where shipped <= date '2025-01-01' group by flag order by flag"""
+SERIAL = {"max_parallel_workers_per_gather": "0"}
+LOOK_UP = "select abalance from pgbench_accounts where aid = 4711"
+LOOP = """do $$ declare total bigint := 0; balance int; begin
+    for i in 1..5000 loop
+        select abalance + 1 into balance from pgbench_accounts where aid = i and bid > 0;
+        total := total + balance * 2;
+    end loop; end $$"""
 chance = random.Random(1)
 
 
-def compare(rounds: int, measure: Callable[[str], Mapping[str, float]]) -> None:
-    """Prints each figure's medians, and its ratios to stock's with the median round's two values."""
-    figures: dict[str, dict[str, list[float]]] = {}
-    for _ in range(rounds):
-        for contender in chance.sample(list(CONTENDERS), len(CONTENDERS)):
-            for key, value in measure(contender).items():
-                figures.setdefault(key, {}).setdefault(contender, []).append(value)
-    for key, values in figures.items():
-        line: dict[str, object] = {"figure": key}
-        for name in filter(values.__contains__, CONTENDERS):
-            line[name] = round(statistics.median(values[name]), 2)
-            if name != "stock":
-                pairs = sorted(zip(values[name], values["stock"]), key=lambda it: it[0] / it[1])
-                own, stock = pairs[len(pairs) // 2]
-                line[name + "_over_stock"] = round(own / stock, 4)
-                line[name + "_sides"] = [round(own, 2), round(stock, 2)]
-        print(json.dumps(line), flush=True)
-
-
-def cpu_seconds(cluster: Cluster, but: int | None = None) -> float:
-    """Of all its processes, the living and the reaped."""
-    family = [cluster.postmaster.pid, *descendants(cluster.postmaster.pid)]
-    everyone = [pid for pid in family if pid != but]
-    fields = (proc(pid, "stat").rpartition(")")[2].split()[11:15] for pid in everyone)
-    return sum(int(ticks) for own in fields for ticks in own) / os.sysconf("SC_CLK_TCK")
-
-
-def settle(watcher: Connection) -> None:
-    """An abandoned compilation must not take a core from the next contender."""
-    query = """select pg_stat_isojit_pool() @? '$ ? (@.isolates.size() > 0 &&
-        !exists(@.isolates[*] ? (@.state != "idle")))'"""
-    until(lambda: one(watcher, query))
-
-
-def query_ms(session: Connection, query: str) -> float:
+def timed(work: Callable[[], object]) -> float:
     start = time.perf_counter()
-    session.execute(query.encode())
-    return (time.perf_counter() - start) * 1e3
+    work()
+    return time.perf_counter() - start
 
 
-def cancel_ms(session: Connection) -> float:
-    """From a cancel, half a second into the query, until the error."""
-    timer = threading.Timer(0.5, session.cancel)
-    timer.start()
-    query = heavy_query(1000, rows=10**6)
-    start = time.perf_counter()
-    with suppress(psycopg.errors.QueryCanceled):
-        session.execute(query.encode())
-    timer.join()
-    return (time.perf_counter() - start - 0.5) * 1e3
+def time_query(query: str, times: int, session: Connection) -> float:
+    return timed(lambda: [session.execute(query.encode()) for _ in range(times)]) / times
 
 
-def single_queries() -> None:
-    with Cluster({}) as stock, Cluster(ISOJIT) as ours:
-        for cluster in (stock, ours):
-            with cluster.connect({"jit": "off"}) as session:
-                session.execute(TABLE.format(name="small", rows=1000).encode())
-                session.execute(TABLE.format(name="large", rows=10**7).encode())
-                session.execute("vacuum analyze")
-                session.execute("checkpoint")
-        watcher = ours.connect({"jit": "off"})
-        watcher.execute("create extension isojit")
-        sessions = {
-            name: (ours if server else stock).connect({**FULLY, **own})
-            for name, (server, own) in CONTENDERS.items()
-        }
+def take_turns(contenders: Mapping[str, T], measure: Callable[[T], float]) -> dict[str, float]:
+    return {
+        name: measure(contenders[name]) for name in chance.sample(list(contenders), len(contenders))
+    }
 
-        def timed(key: str, work: Callable[[Connection], float], name: str) -> dict[str, float]:
-            """The CPU time includes a compilation that outlasts its query."""
-            cpu = partial(
-                cpu_seconds, ours if CONTENDERS[name][0] else stock, but=watcher.info.backend_pid
+
+def ratios_of(rounds: list[dict[str, float]]) -> Ratios:
+    ratios = {
+        name: statistics.median(it[name] / it[BASELINE] for it in rounds) for name in rounds[0]
+    }
+    return ratios | {BASELINE: statistics.median(it[BASELINE] for it in rounds)}
+
+
+def compare(contenders: Mapping[str, T], measure: Callable[[T], float], rounds: int) -> Ratios:
+    return ratios_of([take_turns(contenders, measure) for _ in range(rounds)])
+
+
+def show(what: str, ratios: Ratios, unit: str = "ms", scale: float = 1000) -> None:
+    others = "".join(
+        f" {ratios[name]:.3f} |" for name in PROVIDERS if name != BASELINE and name in ratios
+    )
+    print(f"| {what} | {ratios[BASELINE] * scale:.4g} {unit} |{others}", flush=True)
+
+
+def geometric_mean(rows: list[Ratios]) -> Ratios:
+    return {name: statistics.geometric_mean(row[name] for row in rows) for name in rows[0]}
+
+
+def connect(servers: Servers, settings: Mapping[str, str]) -> dict[str, Connection]:
+    return {name: server.connect(settings) for name, server in servers.items()}
+
+
+def await_compilers(session: Connection) -> None:
+    until(
+        lambda: one(session, "select submitted = compiled + failed + cancelled from pg_stat_isojit")
+    )
+
+
+def warm_tpch(servers: Servers, rounds: int) -> None:
+    sessions = connect(servers, SERIAL)
+    queries = tpch.queries()
+    for number, query in queries.items():
+        rows = [it.execute(query.encode()).fetchall() for it in sessions.values()]
+        assert all(it == rows[0] for it in rows), f"query {number} has other rows"
+        time_query(query, 2, sessions["isojit"])
+    await_compilers(sessions["isojit"])
+    found = {
+        n: compare(sessions, partial(time_query, query, 1), rounds) for n, query in queries.items()
+    }
+    for number, ratios in found.items():
+        show(f"TPC-H query {number}", ratios)
+    show("TPC-H: the geometric mean", geometric_mean(list(found.values())))
+    worst = {name: max(it[name] for it in found.values()) for name in sessions}
+    show(
+        "TPC-H: the worst query",
+        worst | {BASELINE: max(found.values(), key=lambda it: it["isojit"])[BASELINE]},
+    )
+
+
+def first_pass(servers: Servers, rounds: int) -> None:
+    queries = tpch.queries()
+    for title, settings in [("serial", SERIAL), ("with parallel workers", {})]:
+        sessions = connect(servers, settings)
+        times: dict[int, list[dict[str, float]]] = {number: [] for number in queries}
+        for _ in range(rounds):
+            await_compilers(sessions["isojit"])
+            sessions["isojit"].execute("select isojit_empty_store()")
+            # A whole pass is one turn, or compilers would work through the others' turns.
+            passes = {}
+            for name in chance.sample(list(sessions), len(sessions)):
+                passes[name] = {n: time_query(it, 1, sessions[name]) for n, it in queries.items()}
+                await_compilers(sessions["isojit"])
+            for number in queries:
+                times[number].append({name: it[number] for name, it in passes.items()})
+        mean = geometric_mean([ratios_of(it) for it in times.values()])
+        show(f"TPC-H from an empty store, {title}", mean)
+
+
+def never_hot(servers: Servers, rounds: int) -> None:
+    sessions = connect(servers, {})
+    partitions, overestimated = (
+        (Path(__file__).parent / "never-hot.sql").read_text().splitlines()[1:]
+    )
+    for title, query, times in [
+        ("A query over 1,000 partitions", partitions, 1),
+        ("A query that the planner overestimates", overestimated, 10),
+        ("A look-up by key", LOOK_UP, 200),
+        ("A PL/pgSQL loop", LOOP, 1),
+    ]:
+        # The stock provider takes a minute over the first.
+        few = {name: it for name, it in sessions.items() if name != "stock"}
+        ratios = compare(few, partial(time_query, query, times), 20 * rounds)
+        show(title, compare(sessions, partial(time_query, query, times), 1) | ratios)
+
+
+def pgbench(server: Cluster, *options: str) -> str:
+    where = ["--host", str(server.folder), "--username", "postgres"]
+    return server.run([server.programs / "pgbench", *where, *options])
+
+
+def time_transaction(options: list[str], server: Cluster) -> float:
+    [rate] = re.findall(
+        r"tps = ([\d.]+)", pgbench(server, "--no-vacuum", "--random-seed=1", *options)
+    )
+    return 1 / float(rate)
+
+
+def transactions(servers: Servers, rounds: int) -> None:
+    for script, count in [("select-only", 2000), ("tpcb-like", 300)]:
+        for protocol in ["simple", "prepared"]:
+            options = [f"--builtin={script}", f"--protocol={protocol}", f"--transactions={count}"]
+            show(
+                f"pgbench, {script}, {protocol}",
+                compare(servers, partial(time_transaction, options), 8 * rounds),
             )
-            before = cpu()
-            wall = work(sessions[name])
-            settle(watcher)
-            return {f"{key}_ms": wall, f"{key}_cpu_ms": (cpu() - before) * 1e3}
-
-        short = partial(query_ms, query=REPORT.format(name="small"))
-        long = partial(query_ms, query=REPORT.format(name="large"))
-        settle(watcher)
-        compare(21, partial(timed, "short_query", short))
-        compare(7, partial(timed, "long_parallel_query", long))
-        for session in sessions.values():
-            session.execute("set max_parallel_workers_per_gather = 0")
-        compare(7, partial(timed, "long_query", long))
-        compare(3, partial(timed, "cancel_delay", cancel_ms))
 
 
-def many_connections(name: str) -> dict[str, float]:
-    """100 sessions at once run 5 queries each, and stay connected."""
-    server, own = CONTENDERS[name]
-    with Cluster({**server, "max_connections": "110"}) as cluster, ExitStack() as stack:
-        with cluster.connect({"jit": "off"}) as session:
-            session.execute(TABLE.format(name="medium", rows=50000).encode())
-            session.execute("vacuum analyze")
-        before = cpu_seconds(cluster)
-        sessions = [stack.enter_context(cluster.connect({**FULLY, **own})) for _ in range(100)]
-        query = REPORT.format(name="medium")
-        with ThreadPoolExecutor(100) as threads:
-            list(threads.map(lambda each: [query_ms(each, query) for _ in range(5)], sessions))
-        everyone = [cluster.postmaster.pid, *descendants(cluster.postmaster.pid)]
-        return {
-            "connections_mib": sum(kib(pid, "smaps_rollup", "Pss") for pid in everyone) / 1024,
-            "connections_cpu_s": cpu_seconds(cluster) - before,
-        }
+def time_new_connection(server: Cluster) -> float:
+    def ask() -> None:
+        with server.connect() as session:
+            session.execute(LOOK_UP)
+
+    return timed(ask)
 
 
-def backend_growth(name: str) -> dict[str, float]:
-    server, own = CONTENDERS[name]
-    figures = {}
-    with Cluster(server) as cluster:
-        session = cluster.connect({**ALWAYS, "jit_inline_above_cost": "0", **own})
-        session.execute(TABLE.format(name="small", rows=1000).encode())
-        for done in range(1, 2001):
-            session.execute(REPORT.format(name="small").encode())
-            if done in (200, 1000, 2000):
-                size = kib(session.info.backend_pid, "status", "RssAnon")
-                figures[f"backend_mib_after_{done}"] = size / 1024
-    return figures
+def memory_with_100_connections(server: Cluster) -> float:
+    """In KiB. Pages count by their share, and none was touched before the restart."""
+    server.stop()
+    server.start()
+    with contextlib.ExitStack() as sessions:
+        for _ in range(100):
+            session = sessions.enter_context(server.connect(SERIAL))
+            session.execute(
+                "select sum(abalance + 1) from pgbench_accounts where aid < 20000 and bid > 0"
+            )
+            session.execute(LOOK_UP)
+        everyone = {server.postmaster.pid, *descendants(server.postmaster.pid)}
+        return sum(
+            kib(pid, "smaps_rollup", "Pss")
+            for pid in everyone - set(server.processes("isojit-postgres"))
+        )
+
+
+def connections(servers: Servers, rounds: int) -> None:
+    show("A new connection's first query", compare(servers, time_new_connection, 100 * rounds))
+    show(
+        "Memory with 100 connections",
+        compare(servers, memory_with_100_connections, 1),
+        "MiB",
+        1 / 1024,
+    )
+
+
+PARTS = {it.__name__: it for it in [warm_tpch, first_pass, never_hot, transactions, connections]}
+
+
+def fill(server: Cluster, scale: float) -> None:
+    with server.connect() as session:
+        tpch.load(session, scale)
+        session.execute((Path(__file__).parent / "tables.sql").read_bytes())
+        pgbench(server, "--initialize", "--scale=5", "--quiet")
+        session.execute("create extension isojit")
+        session.execute("vacuum (freeze, analyze)")
+    server.stop()
 
 
 def main() -> None:
-    parts: dict[str, Callable[[], None]] = {
-        "queries": single_queries,
-        "connections": partial(compare, 3, many_connections),
-        "growth": partial(compare, 1, backend_growth),
-    }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=parts)
-    parser.add_argument("--orc", metavar="FOLDER", help="a build of integrations/llvm, to run too")
+    parser.add_argument("--only", action="append", choices=PARTS, help="a part to run")
+    parser.add_argument("--scale", type=float, default=0.5, help="TPC-H's scale factor")
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--without-stock", action="store_true")
     options = parser.parse_args()
-    for name, part in parts.items():
-        if options.only in (None, name):
-            part()
-    if options.orc:
-        subprocess.run([f"{options.orc}/bench", f"{options.orc}/isojit-llvm"], check=True)
+    has_stock = not options.without_stock and (pg_config("--pkglibdir") / "llvmjit.so").exists()
+    names = [name for name in PROVIDERS if name != "stock" or has_stock]
+    with contextlib.ExitStack() as cleanup:
+        first = cleanup.enter_context(Cluster(COMMON | PROVIDERS[BASELINE]))
+        fill(first, options.scale)
+        servers = {
+            name: cleanup.enter_context(Cluster(PROVIDERS[name], like=first)) for name in names
+        }
+        print("| what | " + " | ".join(names) + " |", flush=True)
+        for part in options.only or PARTS:
+            PARTS[part](servers, options.rounds)
 
 
 if __name__ == "__main__":

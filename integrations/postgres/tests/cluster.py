@@ -20,8 +20,8 @@ Connection = psycopg.Connection[tuple[Any, ...]]
 
 ISOJIT = {"shared_preload_libraries": "isojit", "jit_provider": "isojit"}
 ALWAYS = {"jit_above_cost": "0"}
-FULLY = {**ALWAYS, "jit_inline_above_cost": "0", "jit_optimize_above_cost": "0"}
 WAIT = {"isojit.wait": "on"}
+ALL_AS_CODE = {**ALWAYS, **WAIT}
 PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -98,7 +98,8 @@ def heavy_query(columns: int, rows: int = 10) -> str:
 class Cluster:
     """Its postmaster adopts orphans, as it does when it is a container's first process."""
 
-    def __init__(self, settings: Mapping[str, str]) -> None:
+    def __init__(self, settings: Mapping[str, str], like: "Cluster | None" = None) -> None:
+        """`like` is a stopped cluster, whose data and settings it copies."""
         self.folder = Path(tempfile.mkdtemp(prefix="isojit-"))
         # PostgreSQL does not run as root.
         user = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
@@ -110,7 +111,10 @@ class Cluster:
         self.data = self.folder / ("data " + "x" * 110)
         self.programs = pg_config("--bindir")
         options = ["--no-sync", "--no-locale", "--encoding=UTF8", "--auth=trust", "-Upostgres"]
-        self.run([self.programs / "initdb", *options, self.data])
+        if like:
+            self.run(["cp", "-a", like.data, self.data])
+        else:
+            self.run([self.programs / "initdb", *options, self.data])
         own = {"listen_addresses": "", "unix_socket_directories": str(self.folder), "fsync": "off"}
         with (self.data / "postgresql.conf").open("a") as file:
             file.writelines(f"{key} = '{value}'\n" for key, value in {**own, **settings}.items())
@@ -122,13 +126,19 @@ class Cluster:
             raise RuntimeError(done.stdout + done.stderr)
         return str(done.stdout)
 
-    def start(self) -> None:
-        adopt = ctypes.CDLL(None).prctl
+    def start(self, option: int = 0, value: int = 0) -> None:
+        """The postmaster first gives `prctl` that option, if there is one."""
+        prctl = ctypes.CDLL(None).prctl
+
+        def prepare() -> None:
+            prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+            prctl(option, value, 0, 0, 0)
+
         with (self.folder / "log").open("a") as log:
             self.postmaster = subprocess.Popen(
                 [self.programs / "postgres", "-D", self.data],
                 stderr=log,
-                preexec_fn=lambda: adopt(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0),  # noqa: PLW1509
+                preexec_fn=prepare,  # noqa: PLW1509
                 **self.as_owner,
             )
         until(self._is_up)
@@ -153,11 +163,14 @@ class Cluster:
         self.stop(signal.SIGQUIT)
         shutil.rmtree(self.folder)
 
-    def connect(self, settings: Mapping[str, str] | None = None) -> Connection:
+    def connect(
+        self, settings: Mapping[str, str] | None = None, database: str = "postgres"
+    ) -> Connection:
         options = " ".join(f"-c {key}={value}" for key, value in (settings or {}).items())
         return psycopg.connect(
             host=str(self.folder),
             user="postgres",
+            dbname=database,
             options=options,
             autocommit=True,
             prepare_threshold=None,

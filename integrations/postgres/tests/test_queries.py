@@ -1,161 +1,237 @@
-"""Queries give what the interpreter gives, and use compiled code."""
+"""What a query, a session and an administrator see."""
 
-import os
-import signal
 from pathlib import Path
 
 import psycopg
 import pytest
-from cluster import ALWAYS, FULLY, WAIT, Cluster, children, heavy_query, kib, one, proc, until
-from conftest import Server
+from cluster import (
+    ALL_AS_CODE,
+    ALWAYS,
+    ISOJIT,
+    WAIT,
+    Cluster,
+    children,
+    heavy_query,
+    listed,
+    one,
+    pg_config,
+    proc,
+    until,
+)
+from conftest import SUM, Server
 
-SUM = "select sum(i * 2 + 1) from generate_series(1, 1000) i"
-
-
-@pytest.mark.parametrize("inline", ["0", "-1"])
-@pytest.mark.parametrize("optimise", ["0", "-1"])
-def test_explain_shows_the_compilers_times(server, inline, optimise):
-    costs = {"jit_inline_above_cost": inline, "jit_optimize_above_cost": optimise}
-    session = server.connect({**ALWAYS, **WAIT, **costs})
-    assert one(session, SUM) == 1002000
-    times = one(session, "explain (analyze, format json) " + SUM)[0]["JIT"]["Timing"]
-    assert (times["Inlining"] > 0) == (inline == "0")
-    assert times["Optimization"] > 0 and times["Emission"] > 0
-    view = server.view()
-    assert (view["submitted"], view["compiled"], view["failed"]) == (2, 2, 0)
-    assert view["compile_time"] > 0 and view["code_bytes"] == 0
-    assert children(session.info.backend_pid) == []
-    assert server.pool()["isolates"][0]["confined"]
-    assert server.complaints() == []
+HOT = "select sum(i * 2 + 1) from generate_series(1, 300000) i"
 
 
-def test_a_cursor_is_interpreted_until_its_code_arrives(server):
-    session = server.connect(FULLY)
-    isolate = server.isolate("idle")
-    os.kill(isolate, signal.SIGSTOP)
-    rows = iter(range(1, 10**9))
-    with session.transaction():
-        session.execute("declare c cursor for select generate_series(1, 1000000000) * 3")
-
-        def fetch():
-            assert one(session, "fetch c") == next(rows) * 3
-            return server.view()["compiled"]
-
-        assert [fetch() for _ in range(5)] == [0] * 5
-        os.kill(isolate, signal.SIGCONT)
-        until(fetch)
-        assert [fetch() for _ in range(5)] == [1] * 5
-        assert server.view()["code_bytes"] > 0
-    assert server.view()["code_bytes"] == 0
+def test_by_default_only_what_is_hot_is_compiled_and_then_everyone_has_it(server):
+    session = server.connect()
+    assert [one(session, SUM) for _ in range(20)] == [1002000] * 20
+    assert server.view()["submitted"] == 0 and server.view()["interpreted_cold"] == 20
+    assert one(session, HOT) == 90000600000
+    until(lambda: server.view()["compiled"])
+    server.watcher.execute("create database other")
+    server.watcher.execute("select pg_stat_isojit_reset()")
+    other = server.connect(database="other")
+    assert one(other, "select sum(n * 3 + 7) from generate_series(1, 1000) n") == 1508500
+    assert (server.view()["hits"], server.view()["submitted"]) == (1, 0)
 
 
-def test_a_query_that_ends_first_cancels_its_compilation(server):
-    assert one(server.connect(FULLY), heavy_query(600)) == 15
-    view = server.view()
-    assert (view["cancelled"], view["compiled"], view["failed"]) == (1, 0, 0)
-    assert one(server.connect({**FULLY, **WAIT}), SUM) == 1002000
-    assert server.complaints() == []
+def test_many_small_partitions_are_as_hot_as_one_table(server):
+    server.watcher.execute("create table t (i int) partition by hash (i)")
+    for part in range(200):
+        server.watcher.execute(
+            f"create table t{part} partition of t for values with (modulus 200, remainder {part})"
+        )
+    server.watcher.execute("insert into t select generate_series(1, 200000)")
+    session = server.connect({"max_parallel_workers_per_gather": "0"})
+    assert one(session, "select count(*) from t where i % 1000 = 0") == 200
+    until(lambda: server.view()["compiled"])
+    assert server.view()["submitted"] <= 2
 
 
-def test_errors_in_compiled_code_are_the_usual_ones_and_free_it(server):
-    session = server.connect({**FULLY, **WAIT})
-    with pytest.raises(psycopg.errors.DivisionByZero):
-        session.execute("select 1 / (i - 500) from generate_series(1, 1000) i")
-    with pytest.raises(psycopg.errors.NumericValueOutOfRange, match="integer out of range"):
-        session.execute("select i * 1000000 * i from generate_series(1, 1000) i")
-    session.execute("""do $$ begin for n in 1..5 loop
-        begin perform sum(1 / (i - n)) from generate_series(1, 9) i; raise 'no error';
-        exception when division_by_zero then null; end;
-    end loop; end $$""")
-    view = server.view()
-    assert (view["compiled"], view["failed"], view["code_bytes"]) == (7, 0, 0)
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"jit": "off"},
+        {"jit_above_cost": "100000"},
+        {"jit_above_cost": "-1"},
+        {"jit_expressions": "off"},
+    ],
+)
+def test_the_servers_settings_keep_their_meaning(server, setting):
+    assert one(server.connect(setting), HOT) == 90000600000
+    assert (server.view()["submitted"], server.view()["interpreted_cold"]) == (0, 0)
 
 
-def test_parallel_workers_compile_too(server):
-    server.watcher.execute("create table t as select generate_series(1, 100000) i")
-    costs = {"parallel_setup_cost": "0", "parallel_tuple_cost": "0"}
-    session = server.connect({**FULLY, **WAIT, **costs, "min_parallel_table_scan_size": "0"})
-    session.execute("set parallel_leader_participation = off")
-    query = "select sum(i::bigint * 3) from t"
-    assert one(session, query) == 15000150000
-    plan = one(session, "explain (analyze, verbose, format json) " + query)[0]["Plan"]
-    workers = plan["Plans"][0]["Plans"][0]["Workers"]
-    assert [worker["JIT"]["Timing"]["Emission"] > 0 for worker in workers] == [True, True]
-    assert (server.view()["compiled"], server.view()["failed"]) == (6, 0)
+def test_only_a_query_that_passes_the_cost_waits(server):
+    assert one(server.connect(WAIT), SUM) == 1002000 and server.view()["submitted"] == 0
+    assert one(server.connect(ALL_AS_CODE), SUM) == 1002000 and server.view()["compiled"] == 3
 
 
-@pytest.mark.parametrize("settings", [ALWAYS, FULLY])
-def test_other_extensions_functions(server, settings):
-    for name in ["hstore", "citext", "isn", "btree_gist", "cube"]:
+def test_a_cursor_changes_to_code_and_keeps_it_through_evictions():
+    with Server({"isojit.store_size": "64kB"}) as server:
+        session = server.connect(ALWAYS)
+        with session.transaction():
+            session.execute("declare c cursor for select i * 2 from generate_series(1, 400000) i")
+            session.execute("move 150000 c")
+            until(lambda: server.view()["compiled"])
+            session.execute("move 10000 c")
+            assert server.view()["hits"] == 1
+            server.watcher.execute("select isojit_empty_store()")
+            session.execute("set isojit.wait = on")
+            # More than the store and the backend's copies hold.
+            for zeros in range(300):
+                one(
+                    session,
+                    f"select {'0, ' * (zeros % 20)} i {', i' * (zeros // 20)} from generate_series(1, 1) i",
+                )
+            assert one(session, "fetch c") == 320002
+        view = server.view()
+        assert view["evictions"] > 200 and 0 < view["store_used"] <= view["store_size"] == 64 << 10
+
+
+def test_errors_in_code_are_the_usual_ones(server):
+    session = server.connect(ALL_AS_CODE)
+    with pytest.raises(psycopg.errors.DivisionByZero) as raised:
+        session.execute("select 1 / (i - 5) from generate_series(1, 9) i")
+    assert raised.value.diag.source_function == "int4div" and server.view()["hits"] == 3
+
+
+def test_parallel_workers_use_the_same_code(server):
+    server.watcher.execute("create table t as select i from generate_series(1, 100000) i")
+    costs = ["parallel_setup_cost", "parallel_tuple_cost", "min_parallel_table_scan_size"]
+    settings = ALL_AS_CODE | dict.fromkeys(costs, "0") | {"parallel_leader_participation": "off"}
+    assert one(server.connect(settings), "select count(*) from t where i % 2 = 0") == 50000
+    assert server.view()["hits"] > server.view()["compiled"] == server.view()["submitted"] > 0
+
+
+def test_explain_analyze_counts_expressions_also_of_parallel_workers(server):
+    server.watcher.execute("create table t as select i from generate_series(1, 100000) i")
+    query = "select count(*) from t where i % 2 = 0"
+
+    def counts(settings):
+        [plan] = one(server.connect(settings), f"explain (analyze, format json) {query}")
+        return plan["Expressions Run as Code"], plan["Expressions Interpreted"]
+
+    costs = ["parallel_setup_cost", "parallel_tuple_cost", "min_parallel_table_scan_size"]
+    serial = counts(ALL_AS_CODE)
+    assert serial == (3, 0) and counts({}) == (2, 1)
+    in_workers = dict.fromkeys(costs, "0") | {"parallel_leader_participation": "off"}
+    before = server.view()["hits"]
+    assert counts(ALL_AS_CODE | in_workers) == (server.view()["hits"] - before, 0) > serial
+    plain = [
+        server.connect(it).execute(f"explain {query}").fetchall() for it in [{}, {"jit": "off"}]
+    ]
+    assert plain[0] == plain[1]
+
+
+def test_an_extension_in_cpp_catches_its_own_exception(server):
+    server.add_function("is_locale(name) returns bool strict", "catches.cpp")
+    query = "select count(*) from unnest('{C,nowhere,POSIX}'::name[]) n where is_locale(n)"
+    assert one(server.connect(ALL_AS_CODE), query) == 2
+    server.assert_no_restart()
+
+
+@pytest.mark.parametrize(
+    ("extensions", "columns"),
+    [
+        (
+            "hstore citext isn btree_gist cube",
+            "hstore('k', i::text) -> 'k', ('A' || i)::citext = 'a7', (i <-> 5), isn_weak(), cube_dim(cube(i::float8))",
+        ),
+        (
+            "postgis",
+            "st_area(st_buffer(st_point(i, i), 2)), st_x(st_point(i, 1)), st_astext(st_makeline(st_point(0, 0), st_point(i, 2))), st_point(i, i) && st_makeenvelope(0, 0, 4, 4)",
+        ),
+    ],
+)
+def test_other_extensions_functions(server, extensions, columns):
+    for name in extensions.split():
+        if not (pg_config("--sharedir") / f"extension/{name}.control").exists():
+            pytest.skip(f"{name} is not installed")
         server.watcher.execute(f"create extension {name}")
-    query = """select hstore('k', i::text) -> 'k', ('A' || i)::citext = 'a7', (i <-> 5),
-        isn_weak(), cube_dim(cube(i::float8)) from generate_series(1, 9) i"""
-    expected = server.watcher.execute(query).fetchall()
-    assert server.connect({**settings, **WAIT}).execute(query).fetchall() == expected
-    assert (server.view()["compiled"], server.view()["failed"]) == (1, 0)
+    query = f"select {columns} from generate_series(1, 9) i"
+    assert (
+        server.connect(ALL_AS_CODE).execute(query).fetchall()
+        == server.watcher.execute(query).fetchall()
+    )
+    assert server.view()["hits"] > 0 and server.view()["failed"] == 0
 
 
-def test_expressions_made_in_mid_query_get_a_module_of_their_own(server):
-    session = server.connect({**ALWAYS, **WAIT, "work_mem": "64kB", "enable_sort": "off"})
-    spills = "select count(*) from (select sum(i) from generate_series(1, 50000) i group by i) s"
-    assert one(session, spills) == 50000
-    assert server.view()["compiled"] >= 2 and server.view()["failed"] == 0
+def test_an_expression_that_is_too_large_is_interpreted_and_counted(server):
+    assert one(server.connect(ALL_AS_CODE), heavy_query(400)) == 15
+    assert server.view()["interpreted_too_large"] == 1
 
 
-def test_a_backend_does_not_grow(server):
-    session = server.connect({**ALWAYS, **WAIT, "jit_inline_above_cost": "0"})
+def test_a_backend_has_no_llvm_no_thread_and_no_child(server):
+    session = server.connect(ALL_AS_CODE)
+    assert one(session, SUM) == 1002000
     pid = session.info.backend_pid
-
-    def size_after(queries):
-        for _ in range(queries):
-            session.execute(SUM)
-        return kib(pid, "status", "RssAnon"), proc(pid, "maps").count("\n")
-
-    memory, mappings = size_after(210)
-    later_memory, later_mappings = size_after(404)
-    assert later_memory < memory + 1024 and later_mappings <= mappings + 4
-    assert server.view()["compiled"] == 614
+    maps = proc(pid, "maps")
+    assert "LLVM" not in maps and " rwx" not in maps and "isojit.so" in maps
+    assert (len(listed(pid, "task")), children(pid)) == (1, [])
 
 
-def test_the_view_can_be_reset_only_by_those_allowed(server):
-    one(server.connect({**ALWAYS, **WAIT}), SUM)
-    server.watcher.execute("create role plain; set role plain")
-    before = server.view()
-    assert before["compiled"] == 1
-    for function in ["pg_stat_isojit_reset", "pg_stat_isojit_pool"]:
+def test_only_those_allowed_see_shapes_or_change_anything(server):
+    one(server.connect(ALL_AS_CODE), "select random() + 987654321")
+    server.watcher.execute("create role anyone; create role reader in role pg_read_all_stats")
+    anyone, reader = (server.connect({"role": role, "jit": "off"}) for role in ["anyone", "reader"])
+    assert one(anyone, "select compiled from pg_stat_isojit") == 1
+    [row] = reader.execute("select state, uses, code_bytes > 0, failure from pg_stat_isojit_shapes")
+    assert row == ("compiled", 1, True, None)
+    for session, query in [
+        (anyone, "table pg_stat_isojit_shapes"),
+        (anyone, "select pg_stat_isojit_pool()"),
+        (reader, "select pg_stat_isojit_reset()"),
+        (reader, "select isojit_empty_store()"),
+    ]:
         with pytest.raises(psycopg.errors.InsufficientPrivilege):
-            server.watcher.execute(f"select {function}()")
-    server.watcher.execute("reset role; select pg_stat_isojit_reset()")
-    assert server.view()["compiled"] == 0 and server.view()["stats_reset"] > before["stats_reset"]
+            session.execute(query)
 
 
-def test_a_reload_resizes_the_pool(server):
-    server.watcher.execute("alter system set isojit.isolates = 3")
-    server.watcher.execute("select pg_reload_conf()")
-    until(lambda: (server.pool() or {}).get("capacity") == 3)
-    assert one(server.connect({**ALWAYS, **WAIT}), SUM) == 1002000
-    assert server.view()["compiled"] == 1
+def test_emptying_the_store_reaches_the_copies_of_backends(server):
+    session = server.connect(ALL_AS_CODE)
+    one(session, SUM)
+    server.watcher.execute("select isojit_empty_store()")
+    assert (server.view()["shapes"], server.view()["code_bytes"]) == (0, 0)
+    assert one(session, SUM) == 1002000 and server.view()["compiled"] == 6
+
+
+def test_the_extension_of_the_last_release_works_and_can_be_updated(server):
+    server.watcher.execute("drop extension isojit; create extension isojit version '1.0'")
+    server.watcher.execute("create view mine as select compiled from pg_stat_isojit")
+    lines = (Path(__file__).parents[3] / "tests/compat/0.2/names.txt").read_text().splitlines()
+    names = {heading: rest.split() for heading, _, rest in (it.partition(": ") for it in lines)}
+    assert list(server.view()) == names["pg_stat_isojit"]
+    server.watcher.execute("alter extension isojit update")
+    assert list(server.view())[:9] == [*names["pg_stat_isojit"], "hits"]
+    assert one(server.watcher, "table mine") == 0
+    settings = one(server.watcher, "select array_agg(name) from pg_settings")
+    assert set(names["postgres-settings"]) <= set(settings)
 
 
 def test_without_preloading_queries_are_interpreted_and_the_log_says_why():
-    with Cluster({"jit_provider": "isojit"}) as cluster:
+    with Cluster({"jit_provider": "isojit", "jit": "on"}) as cluster:
         session = cluster.connect(ALWAYS)
         assert [one(session, SUM), one(session, SUM)] == [1002000] * 2
-        assert cluster.log().count("the library was not preloaded") == 1
+        assert cluster.log().count("isojit is not in shared_preload_libraries") == 1
         session.execute("create extension isojit")
         with pytest.raises(psycopg.Error, match="shared_preload_libraries"):
             session.execute("table pg_stat_isojit")
 
 
-def test_preloading_alone_leaves_the_stock_provider_working():
-    with Server({"jit_provider": "llvmjit"}) as server:
-        plan = one(server.connect(FULLY), "explain (analyze, format json) " + SUM)[0]
-        assert plan["JIT"]["Timing"]["Emission"] > 0 and server.view()["submitted"] == 0
+def test_single_user_mode_interprets_and_says_why():
+    with Cluster({**ISOJIT, "jit": "on"}) as cluster:
+        cluster.stop()
+        command = f'echo \'{SUM}\' | "$0" --single -D "$1" postgres 2>&1'
+        output = cluster.run(["sh", "-c", command, cluster.programs / "postgres", cluster.data])
+        assert "1002000" in output and output.count("single-user mode has no background") == 1
 
 
-def test_released_settings_and_columns_are_still_there(server):
-    lines = (Path(__file__).parents[3] / "tests/compat/0.2/names.txt").read_text().splitlines()
-    names = {heading: rest.split() for heading, _, rest in (it.partition(": ") for it in lines)}
-    settings = one(server.connect({}), "select array_agg(name) from pg_settings")
-    assert set(names["postgres-settings"]) <= set(settings)
-    assert list(server.view())[: len(names["pg_stat_isojit"])] == names["pg_stat_isojit"]
+@pytest.mark.parametrize(
+    ("setting", "words"),
+    [({"jit_provider": "llvmjit"}, "jit_provider is not"), ({"jit": "off"}, "until jit is on")],
+)
+def test_the_log_says_what_is_missing_from_the_set_up(setting, words):
+    with Cluster(ISOJIT | setting) as cluster:
+        assert one(cluster.connect(), HOT) == 90000600000 and words in cluster.log()

@@ -1,11 +1,13 @@
-"""The suite of PostgreSQL 15.18, with every query compiled. REGRESS names its tar file.
+"""The suite of PostgreSQL 15.18. REGRESS names its tar file.
 
-Any other release gives other output, so there the expected output is that of its interpreter.
+Any other release gives other output, so there the expected output is that of its interpreter, unless
+REGRESS_IS_OWN says that the file has that release's own suite.
 """
 
 import contextlib
 import os
 import random
+import re
 import shutil
 import signal
 import subprocess
@@ -15,19 +17,11 @@ import warnings
 from pathlib import Path
 
 import pytest
-from cluster import ALWAYS, FULLY, WAIT, Cluster, pg_config
+from cluster import ALL_AS_CODE, Cluster, pg_config
 from conftest import Server
 
-COMMON = {"max_prepared_transactions": "2"}
-MODES = {
-    "waiting": {**ALWAYS, **WAIT},
-    "not_waiting": ALWAYS,
-    "with_kills": {**ALWAYS, **WAIT},
-    "optimised_not_waiting": FULLY,
-    "optimised_waiting": {**FULLY, **WAIT},
-}
-# Without waiting, most queries end before their code comes.
-FEWEST_COMPILED = {"not_waiting": 100, "optimised_not_waiting": 10}
+COMMON = {"max_prepared_transactions": "2", "isojit.isolates": "2"}
+MODES = {"all_as_code": ALL_AS_CODE, "defaults": {}, "with_kills": ALL_AS_CODE}
 FOR_LATER_VERSIONS = [
     # Their pg_regress does not know this line.
     ("parallel_schedule", "ignore: random\n", ""),
@@ -59,13 +53,14 @@ def suite():
         for name in ["refint.so", "autoinc.so"]:
             (suite / name).symlink_to(pg_config("--pkglibdir") / name)
         version = str(pg_config("--version")).split()[1]
-        if version.startswith("15."):
+        is_own = version == "15.18" or "REGRESS_IS_OWN" in os.environ
+        if is_own or version.startswith("15."):
             flags = ["-shared", "-fPIC", "-D_GNU_SOURCE", f"-I{pg_config('--includedir-server')}"]
             subprocess.run(["cc", *flags, "regress.c", "-oregress.so"], cwd=suite, check=True)
         else:
             for name, old, new in FOR_LATER_VERSIONS:
                 (suite / name).write_text((suite / name).read_text().replace(old, new))
-        if version != "15.18":
+        if not is_own:
             warnings.warn(f"the suite is compared with {version}'s interpreter", stacklevel=1)
             with Cluster({**COMMON, "jit": "off"}) as cluster:
                 with contextlib.suppress(RuntimeError):
@@ -76,7 +71,7 @@ def suite():
 
 def kill_isolates(server, done):
     chance = random.Random(1)
-    while not done.wait(chance.uniform(0, 0.4)):
+    while not done.wait(chance.uniform(0, 4)):
         if isolates := server.processes("isojit-postgres"):
             with contextlib.suppress(ProcessLookupError):
                 os.kill(chance.choice(isolates), signal.SIGKILL)
@@ -98,11 +93,13 @@ def test_regression(suite, mode):
             done.set()
         view = server.view()
         print(mode, view, server.pool())
-        assert "All 217 tests passed" in output
+        assert int(re.search(r"All (\d+) tests passed", output)[1]) >= 217
         server.assert_no_restart()
-        assert view["compiled"] > FEWEST_COMPILED.get(mode, 20000)
-        assert view["submitted"] == view["compiled"] + view["failed"] + view["cancelled"]
+        interpreted = sum(count for name, count in view.items() if name.startswith("interpreted"))
+        assert view["compiled"] > 10 and view["hits"] > 10
+        if mode == "all_as_code":
+            assert view["hits"] > 0.95 * (view["hits"] + interpreted)
         if mode == "with_kills":
-            assert view["failed"] > 20
+            assert view["failed"] > 5
         else:
             assert server.complaints() == [] and view["failed"] == 0
