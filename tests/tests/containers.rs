@@ -136,6 +136,22 @@ fn a_runaway_compiler_is_ended_before_the_kernel_acts() {
 }
 
 #[test]
+fn a_neighbours_runaway_compiler_does_not_cost_a_host_its_own() {
+    let Some(container) = Container::new() else { return };
+    let folder = tempfile::tempdir().unwrap();
+    let [begun, go_on] = ["begun", "go-on"].map(|name| folder.path().join(name));
+    let script =
+        format!("leak-mib 20; touch {}; await {}; emit spared", begun.display(), go_on.display());
+    std::thread::scope(|scope| {
+        let innocent = scope.spawn(|| container.run(&script, ""));
+        eventually(|| begun.exists());
+        assert!(container.run("allocate", "").starts_with("out_of_memory"));
+        fs::write(&go_on, "").unwrap();
+        assert_eq!(innocent.join().unwrap(), "spared");
+    });
+}
+
+#[test]
 fn a_compilation_that_fits_is_left_alone_though_page_cache_fills_the_cgroup() {
     let Some(container) = Container::new() else { return };
     let file = tempfile::NamedTempFile::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();

@@ -16,6 +16,7 @@ use std::sync::Mutex;
 
 /// Of a larger ELF file with a build id only this much is read, which keeps a start cheap.
 const HEAD_BYTES: u64 = 1 << 20;
+const MOST_BYTES: u64 = 512 << 20;
 
 /// The digests that this client has worked out.
 #[derive(Default)]
@@ -50,7 +51,10 @@ fn read(path: &Path) -> io::Result<Digest> {
     let length = file.metadata()?.len();
     let id = if length > HEAD_BYTES { build_id(&file) } else { None };
     file.rewind()?;
-    let part = file.take(if id.is_some() { HEAD_BYTES } else { u64::MAX });
+    if id.is_none() && length > MOST_BYTES {
+        return Err(io::Error::other("it is over 512 MiB, which would take too long to read"));
+    }
+    let part = file.take(if id.is_some() { HEAD_BYTES } else { length });
     let hash = blake3::Hasher::new().update_reader(part)?.finalize();
     let mut hasher = Hasher::default();
     Ok(hasher.add(length.to_le_bytes()).add(id.unwrap_or_default()).add(hash.as_bytes()).finish())

@@ -47,6 +47,8 @@ pub enum Subject {
     Location,
     /// Its arguments and variables, where the key lacks them.
     Command,
+    /// The files in its key, of which a job has read one. They may change while a client runs.
+    FilesInKey,
 }
 
 /// A query, and the hash of what the runtime said to it.

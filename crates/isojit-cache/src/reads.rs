@@ -17,9 +17,13 @@ impl Build {
             AccessKind::Loaded if self.is_named => false,
             AccessKind::Unknown | AccessKind::Directory => self.depends_on_reads(),
             AccessKind::Read | AccessKind::Listed | AccessKind::Loaded => {
-                self.files.get(&access.path) != Some(&access.stamp) && !self.ignores(&access.path)
+                (access.is_in_job || !self.has_in_key(access)) && !self.ignores(&access.path)
             }
         }
+    }
+
+    fn has_in_key(&self, access: &Access) -> bool {
+        self.files.get(&access.path) == Some(&access.stamp)
     }
 
     /// What an entry must record of an access. The error says why no entry can cover it.
@@ -28,6 +32,7 @@ impl Build {
         let subject = match access.kind {
             AccessKind::Unknown => return Err(io::Error::other(access.path.to_string_lossy())),
             AccessKind::Directory => Subject::Directory,
+            _ if self.has_in_key(access) => Subject::FilesInKey,
             AccessKind::Listed => Subject::Listing(path),
             AccessKind::Read | AccessKind::Loaded | AccessKind::Made => Subject::File(path),
         };
@@ -68,6 +73,7 @@ impl Build {
         let path = match subject {
             Subject::Location => return Ok(self.location.finish()),
             Subject::Command => return Ok(self.commands.unwrap_or_default()),
+            Subject::FilesInKey => return self.check().map(|()| Digest::default()),
             Subject::Directory => {
                 // The compiler sees where it really is.
                 let real = fs::canonicalize(&self.directory).map_err(at(&self.directory))?;

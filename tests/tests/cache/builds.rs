@@ -151,3 +151,18 @@ fn a_client_that_cannot_know_the_build_says_what_to_set() {
         assert!(error.to_string().ends_with("Name the compiler's build"), "{error}");
     }
 }
+
+#[test]
+fn a_file_that_an_option_names_may_change_under_a_running_client() {
+    let place = Place::new();
+    let rules = place.file("rules");
+    fs::write(&rules, "old").unwrap();
+    let rig = place.start(&Isolate::command(SCRIPTED).arg(format!("--rules={}", rules.display())));
+    let script = format!("read {}", rules.display());
+    assert_eq!(
+        (rig.run(&script), rig.run(&script), rig.stats().cache_hits),
+        ("old".into(), "old".into(), 1)
+    );
+    fs::write(&rules, "new").unwrap();
+    assert_eq!(rig.run(&script), "new");
+}

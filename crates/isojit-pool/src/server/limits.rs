@@ -16,13 +16,12 @@ const EXIT_GRACE: Duration = Duration::from_secs(1);
 impl State {
     /// Ends an isolate that is about to use up the memory of the pool's cgroup or machine.
     pub fn guard_memory(&mut self, guard: &mut MemoryGuard) {
-        let works =
-            |it: &&mut PooledIsolate| it.killed.is_none() && it.state() != IsolateState::Idle;
-        let mut working: Vec<_> = self.isolates.iter_mut().filter(works).collect();
-        let gauges: Vec<_> = working.iter().map(|it| it.up.as_ref().map(|up| &up.gauges)).collect();
+        let mut living: Vec<_> =
+            self.isolates.iter_mut().filter(|it| it.killed.is_none()).collect();
+        let gauges: Vec<_> = living.iter().map(|it| it.up.as_ref().map(|up| &up.gauges)).collect();
         if let Some((index, reason)) = guard.look(&gauges) {
-            let message = format!("isolate {} was killed: {reason}", working[index].pid());
-            working[index].kill(FailureKind::OutOfMemory, reason);
+            let message = format!("isolate {} was killed: {reason}", living[index].pid());
+            living[index].kill(FailureKind::OutOfMemory, reason);
             self.report(|counts| &mut counts.over_memory, message);
         }
     }

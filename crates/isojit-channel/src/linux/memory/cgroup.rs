@@ -78,15 +78,27 @@ impl Cgroup {
         self.text(file)?.trim().parse().ok()
     }
 
-    /// `None` unless it has a limit below the machine's memory.
-    pub fn room(&self, machine: u64, free_swap: u64) -> Option<Room> {
+    /// The room in each of a cgroup and its ancestors that has a limit below the machine's memory.
+    pub fn rooms(
+        chain: impl Iterator<Item = Self>,
+        machine: u64,
+        free_swap: u64,
+    ) -> impl Iterator<Item = Room> {
+        let chain: Vec<_> = chain.collect();
+        // Any of them can forbid swapping.
+        let swap = chain
+            .iter()
+            .fold(free_swap, |swap, it| if swap == 0 { 0 } else { swap.min(it.swap_left()) });
+        chain.into_iter().filter_map(move |cgroup| cgroup.room(machine, swap))
+    }
+
+    fn room(&self, machine: u64, swap: u64) -> Option<Room> {
         let limit = self.number(self.version.limit).filter(|&limit| limit < machine)?;
         let unused = limit.saturating_sub(self.number(self.version.usage)?);
         let statistics = self.text("memory.stat")?;
         let droppable = self.version.droppable.iter().filter_map(|name| field(&statistics, name));
         // Version 1 does not say how much of the kernel's own memory is cache, and most of it is.
         let kernel = self.number("memory.kmem.usage_in_bytes").unwrap_or(0);
-        let swap = if free_swap == 0 { 0 } else { self.swap_left(unused).min(free_swap) };
         Some(Room {
             free: unused + droppable.sum::<u64>() + kernel + swap,
             limit,
@@ -94,12 +106,13 @@ impl Cgroup {
         })
     }
 
-    fn swap_left(&self, unused: u64) -> u64 {
+    fn swap_left(&self) -> u64 {
         let left = |limit, usage| Some(self.number(limit)?.saturating_sub(self.number(usage)?));
         if self.number("memory.swappiness") == Some(0) {
             return 0;
         }
         let with_memory = left("memory.memsw.limit_in_bytes", "memory.memsw.usage_in_bytes");
+        let unused = left(V1.limit, V1.usage).unwrap_or(0);
         let alone = || left("memory.swap.max", "memory.swap.current");
         with_memory.map(|both| both.saturating_sub(unused)).or_else(alone).unwrap_or(u64::MAX)
     }
@@ -122,8 +135,8 @@ mod tests {
             ("pod/memory.max", "1000\n"),
             ("pod/memory.current", "990\n"),
             ("pod/memory.stat", "anon 600\ninactive_file 200\nactive_file 100\nshmem 90\n"),
-            ("pod/memory.swap.max", "50\n"),
-            ("pod/memory.swap.current", "20\n"),
+            ("pod/app/memory.swap.max", "50\n"),
+            ("pod/app/memory.swap.current", "20\n"),
             ("pod/app/memory.max", "max\n"),
             ("pod/app/memory.events", "oom 3\noom_kill 2\noom_group_kill 0\n"),
         ] {
@@ -132,7 +145,7 @@ mod tests {
         let (version, path) = Cgroup::parse("1:name=systemd:/\n0::/hidden/pod/app\n").unwrap();
         let cgroup = || Cgroup::find(version, mount.path(), path).unwrap();
         let free = |swap| {
-            let rooms = cgroup().with_ancestors().filter_map(|it| it.room(5000, swap));
+            let rooms = Cgroup::rooms(cgroup().with_ancestors(), 5000, swap);
             Vec::from_iter(rooms.map(|room| room.free))
         };
         assert_eq!([free(0), free(10), free(500)], [[310], [320], [340]]);

@@ -36,8 +36,10 @@ impl Room {
         let limit = bytes("MemTotal")?;
         let machine = Self { free: bytes("MemAvailable")? + swap, limit, of: "the machine" };
         let cgroups = Cgroup::of("thread-self").into_iter().flat_map(Cgroup::with_ancestors);
-        let rooms = cgroups.filter_map(|cgroup| cgroup.room(limit, swap));
-        rooms.chain([machine]).min_by_key(|room| room.free)
+        // With this at 0, a cgroup at its limit does not swap.
+        let may_swap = || std::fs::read("/proc/sys/vm/swappiness").is_ok_and(|it| it != b"0\n");
+        let swap = if swap > 0 && may_swap() { swap } else { 0 };
+        Cgroup::rooms(cgroups, limit, swap).chain([machine]).min_by_key(|room| room.free)
     }
 
     /// What is kept free, since memory is used faster than it can be watched.

@@ -70,7 +70,7 @@ impl Reads {
     }
 
     fn add(&mut self, mut access: Access) {
-        if access.path.ancestors().any(|path| self.made.contains(path)) {
+        if self.made.contains(&access.path) {
             return;
         }
         if access.kind == AccessKind::Made {

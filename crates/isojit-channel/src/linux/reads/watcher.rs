@@ -161,7 +161,10 @@ impl Watch {
         let &(_, used, index) = found.ok_or("the compiler has made an unknown call")?;
         let flags = match used {
             Use::Escapes(why) => return Err(why),
-            Use::AsksForDirectory => return Ok(self.add_directory()),
+            Use::AsksForDirectory => {
+                self.add_directory();
+                return Ok(());
+            }
             Use::Asks => libc::O_PATH,
             Use::MakesFolder => libc::O_CREAT | libc::O_EXCL,
             Use::Opens => arguments[index + 1] as i32,

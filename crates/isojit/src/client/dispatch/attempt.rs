@@ -76,6 +76,9 @@ impl Attempt {
         if isolate.awaits_grant() {
             shared.hear_pool(&isolate);
         }
+        if isolate.is_relay() {
+            lock(&isolate.reads).forget();
+        }
         announce(shared, &task);
         let waited = Duration::from_nanos(time.saturating_sub(task.queued_at));
         let (number, event) = match retry {

@@ -129,8 +129,12 @@ impl Forwarder {
                 let file = file.map_err(|failure| Violation::new(failure.reason))?;
                 let data = (result.handle != 0).then_some(ResultData(result.figures));
                 record.change_draft(|draft| {
-                    let code = file.clone().unwrap_or_else(|| Code::from_vec(code.into()));
-                    draft.succeed(&code, graph.nodes(), data);
+                    let copy =
+                        || crate::has_room_for(code.len()).then(|| Code::from_vec(code.into()));
+                    match file.clone().or_else(copy) {
+                        Some(code) => draft.succeed(&code, graph.nodes(), data),
+                        None => draft.rule_out(),
+                    }
                 });
                 self.outcome = Some(Ending::Code(Code::from_vec(Vec::new())));
                 return Ok(file);

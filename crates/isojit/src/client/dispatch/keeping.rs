@@ -130,6 +130,10 @@ fn reads_of(isolate: &IsolateHandle, shared: &Shared, build: &Build) -> Result<V
         return Err("its isojit does not tell which files it reads".into());
     }
     let mut reads = lock(&isolate.reads).for_entry()?;
+    // The compiler may have kept a file open, and have read what it says now.
+    if !build.finds(&reads) {
+        return Err("a file that the compiler has read has changed since".into());
+    }
     if isolate.is_own_compiler() {
         reads.extend(build.record_command());
     }

@@ -51,7 +51,8 @@ impl IsolateReads {
 
     fn record(&mut self, access: &Access, build: &Build) -> Result<(), String> {
         let read = build.record(access).map_err(|error| error.to_string())?;
-        let location = (read.subject != Subject::Directory).then(|| build.record_location());
+        let location = matches!(read.subject, Subject::File(_) | Subject::Listing(_))
+            .then(|| build.record_location());
         for read in location.into_iter().chain([read]) {
             match self.by_subject.get(&read.subject) {
                 Some(&index) if self.recorded[index] == read => {}
@@ -63,6 +64,11 @@ impl IsolateReads {
             }
         }
         Ok(())
+    }
+
+    /// A relay says all again for each task, which may go to another worker.
+    pub fn forget(&mut self) {
+        *self = Self::default();
     }
 
     /// What an entry must record, or why there can be none.

@@ -65,17 +65,14 @@ impl Survey {
 
 /// Ends an isolate that is about to use up the memory of the host's cgroup or machine. A pool sees to its own.
 pub fn guard_memory(isolates: &mut Isolates<'_>, guard: &mut MemoryGuard) {
-    let (state, config) = (isolates.shared.lock(), &isolates.shared.config);
-    let works = |it: &&mut SupervisedIsolate| {
-        let is_idle =
-            it.is_up() && matches!(Activity::of(&state, &it.handle, config), Activity::Idle);
-        config.is_process && it.life == Life::Alive && it.handle.lease().is_none() && !is_idle
+    let is_process = isolates.shared.config.is_process;
+    let is_own = |it: &&mut SupervisedIsolate| {
+        is_process && it.life == Life::Alive && it.handle.lease().is_none()
     };
-    let mut working: Vec<_> = isolates.all.iter_mut().filter(works).collect();
-    drop(state);
-    let gauges: Vec<_> = working.iter().map(|it| it.gauges.as_ref()).collect();
+    let mut own: Vec<_> = isolates.all.iter_mut().filter(is_own).collect();
+    let gauges: Vec<_> = own.iter().map(|it| it.gauges.as_ref()).collect();
     let Some((index, reason)) = guard.look(&gauges) else { return };
-    let isolate = &mut working[index];
+    let isolate = &mut own[index];
     if isolate.is_up() {
         isolate.handle.request_kill(Failure::new(FailureKind::OutOfMemory, reason));
         isolate.kill();
