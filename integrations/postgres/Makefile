@@ -14,6 +14,8 @@ step_objects = $(call objects_of,steps/*.c,.step.bc)
 isolate_objects = $(call objects_of,isolate/*.cpp,.o) compiler.o passes.o graphs.o request.o
 EXTRA_CLEAN = isojit-postgres steps.bc $(step_objects) $(isolate_objects)
 
+# So that it can be built in another folder.
+override VPATH = $(here)
 # There is nothing here that a query could inline.
 override with_llvm = no
 PGXS := $(shell $(PG_CONFIG) --pgxs)

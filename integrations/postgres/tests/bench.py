@@ -149,7 +149,7 @@ def never_hot(servers: Servers, rounds: int) -> None:
 
 def pgbench(server: Cluster, *options: str) -> str:
     where = ["--host", str(server.folder), "--username", "postgres"]
-    return server.run([server.programs / "pgbench", *where, *options])
+    return server.run([server.programs / "pgbench", *where, *options, "postgres"])
 
 
 def time_transaction(options: list[str], server: Cluster) -> float:

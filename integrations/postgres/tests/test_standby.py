@@ -23,7 +23,7 @@ SETTINGS = {
 
 def pgbench(cluster, *options):
     return cluster.run(
-        [cluster.programs / "pgbench", "--host", cluster.folder, "-Upostgres", *options]
+        [cluster.programs / "pgbench", "--host", cluster.folder, "-Upostgres", *options, "postgres"]
     )
 
 

@@ -72,11 +72,12 @@ static inline INLINED Branch give(Step s, Datum value, bool is_null) {
     return NEXT;
 }
 
-// The server's code reads and writes a step's result in memory.
+// The server's code reads and writes a step's result in memory. The cell may not have been written
+// yet, and only as bytes may it then be copied.
 static inline INLINED void spill(Step s) {
     if (!s.cell) return;
-    *s.op->resvalue = s.cell->value;
-    *s.op->resnull = s.cell->isnull;
+    memcpy(s.op->resvalue, &s.cell->value, sizeof(Datum));
+    memcpy(s.op->resnull, &s.cell->isnull, sizeof(bool));
 }
 
 static inline INLINED Branch reload(Step s) {
