@@ -43,7 +43,10 @@ def test_a_module_that_the_compiler_imports_counts(tmp_path):
     ("compiler", "file"),
     [
         ("from space.helper import CODE\ndef run(job): return CODE", "space/helper.py"),
-        ("def run(job):\n from space.deep.helper import CODE\n return CODE", "space/deep/helper.py"),
+        (
+            "def run(job):\n from space.deep.helper import CODE\n return CODE",
+            "space/deep/helper.py",
+        ),
         ("exec(open('data/rules').read())\ndef run(job): return CODE", "data/rules"),
     ],
 )
@@ -52,7 +55,9 @@ def test_namespace_packages_and_data_files_count(tmp_path, compiler, file):
     (tmp_path / file).parent.mkdir(parents=True)
     for code in (b"old", b"newer"):
         (tmp_path / file).write_text(f"CODE = {code}")
-        assert [run_host(tmp_path, "cache") for _ in range(2)] == [f"{code} 0\n", f"{code} 1\n"]
+        # Nothing is stored from a run in which a listed folder changes, as by gaining `__pycache__`.
+        first, _, last = (run_host(tmp_path, "cache") for _ in range(3))
+        assert (first, last) == (f"{code} 0\n", f"{code} 1\n")
 
 
 def test_a_copy_of_the_compiler_in_another_folder_hits(tmp_path):

@@ -46,7 +46,10 @@ def _with_files(cache: Cache, name: str, files: Iterable[Path]) -> Cache:
     folders = {file.parent for file in files}.union(entries)
     ignored += [*map(str, folders), *(f"{it}/__init__.*.so" for it in folders), "*/__pycache__*"]
     ignored += [f"{it}/__init__.so" for it in folders]
-    depths = [min((len(it.parts) - len(at.parts) for at in entries if at in it.parents), default=0) for it in files]
+    depths = [
+        min((len(it.parts) - len(at.parts) for at in entries if at in it.parents), default=0)
+        for it in files
+    ]
     return replace(
         cache,
         build_name=f"{name} {sys.version} {sys.flags.optimize} {depths}",
