@@ -4,6 +4,7 @@
 
 #include <postgres.h>
 // The others need that one first.
+#include <catalog/pg_type.h>
 #include <executor/execExpr.h>
 #include <executor/nodeAgg.h>
 #include <fmgr.h>

@@ -2,6 +2,8 @@
 
 #include "versions.h"
 // The others need that one first.
+#include <access/htup_details.h>
+#include <utils/tuplestore.h>
 #include <funcapi.h>
 #include <miscadmin.h>
 #include <utils/builtins.h>

@@ -48,11 +48,15 @@ def run_reports(cluster, queries, expected, done):
 
 def disturb(cluster, done):
     chance, session = random.Random(2), cluster.connect({"jit": "off"})
+    at_last_kill = 0
     while not done.wait(chance.uniform(0, 3)):
+        # On a busy machine, kills by the clock alone could leave no compilation time to finish.
+        compiled = one(session, "select compiled from pg_stat_isojit")
         if chance.random() < 0.3:
             session.execute(f"alter system set isojit.isolates = {chance.randint(1, 3)}")
             session.execute("select pg_reload_conf()")
-        elif isolates := cluster.processes("isojit-postgres"):
+        elif compiled > at_last_kill + 10 and (isolates := cluster.processes("isojit-postgres")):
+            at_last_kill = compiled
             with contextlib.suppress(ProcessLookupError):
                 os.kill(chance.choice(isolates), signal.SIGKILL)
 

@@ -129,7 +129,8 @@ static Instruction *add_call(Writer *out, Operation operation, Caller caller, in
 static void add_row_comparison(Writer *out) {
     const ExprEvalStep *op = out->op;
     const int16 if_null = to_step(op->d.rowcompare_step.jumpnull);
-    const int16 if_null_argument = op->d.rowcompare_step.finfo->fn_strict ? if_null : 0;
+    int16 if_null_argument = 0;
+    if (op->d.rowcompare_step.finfo->fn_strict) if_null_argument = if_null;
     Instruction *added = add_call(out, DO_compare_row, BY_ROW_COMPARISON, if_null_argument, 0);
     added->jumps[0] = if_null;
     added->jumps[1] = to_step(op->d.rowcompare_step.jumpdone);

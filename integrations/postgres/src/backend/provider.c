@@ -102,9 +102,10 @@ static Datum evaluate_first(ExprState *state, ExprContext *context, bool *is_nul
     if (unlikely(must_wait(state))) return look_first(state, context, is_null, true);
     // For a lone column or constant the interpreter has a shortcut, which code cannot beat.
     const bool has_shortcut = state->steps_len <= 2 && !(state->flags & EEO_FLAG_DIRECT_THREADED);
-    state->evalfunc = has_shortcut ? state->evalfunc_private : evaluate_and_count;
+    const ExprStateEvalFunc interpret = (ExprStateEvalFunc)state->evalfunc_private;
+    state->evalfunc = has_shortcut ? interpret : evaluate_and_count;
     COUNTDOWN(state) = FIRST_LOOK;
-    return ((ExprStateEvalFunc)state->evalfunc_private)(state, context, is_null);
+    return interpret(state, context, is_null);
 }
 
 static bool refuse(const char *reason) {

@@ -3,6 +3,7 @@
 
 #include "step.h"
 // The others need that one first.
+#include <access/tupmacs.h>
 #include <access/stratnum.h>
 #include <port/pg_bitutils.h>
 #include <utils/array.h>

@@ -32,7 +32,7 @@ OPERATION(call_server) {
     ExprEvalStep *op = s.op;
     spill(s);
 #define X(name, call) \
-    if (s.a == EEOP_##name) call;
+    if (s.a == EEOP_##name) (call);
     SERVER_STEPS(X)
 #undef X
     return reload(s);

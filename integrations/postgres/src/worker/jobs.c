@@ -104,7 +104,7 @@ static void end_without_compiler(Job *job, const char *reason) {
 // The view's text must be valid in any database's encoding.
 static void append_printable(StringInfo out, const char *text, size_t length) {
     for (size_t i = 0; i < Min(length, REASON_BYTES); i++)
-        appendStringInfoChar(out, text[i] >= ' ' && text[i] <= '~' ? text[i] : ' ');
+        appendStringInfoChar(out, (char)(text[i] >= ' ' && text[i] <= '~' ? text[i] : ' '));
     appendStringInfoChar(out, 0);
 }
 
