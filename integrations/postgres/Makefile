@@ -24,13 +24,13 @@ include $(PGXS)
 ifeq ($(filter 15 16 17 18 19,$(MAJORVERSION)),)
 $(error isojit supports PostgreSQL 15 to 19, and $(PG_CONFIG) belongs to $(MAJORVERSION))
 endif
-llvm_config := $(or $(LLVM_CONFIG),llvm-config)
+llvm_config := $(or $(LLVM_CONFIG),$(wildcard $(LLVM_BINPATH)/llvm-config),llvm-config)
 llvm_programs := $(shell $(llvm_config) --bindir)
 ifeq ($(llvm_programs),)
 $(error cannot run $(llvm_config): install LLVM's development files, or set LLVM_CONFIG)
 endif
 
-headers = $(wildcard $(addprefix $(here),src/*.h src/*/*.h src/*/*.hpp ../llvm/src/*.hpp \
+isolate_headers = $(wildcard $(addprefix $(here),src/isolate/*.h* src/kernels/*.h ../llvm/src/*.hpp \
     ../llvm/src/isolate/*.hpp ../../ffi/include/isojit.h ../../ffi/include/isojit/*))
 shared_sources = $(sort $(wildcard $(addprefix $(here)src/,versions.h shared/shape.h kernels/* \
     steps/* isolate/protocol.h)))
@@ -42,8 +42,8 @@ override CPPFLAGS += -I$(root)/ffi/include -I$(here)../llvm/src -DFINGERPRINT='"
     -isystem $(shell $(llvm_config) --includedir)
 override CFLAGS += -Wno-declaration-after-statement
 override CXXFLAGS += -std=c++17 $(filter -fno-rtti,$(shell $(llvm_config) --cxxflags))
-$(OBJS) $(step_objects) $(isolate_objects): $(wildcard $(here)src/*.h $(here)src/*/*.h)
-$(isolate_objects): $(headers)
+$(OBJS) $(step_objects): $(wildcard $(here)src/*.h $(here)src/*/*.h)
+$(isolate_objects): $(isolate_headers)
 main.o compilers.o: $(shared_sources)
 
 %.step.bc: %.c
@@ -69,10 +69,11 @@ libraries = $(ISOJIT_BUILD)/libisojit.a -Wl,--exclude-libs,ALL,--gc-sections -lp
 SHLIB_LINK += $(libraries) -Wl,--version-script=$(here)src/exports.map
 $(shlib): $(ISOJIT_BUILD)/libisojit.a
 
+LLVM_RPATH ?= -Wl,-rpath,$(shell $(llvm_config) --libdir)
 all: isojit-postgres
 isojit-postgres: $(isolate_objects) $(ISOJIT_BUILD)/libisojit.a
 	$(CXX) $(CXXFLAGS) -o $@ $(isolate_objects) $(LDFLAGS) $(libraries) \
-	    -Wl,-rpath,$(shell $(llvm_config) --libdir) $(shell $(llvm_config) --ldflags --libs --system-libs)
+	    $(LLVM_RPATH) $(shell $(llvm_config) --ldflags --libs --system-libs)
 
 install: install-programs
 install-programs: all installdirs
