@@ -27,6 +27,7 @@ def test_a_second_client_starts_no_isolate(tmp_path):
 def run_host(folder, cache):
     (folder / "host.py").write_text(f"""
 import isojit
+from isojit import Cache
 client = isojit.Client("mine:run", cache={cache!r})
 print(client.compile(b""), client.stats()["cache_hits"])""")
     return subprocess.check_output([sys.executable, "host.py"], cwd=folder, text=True)
@@ -55,9 +56,17 @@ def test_namespace_packages_and_data_files_count(tmp_path, compiler, file):
     (tmp_path / file).parent.mkdir(parents=True)
     for code in (b"old", b"newer"):
         (tmp_path / file).write_text(f"CODE = {code}")
-        # Nothing is stored from a run in which a listed folder changes, as by gaining `__pycache__`.
-        first, _, last = (run_host(tmp_path, "cache") for _ in range(3))
-        assert (first, last) == (f"{code} 0\n", f"{code} 1\n")
+        assert [run_host(tmp_path, "cache") for _ in range(2)] == [f"{code} 0\n", f"{code} 1\n"]
+
+
+def test_a_name_stands_for_the_modules_and_not_for_data_files(tmp_path):
+    (tmp_path / "mine.py").write_text("def run(job): return open('rules', 'rb').read()")
+    cache = isojit.Cache("cache", build_name="1")
+    for code in (b"old", b"newer"):
+        (tmp_path / "rules").write_bytes(code)
+        assert run_host(tmp_path, cache) == f"{code} 0\n"
+        (tmp_path / f"{code.decode()}.py").touch()
+        assert run_host(tmp_path, cache) == f"{code} 1\n"
 
 
 def test_a_copy_of_the_compiler_in_another_folder_hits(tmp_path):

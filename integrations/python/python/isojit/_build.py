@@ -29,6 +29,10 @@ def _search_path() -> list[Path]:
     return [Path(os.path.abspath(entry)) for entry in sys.path]
 
 
+def _standard_library() -> list[str]:
+    return [f"{it}*" for it in _STANDARD_LIBRARY.iterdir() if it.name not in _INSTALLED]
+
+
 def _package_files(name: str) -> list[Path]:
     """The code of a top-level module or package. It imports none of that."""
     spec = find_spec(name)
@@ -41,7 +45,7 @@ def _with_files(cache: Cache, name: str, files: Iterable[Path]) -> Cache:
     entries = _search_path()
     files = [file.absolute() for file in files]
     # Its version stands for the standard library.
-    ignored = [str(it) + "*" for it in _STANDARD_LIBRARY.iterdir() if it.name not in _INSTALLED]
+    ignored = _standard_library()
     # The list of files stands for what an import finds in their folders.
     folders = {file.parent for file in files}.union(entries)
     ignored += [*map(str, folders), *(f"{it}/__init__.*.so" for it in folders), "*/__pycache__*"]
@@ -56,6 +60,12 @@ def _with_files(cache: Cache, name: str, files: Iterable[Path]) -> Cache:
         depends_on=[*cache.depends_on, os.path.realpath(sys.executable), *files],
         ignore_reads=[*cache.ignore_reads, *ignored],
     )
+
+
+def for_named_build(cache: Cache) -> Cache:
+    """The name stands for the modules, and for which of them an import finds."""
+    modules = ["*.py", "*.so", "*/__pycache__*", str(Path(__file__).parent), *_standard_library()]
+    return replace(cache, ignore_reads=[*cache.ignore_reads, *modules, *map(str, _search_path())])
 
 
 def for_any_compiler(cache: Cache, compiler: str) -> Cache:

@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, get_args
 
 from . import _dispatch, _native
-from ._build import for_any_compiler
+from ._build import for_any_compiler, for_named_build
 from ._cache import as_cache
 from ._errors import Error, printable, typed_errors
 from ._events import EventKind, Listener
@@ -43,7 +43,9 @@ class Client:
         self._source = take_source(compiler, self._options)
         if "cache" in options:
             cache = as_cache(options["cache"])
-            if compiler and cache.build_name is None and not self._source.pool:
+            if compiler and cache.build_name is not None:
+                cache = for_named_build(cache)
+            elif compiler and not self._source.pool:
                 cache = for_any_compiler(cache, compiler)
             self._options["cache"] = cache
         self._listeners, self._events = _take_listeners(self._options)

@@ -56,7 +56,10 @@ def take_source(compiler: str | None, options: dict[str, Any]) -> Source:
                 "isojit.Pool in an ordinary Python program, and give its socket here as pool=."
             )
         path = [os.path.abspath(entry) for entry in sys.path]
-        optimise = ["-O"] * sys.flags.optimize
-        command = [sys.executable, "-u", "-Xfaulthandler", *optimise, "-c", _START, compiler, *path]
+        flags = ["-u", "-Xfaulthandler"] + ["-O"] * sys.flags.optimize
+        if "cache" in options:
+            # Writing bytecode would change folders that it has read, and then nothing is stored.
+            flags.append("-B")
+        command = [sys.executable, *flags, "-c", _START, compiler, *path]
         env = {name: os.environ[name] for name in _VARIABLES if name in os.environ} | env
     return Source(command, env, None if pool is None else os.path.abspath(pool))
