@@ -22,7 +22,7 @@ class Shapes : public llvm_isolate::Additions {
 
     void prepare(llvm::Module &module, Job &job) override {
         job.phase("import");
-        symbols_.emplace(job);
+        symbols_ = std::make_unique<Symbols>(job);
         const bool inlines = job.info().tier == TIER_INLINED;
         if (!bitcode_.trouble().empty())
             job.warn("the server's functions are not inlined, because " + bitcode_.trouble());
@@ -34,7 +34,7 @@ class Shapes : public llvm_isolate::Additions {
 
     std::string finish(llvm::MemoryBufferRef object, Job &job) override {
         job.phase("link");
-        return link(object, symbols_.value());
+        return link(object, *symbols_);
     }
 
    private:
@@ -49,7 +49,7 @@ class Shapes : public llvm_isolate::Additions {
     Bitcode bitcode_;
     std::optional<bool> knows_sum_state_;
     // The current job's.
-    std::optional<Symbols> symbols_;
+    std::unique_ptr<Symbols> symbols_;
 };
 
 } // namespace

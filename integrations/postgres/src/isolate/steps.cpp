@@ -37,9 +37,11 @@ void add_fields(Fields &fields, llvm::Type *type, uint64_t offset, const llvm::D
 }
 
 #define FIELD(name) {offsetof(SumState, name), sizeof(SumState{}.name)}
+// NOLINTBEGIN(bugprone-macro-parentheses): `offsetof` takes none.
 #define FIELDS_OF(sum)                                                           \
     FIELD(sum.count), FIELD(sum.weight), FIELD(sum.scale), FIELD(sum.uncarried), \
         FIELD(sum.has_room_to_carry), FIELD(sum.positive), FIELD(sum.negative)
+// NOLINTEND(bugprone-macro-parentheses)
 
 } // namespace
 
