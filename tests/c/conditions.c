@@ -218,12 +218,16 @@ static void stops_polling(void) {
 
 // The counts that docs/supervision.md gives.
 static void counts_descriptors_and_threads(void) {
+    int descriptors = entries("/proc/self/fd");
     for (int count = 1; count <= 3; count++) {
-        int descriptors = entries("/proc/self/fd"), threads = entries("/proc/self/task");
+        int threads = entries("/proc/self/task");
         isojit_builder *builder = plain();
         OK(isojit_builder_set(builder, ISOJIT_OPTION_ISOLATES, count));
         start(builder);
-        CHECK(entries("/proc/self/fd") - descriptors == 2 + 10 * count);
+        descriptors += 2 + 10 * count;
+        // A client has one more while it looks at the free memory.
+        for (int tries = 0; entries("/proc/self/fd") != descriptors; usleep(1000))
+            CHECK(++tries < 120000);
         CHECK(entries("/proc/self/task") - threads == 1 + count);
     }
 }
