@@ -27,6 +27,12 @@ FOR_LATER_VERSIONS = [
     ("parallel_schedule", "ignore: random\n", ""),
     # There the table does not become a view, and these numbers differ from run to run.
     ("sql/rules.sql", "select reltoastrelid, relkind, relfrozenxid", "select relkind"),
+    # 19 joins this table to itself in a nested loop, and starts parallel workers for each row.
+    (
+        "sql/join_hash.sql",
+        "bar as select generate_series(1, 10000)",
+        "bar as select generate_series(1, 9)",
+    ),
 ]
 
 
