@@ -34,6 +34,8 @@ FOR_LATER_VERSIONS = [
         "bar as select generate_series(1, 9)",
     ),
 ]
+# From 18 on it counts buffers by default, and those differ from run to run.
+EXPLAIN_ANALYZE = re.compile(rb"explain \((?=[^)]*analyze)", re.IGNORECASE)
 
 
 def pg_regress(cluster, suite):
@@ -66,6 +68,8 @@ def suite():
         else:
             for name, old, new in FOR_LATER_VERSIONS:
                 (suite / name).write_text((suite / name).read_text().replace(old, new))
+            for file in suite.glob("sql/*.sql"):
+                file.write_bytes(EXPLAIN_ANALYZE.sub(rb"\g<0>buffers off, ", file.read_bytes()))
         if not is_own:
             warnings.warn(f"the suite is compared with {version}'s interpreter", stacklevel=1)
             with Cluster({**COMMON, "jit": "off"}) as cluster:
