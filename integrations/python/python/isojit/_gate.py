@@ -5,6 +5,7 @@ Python aborts if it then finds that a daemon thread was in the middle of printin
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from sys import is_finalizing
 
 from ._threads import allocate_lock, get_ident
 
@@ -47,7 +48,8 @@ class Gate:
     @contextmanager
     def while_waiting(self) -> Iterator[None]:
         """An exit handler that runs after ours may still wait for a task."""
-        if self._closed_by != get_ident():
+        # After the handlers, a thread that got the entrance would be ended while it held that.
+        if self._closed_by != get_ident() or is_finalizing():
             yield
             return
         self._closed_by = None
