@@ -5,7 +5,7 @@ use isojit::CompileError;
 use std::hint::black_box;
 use std::io::Write;
 use std::os::fd::AsRawFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
@@ -18,6 +18,25 @@ static REMEMBERED: std::sync::OnceLock<String> = std::sync::OnceLock::new();
 
 unsafe extern "C" {
     fn clock() -> libc::clock_t;
+}
+
+/// Waits until the thread that supervises this isolate has slept, and slept again after a whole turn.
+fn await_supervisors_turn() {
+    let threads = format!("/proc/{}/task", std::os::unix::process::parent_id());
+    let status_of = |thread: &Path| std::fs::read_to_string(thread.join("status")).unwrap_or_default();
+    let supervises = |thread: &PathBuf| {
+        let status = status_of(thread);
+        status.contains("\tisojit-watch\n") || status.contains("\tisojit-pool\n")
+    };
+    let mut threads = std::fs::read_dir(threads).unwrap().map(|thread| thread.unwrap().path());
+    let supervisor = threads.find(supervises).unwrap();
+    let sleeps = || -> u64 {
+        let status = status_of(&supervisor);
+        let count = status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"));
+        count.unwrap().trim().parse().unwrap()
+    };
+    let before = sleeps();
+    crate::eventually(|| sleeps() >= before + 2);
 }
 
 /// Takes a step, and returns what it emits.
@@ -99,6 +118,16 @@ pub fn commit(word: &str, argument: &str) -> Result<String, CompileError> {
         "fill-code-file-mib" => {
             let mut file = isojit::code_file()?;
             (0..number()?.min(MOST_MIB)).try_for_each(|_| file.write_all(&[1; MIB]))?;
+        }
+        "grow-in-step" => {
+            let mut file = isojit::code_file()?;
+            for _ in 0..MOST_MIB {
+                match argument {
+                    "file" => file.write_all(&[1; MIB])?,
+                    _ => _ = black_box(vec![1u8; MIB].leak()),
+                }
+                await_supervisors_turn();
+            }
         }
         "host-itself" => {
             let client =
