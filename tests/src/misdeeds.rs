@@ -23,7 +23,8 @@ unsafe extern "C" {
 /// Waits until the thread that supervises this isolate has slept, and slept again after a whole turn.
 fn await_supervisors_turn() {
     let threads = format!("/proc/{}/task", std::os::unix::process::parent_id());
-    let status_of = |thread: &Path| std::fs::read_to_string(thread.join("status")).unwrap_or_default();
+    let status_of =
+        |thread: &Path| std::fs::read_to_string(thread.join("status")).unwrap_or_default();
     let supervises = |thread: &PathBuf| {
         let status = status_of(thread);
         status.contains("\tisojit-watch\n") || status.contains("\tisojit-pool\n")

@@ -1,4 +1,4 @@
-//! The cache where it concerns a compiler's files, or many processes. `../cross/cache` has the rest.
+//! The cache where it concerns a compiler's files, or many processes. `../suite/cache` has the rest.
 
 mod builds;
 mod crowd;
