@@ -29,7 +29,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         if let Ok((_, reason, output)) = decode_death(&payload) {
             assert_eq!(8 + reason.len() + output.len(), payload.len());
         }
-        isojit::__cluster::hash_reply(tag, &payload);
+        isojit_cache::hash_reply(tag, &payload);
         if frame.phase.is_some() {
             turns.client_said(tag);
         } else if let Ok(waits) = turns.isolate_said(tag, &payload) {

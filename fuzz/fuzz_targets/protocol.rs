@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex};
 
 const STARTED: u8 = 1;
 const HELLO: &[u8; 40] =
-    b"isojit\0\0\x01\0\0\0\x01\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0";
+    b"isojit\0\0\x02\0\0\0\x02\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0";
 
 #[derive(Arbitrary, Debug)]
 struct Case {

@@ -1,40 +1,41 @@
-//! The first packet in each direction. Its layout is the same in every version.
+//! The first packet in each direction. Its layout is the same in every version, so that either side can
+//! say which version the other has.
 
-use crate::violation::{Violation, split};
+use crate::violation::split;
 use bytemuck::{Pod, Zeroable};
+use std::fmt;
 
 const MAGIC: [u8; 8] = *b"isojit\0\0";
-/// The oldest and the newest protocol version that this build speaks.
-const VERSIONS: (u32, u32) = (1, 1);
-/// The client's third descriptor is a profile store, and the isolate can read one.
-pub const FEATURE_PROFILES: u64 = 1;
-/// The isolate is confined: all that the sandbox forbids is refused.
-pub const FEATURE_CONFINED: u64 = 2;
-/// A confined isolate can read the paths that the client has listed.
-pub const FEATURE_LISTED_PATHS: u64 = 4;
-/// The client takes `WARNING`, and the isolate can send it.
-pub const FEATURE_WARNINGS: u64 = 8;
-/// The client is a pool, and the isolate can be lent.
-pub const FEATURE_LEASES: u64 = 16;
-/// The isolate is a relay to another machine, and the client knows what that adds: see [`crate::relay`].
-pub const FEATURE_RELAY: u64 = 32;
-/// The client takes `up::DUMP_TIME`.
-pub const FEATURE_DUMP_TIMES: u64 = 64;
-/// The isolate heeds `wants::READS`.
-pub const FEATURE_READS: u64 = 128;
+/// The one version of all that hosts, isolates, pools, relays and workers say to each other.
+pub const VERSION: u32 = 2;
 /// The longest identity, in bytes.
 pub const IDENTITY_LIMIT: usize = 1024;
 /// The longest packet. A longer refusal is cut.
 pub const PACKET_LIMIT: usize = 16 << 10;
 
+/// Bits of [`Hello::flags`].
+pub mod flags {
+    /// To an isolate: the third descriptor is a profile store.
+    pub const HAS_PROFILES: u64 = 1;
+    /// From an isolate: all that the sandbox forbids is refused.
+    pub const CONFINED: u64 = 2;
+    /// From an isolate: it is confined, and can read the paths that were listed.
+    pub const READS_LISTED_PATHS: u64 = 4;
+    /// To an isolate: it is to answer and exit, and to make no compiler.
+    pub const PROBES: u64 = 8;
+    /// To an isolate: it is a pool's, and will be lent.
+    pub const LENDS: u64 = 16;
+    /// From an isolate: it is a relay to another machine. See [`crate::relay`].
+    pub const RELAYS: u64 = 32;
+}
+
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 struct Header {
     magic: [u8; 8],
-    oldest: u32,
-    newest: u32,
-    /// Optional abilities. One is in use if both sides name it; unknown bits are ignored.
-    features: u64,
+    /// Both are the version.
+    versions: [u32; 2],
+    flags: u64,
     pid: u32,
     /// Not 0 if the isolate will not serve. The reason follows the identity, as a remark does.
     refuses: u32,
@@ -42,78 +43,90 @@ struct Header {
 }
 
 /// What one side says of itself.
+#[derive(Default)]
 pub struct Hello {
-    versions: (u32, u32),
-    /// `FEATURE_` bits.
-    pub features: u64,
-    /// Its process id, as it sees that itself.
-    pub pid: u32,
+    /// See [`flags`].
+    pub flags: u64,
     /// The compiler's build.
     pub identity: String,
     /// Why the isolate will not serve.
     pub refusal: Option<String>,
-    /// Why an isolate that does serve lacks a feature that the client asked for.
+    /// Why an isolate that does serve lacks a part of the sandbox.
     pub remark: String,
 }
 
-impl Hello {
-    /// What this process says.
-    pub fn ours(identity: &str, refusal: Option<String>) -> Self {
-        let identity = identity[..identity.floor_char_boundary(IDENTITY_LIMIT)].to_owned();
-        Self {
-            versions: VERSIONS,
-            features: 0,
-            pid: std::process::id(),
-            identity,
-            refusal,
-            remark: String::new(),
+/// Why a packet is no [`Hello`] of this version.
+#[derive(Debug)]
+pub enum BadHello {
+    /// Some other program has sent it.
+    Foreign,
+    /// The peer's version.
+    Version(u32),
+}
+
+impl fmt::Display for BadHello {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Foreign => f.write_str("the handshake is not isojit's"),
+            Self::Version(theirs) => f.write_str(&other_version("it", theirs, "this program")),
         }
+    }
+}
+
+/// Says that `they` and `we` cannot work together.
+pub fn other_version(they: &str, theirs: u32, we: &str) -> String {
+    format!(
+        "{they} speaks protocol version {theirs}, and {we} version {VERSION}: \
+         build both with one release of isojit"
+    )
+}
+
+impl Hello {
+    /// That of an isolate which will not serve.
+    pub fn refusing(reason: impl Into<String>) -> Self {
+        Self { refusal: Some(reason.into()), ..Self::default() }
+    }
+
+    /// Whether it has this one of the [`flags`].
+    pub fn has(&self, flag: u64) -> bool {
+        self.flags & flag != 0
     }
 
     /// Its packet.
     pub fn encode(&self) -> Vec<u8> {
+        let identity = &self.identity[..self.identity.floor_char_boundary(IDENTITY_LIMIT)];
         let header = Header {
             magic: MAGIC,
-            oldest: self.versions.0,
-            newest: self.versions.1,
-            features: self.features,
-            pid: self.pid,
+            versions: [VERSION; 2],
+            flags: self.flags,
+            pid: std::process::id(),
             refuses: self.refusal.is_some().into(),
-            identity_length: self.identity.len() as u64,
+            identity_length: identity.len() as u64,
         };
-        let refusal = self.refusal.as_ref().unwrap_or(&self.remark);
+        let text = self.refusal.as_ref().unwrap_or(&self.remark);
         let mut packet =
-            [bytemuck::bytes_of(&header), self.identity.as_bytes(), refusal.as_bytes()].concat();
+            [bytemuck::bytes_of(&header), identity.as_bytes(), text.as_bytes()].concat();
         packet.truncate(PACKET_LIMIT);
         packet
     }
 
     /// Reads the peer's packet.
-    pub fn decode(packet: &[u8]) -> Result<Self, Violation> {
-        let foreign = || Violation::new("the handshake is not isojit's");
-        let (header, text) = split::<Header>(packet)
-            .ok()
-            .filter(|(header, _)| header.magic == MAGIC)
-            .ok_or_else(foreign)?;
-        let (identity, refusal) =
-            text.split_at_checked(header.identity_length as usize).ok_or_else(foreign)?;
-        let text = String::from_utf8_lossy(refusal).into_owned();
+    pub fn decode(packet: &[u8]) -> Result<Self, BadHello> {
+        let (header, rest) = split::<Header>(packet).map_err(|_| BadHello::Foreign)?;
+        if header.magic != MAGIC {
+            return Err(BadHello::Foreign);
+        }
+        if header.versions[0] != VERSION {
+            return Err(BadHello::Version(header.versions[0]));
+        }
+        let parts = rest.split_at_checked(header.identity_length as usize);
+        let (identity, text) = parts.ok_or(BadHello::Foreign)?;
+        let text = String::from_utf8_lossy(text).into_owned();
         Ok(Self {
-            versions: (header.oldest, header.newest),
-            features: header.features,
-            pid: header.pid,
+            flags: header.flags,
             identity: String::from_utf8_lossy(identity).into_owned(),
             refusal: (header.refuses != 0).then(|| text.clone()),
             remark: text,
         })
     }
-}
-
-/// The version in use: the newest that both speak.
-pub fn agree(client: &Hello, isolate: &Hello) -> Result<u32, String> {
-    let ((a, b), (c, d)) = (client.versions, isolate.versions);
-    if a.max(c) <= b.min(d) {
-        return Ok(b.min(d));
-    }
-    Err(format!("the client speaks protocol versions {a} to {b}, and the isolate {c} to {d}"))
 }

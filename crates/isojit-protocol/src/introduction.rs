@@ -1,80 +1,94 @@
 //! Whether a client can work with the isolate that has answered.
 
-use crate::handshake::{FEATURE_CONFINED, FEATURE_LISTED_PATHS, FEATURE_RELAY, Hello, agree};
-use crate::mib;
+use crate::handshake::{BadHello, Hello, flags};
 use isojit_dump::Escaped;
 use serde::{Deserialize, Serialize};
+use std::fmt;
 
 /// What an isolate that serves has said of itself.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Introduction {
     /// The compiler's build.
     pub identity: String,
-    /// Its `FEATURE_` bits.
-    pub features: u64,
-    /// What it lacks of the sandbox.
-    pub shortfall: Option<String>,
+    /// Those of its hello.
+    pub flags: u64,
+    /// Why it lacks a part of the sandbox, if it does.
+    pub remark: String,
     /// The memory that it held when it came up, which whoever started it has measured.
     pub held: Option<u64>,
 }
 
+/// Why an isolate that has answered is of no use.
+#[derive(Debug)]
+#[allow(missing_docs, reason = "only what its name does not tell is documented")]
+pub enum Unfit {
+    BadHello(BadHello),
+    /// With its own reason.
+    Refuses(String),
+    /// With its [`Introduction::shortfall`].
+    LacksSandbox(String),
+    OtherIdentity {
+        own: String,
+        expected: String,
+    },
+}
+
+impl fmt::Display for Unfit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::BadHello(why) => why.fmt(f),
+            Self::Refuses(reason) => f.write_str(reason),
+            Self::LacksSandbox(shortfall) => write!(f, "the sandbox is required, and {shortfall}"),
+            Self::OtherIdentity { own, expected } => {
+                write!(f, "its identity is {own:?}, and the client expects {expected:?}")
+            }
+        }
+    }
+}
+
 impl Introduction {
-    /// Reads an isolate's hello. The error is why its start fails.
-    pub fn decode(packet: &[u8]) -> Result<Self, String> {
-        let hello = Hello::decode(packet).map_err(|violation| violation.to_string())?;
-        agree(&Hello::ours("", None), &hello)?;
-        let shortfall = shortfall(&hello);
-        let Hello { identity, features, refusal, .. } = hello;
-        refusal.map_or(Ok(Self { identity, features, shortfall, held: None }), Err)
+    /// Reads an isolate's hello.
+    pub fn decode(packet: &[u8]) -> Result<Self, Unfit> {
+        let Hello { flags, identity, refusal, remark } =
+            Hello::decode(packet).map_err(Unfit::BadHello)?;
+        match refusal {
+            Some(reason) => Err(Unfit::Refuses(reason)),
+            None => Ok(Self { identity, flags, remark, held: None }),
+        }
     }
 
     /// Whether all that the sandbox forbids is refused.
     pub fn is_confined(&self) -> bool {
-        self.features & FEATURE_CONFINED != 0
+        self.flags & flags::CONFINED != 0
     }
 
     /// Whether its compiler is on another machine, which also holds that to limits.
     pub fn is_relay(&self) -> bool {
-        self.features & FEATURE_RELAY != 0
+        self.flags & flags::RELAYS != 0
     }
 
-    /// A warning, if even a fresh isolate is over this threshold for recycling.
-    pub fn recycling_warning(&self, threshold: u64) -> Option<String> {
-        let held = mib(self
-            .held
-            .filter(|&held| threshold != 0 && held > threshold && !self.is_relay())?);
-        Some(format!(
-            "a fresh isolate holds {held} MiB and is recycled above {} MiB, so each \
-             will run only one task: raise the memory limit, or the threshold for recycling",
-            mib(threshold)
-        ))
-    }
-
-    /// The error is why a client cannot use it. If `identity` is not yet known, this isolate sets it.
-    pub fn check(&self, identity: &mut Option<String>, needs_sandbox: bool) -> Result<(), String> {
-        if let Some(shortfall) = self.shortfall.as_ref().filter(|_| needs_sandbox) {
-            return Err(format!("the sandbox is required, and {shortfall}"));
+    /// What it lacks of the sandbox.
+    pub fn shortfall(&self) -> Option<String> {
+        let why = Escaped(&self.remark);
+        if !self.is_confined() {
+            Some(format!("the isolate is not confined: {why}"))
+        } else if self.flags & flags::READS_LISTED_PATHS == 0 {
+            Some(format!("the isolate cannot read all listed paths: {why}"))
+        } else {
+            None
         }
-        let (own, expected) =
-            (&self.identity, identity.get_or_insert_with(|| self.identity.clone()));
-        if own != expected {
-            return Err(format!("its identity is {own:?}, and the client expects {expected:?}"));
-        }
-        Ok(())
     }
-}
 
-fn shortfall(hello: &Hello) -> Option<String> {
-    let why = if hello.remark.is_empty() {
-        "its isojit is too old to know of the sandbox"
-    } else {
-        &hello.remark
-    };
-    let lacks = |feature| hello.features & feature == 0;
-    if lacks(FEATURE_CONFINED) {
-        Some(format!("the isolate is not confined: {}", Escaped(why)))
-    } else {
-        lacks(FEATURE_LISTED_PATHS)
-            .then(|| format!("the isolate cannot read all listed paths: {}", Escaped(why)))
+    /// Holds it to what a client needs. With no `identity`, any will do.
+    pub fn check(&self, identity: Option<&str>, needs_sandbox: bool) -> Result<(), Unfit> {
+        if needs_sandbox && let Some(shortfall) = self.shortfall() {
+            return Err(Unfit::LacksSandbox(shortfall));
+        }
+        match identity {
+            Some(expected) if expected != self.identity => {
+                Err(Unfit::OtherIdentity { own: self.identity.clone(), expected: expected.into() })
+            }
+            _ => Ok(()),
+        }
     }
 }

@@ -1,11 +1,11 @@
 //! Internal to [isojit](https://docs.rs/isojit): **not a public API**. It is what a client and an
 //! isolate say to each other, which `docs/protocol.md` tells in order.
 //!
-//! A message is a tag, a `repr(C)` record and then loose bytes. Everything here is fixed for a
-//! protocol version: a later version or feature may add tags, flags and records.
+//! A message is a tag, a `repr(C)` record and then loose bytes. Any change to them is a new
+//! [version](handshake::VERSION), and no code serves another.
 #![forbid(unsafe_code)]
 
-mod back_off;
+mod handle;
 pub mod handshake;
 pub mod introduction;
 pub mod pool;
@@ -13,12 +13,14 @@ mod records;
 pub mod relay;
 mod strings;
 mod tags;
+mod terms;
 mod violation;
 
-pub use back_off::BackOff;
+pub use handle::HandleKind;
 pub use records::*;
 pub use strings::{TEXT_LIMIT, decode_strings, mib, push_string, short_text};
 pub use tags::{down, service, up, wants};
+pub use terms::{FailureKind, Sandbox};
 pub use violation::{Violation, split};
 
 /// The lower of two limits, of which 0 is none.

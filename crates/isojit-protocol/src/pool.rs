@@ -1,15 +1,12 @@
 //! What a pool says with its hosts and its isolates, a packet a message.
 //!
-//! They are few, so they are JSON. A later version may add fields, which must have defaults and
-//! which older readers pass over. It may send a new message only to a peer whose version has it.
+//! They are few, so they are JSON.
 
 use crate::Violation;
 use crate::introduction::Introduction;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-/// The newest version of these messages.
-pub const VERSION: u32 = 1;
 /// The longest reason. Even with every character escaped, it fits in a message.
 const REASON_LIMIT: usize = 4 << 10;
 /// The longest setup, in bytes.
@@ -67,6 +64,8 @@ pub enum FromHost {
     /// Asks for an isolate, with a channel's memory and notifier, a pipe for the isolate's output, and
     /// any profile store. A `fresh` isolate has never been lent.
     Ask { lease: u64, priority: i32, fresh: bool },
+    /// Asks whether the pool still runs. `Pong` follows.
+    Ping {},
     /// Changes the priority of all that it has asked for.
     Priority { priority: i32 },
     /// It is done with the lease, or no longer waits for it. There is no answer.
@@ -93,7 +92,7 @@ pub enum End {
 #[serde(rename_all = "snake_case")]
 #[allow(missing_docs, reason = "only what its name does not tell is documented")]
 pub enum ToHost {
-    /// Answers `Join`, with the older of the two versions, and the most isolates that the pool has.
+    /// Answers `Join`, with the pool's version and the most isolates that the pool has.
     Welcome {
         version: u32,
         capacity: usize,
@@ -120,6 +119,7 @@ pub enum ToHost {
         lease: u64,
         end: End,
     },
+    Pong {},
     /// Answers `Status`.
     Status {},
 }

@@ -2,6 +2,7 @@
 
 use crate::violation::{Violation, split};
 use bytemuck::{Pod, Zeroable};
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
@@ -21,19 +22,17 @@ macro_rules! records {
 
 records! {
     /// Precedes the setup bytes in the shared memory.
-    Settings[88] {
-        /// Its own size, with the paths. It is written before the versions are agreed, so later ones may only append.
-        size: u64,
+    Settings[80] {
+        /// Where the setup starts. Before it are the paths that a confined isolate may read, each ended by a zero.
+        setup_start: u64,
         message_limit: u64,
         spin_ns: u64,
         /// Leave after this many tasks, unless it is 0.
         recycle_tasks: u64,
         /// Leave once more than this is held between tasks, unless it is 0.
         recycle_bytes: u64,
-        /// Not 0 if the isolate is to confine itself, and 2 if the client requires that. A 0.1 client's settings end before this.
+        /// Not 0 if the isolate is to confine itself, and 2 if the client requires that.
         sandbox: u64,
-        /// So many bytes at the end of `size` are the paths that it may then read, each ended by a zero.
-        path_bytes: u64,
         /// Not 0 if the isolate is to send `COST`.
         costs: u64,
         /// The most bytes in a code file, for a relay to pass on.
@@ -104,7 +103,6 @@ records! {
     Figures[136] {
         /// A bit a figure.
         present: u64,
-        /// With room to spare, so that a new figure needs no new protocol.
         values: [u64; 16],
     }
 
@@ -170,6 +168,25 @@ impl GraphRecord {
     }
 }
 
+impl Figures {
+    /// Those that are present, each with its number.
+    pub fn to_list(self) -> Vec<(u32, u64)> {
+        (0..).zip(self.values).filter(|(number, _)| self.present >> number & 1 != 0).collect()
+    }
+
+    /// The inverse. It passes over numbers that it has no room for.
+    pub fn of_list(list: &[(u32, u64)]) -> Self {
+        let mut figures = Self::default();
+        for &(number, value) in list {
+            if let Some(place) = figures.values.get_mut(number as usize) {
+                *place = value;
+                figures.present |= 1 << number;
+            }
+        }
+        figures
+    }
+}
+
 impl Offer {
     /// Whether the name and the request follow in the slot.
     #[inline]
@@ -184,20 +201,17 @@ impl Settings {
     pub fn greeting(mut self, paths: &[PathBuf], setup: &[u8]) -> Vec<u8> {
         let with_zero = |path: &PathBuf| [path.as_os_str().as_bytes(), &[0]].concat();
         let paths: Vec<u8> = paths.iter().flat_map(with_zero).collect();
-        self.path_bytes = paths.len() as u64;
-        self.size = size_of::<Self>() as u64 + self.path_bytes;
+        self.setup_start = (size_of::<Self>() + paths.len()) as u64;
         [bytemuck::bytes_of(&self), &paths, setup].concat()
     }
 
-    /// Splits a greeting into the settings that this version knows, the paths, and the setup bytes.
-    pub fn split(greeting: &[u8]) -> Result<(Self, &[u8], &[u8]), Violation> {
-        let cut_short = || Violation::new("the settings are cut short");
-        let size = split::<u64>(greeting)?.0 as usize;
-        let (given, setup) = greeting.split_at_checked(size).ok_or_else(cut_short)?;
-        let (mut settings, known) = (Self::default(), size.min(size_of::<Self>()));
-        bytemuck::bytes_of_mut(&mut settings)[..known].copy_from_slice(&given[..known]);
-        let paths = size.checked_sub(settings.path_bytes as usize).ok_or_else(cut_short)?;
-        Ok((settings, &given[paths..], setup))
+    /// Splits a greeting into the settings, the paths, and the setup bytes.
+    pub fn split(greeting: &[u8]) -> Result<(Self, Vec<PathBuf>, &[u8]), Violation> {
+        let parts = greeting.split_at_checked(split::<Self>(greeting)?.0.setup_start as usize);
+        let (start, setup) = parts.ok_or_else(|| Violation::new("the settings are cut short"))?;
+        let (settings, paths) = split::<Self>(start)?;
+        let paths = paths.split(|&byte| byte == 0).filter(|path| !path.is_empty());
+        Ok((settings, paths.map(|path| OsStr::from_bytes(path).into()).collect(), setup))
     }
 
     /// What both ends of the channel are set up with.

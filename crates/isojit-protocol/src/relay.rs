@@ -1,14 +1,12 @@
 //! What it takes to pass an attempt's messages on without acting on them.
 
 use crate::violation::{Violation, split};
-use crate::{Died, Failed, Query, Stamp, Success, TEXT_LIMIT, TierFinished, down, up};
+use crate::{Died, Failed, FailureKind, Query, Stamp, Success, TEXT_LIMIT, TierFinished, down, up};
 use bytemuck::bytes_of;
 use std::mem::offset_of;
 
 /// A relay exits with this status, `EX_UNAVAILABLE`, if it cannot reach its cluster. Its last line says why.
 pub const UNREACHABLE: i32 = 69;
-/// The number of `FailureKind::Error`, the one kind in which an isolate waits.
-const ERROR: u32 = 3;
 
 /// Follows one attempt, from after its `STARTED`, and tells who speaks next.
 #[derive(Default)]
@@ -25,7 +23,7 @@ impl Turns {
             up::SUPPLIED | up::NOT_SUPPLIED => true,
             up::TIER_FINISHED => split::<TierFinished>(message)?.0.waits != 0,
             up::SUCCESS => split::<Success>(message)?.0.waits != 0,
-            up::FAILURE => split::<Failed>(message)?.0.kind == ERROR,
+            up::FAILURE => split::<Failed>(message)?.0.kind == FailureKind::Error as u32,
             up::PHASE => split::<Stamp>(message).map(|_| false)?,
             up::DUMP | up::LOG | up::ATTACHMENT | up::EXPANSION | up::WARNING | up::COST => false,
             up::PROFILE | up::DUMP_TIME | up::READ => false,

@@ -33,7 +33,7 @@ pub mod up {
     pub const EXPANSION: u8 = 14;
     /// A profile's id, and the copy that the compiler read, if there was one.
     pub const PROFILE: u8 = 15;
-    /// Text for the task's summary. Only with `FEATURE_WARNINGS`.
+    /// Text for the task's summary.
     pub const WARNING: u8 = 16;
     /// [`Cost`](crate::Cost), just before the outcome. Only if the settings ask for it.
     pub const COST: u8 = 17;
@@ -43,7 +43,7 @@ pub mod up {
     pub const CACHED: u8 = 19;
     /// A 64-bit count, from a relay: so many bytes of output came faster than the network took them.
     pub const OUTPUT_DROPPED: u8 = 20;
-    /// A 64-bit count of nanoseconds that have just gone into a dump. Only with `FEATURE_DUMP_TIMES`.
+    /// A 64-bit count of nanoseconds that have just gone into a dump.
     pub const DUMP_TIME: u8 = 21;
     /// An `Access` that the client has not heard of yet, before the outcome. Only with `wants::READS`.
     pub const READ: u8 = 22;

@@ -8,12 +8,18 @@ use std::fmt;
 #[derive(Debug)]
 pub struct Violation(
     /// Boxed, since one word keeps every message's result in registers.
-    Box<(String, bool)>,
+    Box<Details>,
 );
+
+#[derive(Debug)]
+struct Details {
+    what: String,
+    is_shortage: bool,
+}
 
 impl fmt::Display for Violation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.0.fmt(f)
+        self.0.what.fmt(f)
     }
 }
 
@@ -21,12 +27,12 @@ impl Violation {
     /// Says what the peer did.
     #[cold]
     pub fn new(what: impl Into<String>) -> Self {
-        Self(Box::new((what.into(), false)))
+        Self(Box::new(Details { what: what.into(), is_shortage: false }))
     }
 
     /// Whether this side ran out of memory, for which the peer is not to blame.
     pub fn is_shortage(&self) -> bool {
-        self.0.1
+        self.0.is_shortage
     }
 
     /// It sent a message that was not due.
@@ -39,7 +45,8 @@ impl Violation {
 impl From<ChannelError> for Violation {
     #[cold]
     fn from(error: ChannelError) -> Self {
-        Self(Box::new((error.to_string(), error == ChannelError::NoMemory)))
+        let is_shortage = error == ChannelError::NoMemory;
+        Self(Box::new(Details { what: error.to_string(), is_shortage }))
     }
 }
 
