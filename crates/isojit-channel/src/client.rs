@@ -128,7 +128,7 @@ impl Control {
     }
 
     /// Whether the isolate says that `compile` has returned for this offer. `None` if it says nothing
-    /// of that offer, as a 0.1 isolate never does.
+    /// of that offer.
     pub fn has_returned(&self, serial: u64) -> Option<bool> {
         // Relaxed: a sample, which orders nothing.
         let job = self.region.isolate.job.load(Ordering::Relaxed);

@@ -12,8 +12,10 @@ const GREETING_LIMIT: usize = 4096;
 /// A sample of what the two sides show of themselves. Either may have scribbled on it.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Progress {
-    job: u64,
-    sleeps: u64,
+    /// Twice the serial of its latest job, plus one once the compiler has returned.
+    pub job: u64,
+    /// How often the isolate has gone to sleep.
+    pub sleeps: u64,
     /// It changes while the host watches the isolate.
     pub heartbeat: u64,
     /// The isolate waits for the host.

@@ -30,7 +30,7 @@ use rustix::process::{
 };
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// Names the inherited socket by its inode, so that a grandchild does not mistake another for it.
 const MARKER: &str = "ISOJIT_ISOLATE";
@@ -39,8 +39,6 @@ const ANCESTRY: &str = "ISOJIT_ISOLATE_OF";
 pub(super) const SOCKET_FD: i32 = 3;
 const KILL_PIPE_FD: i32 = 4;
 const PIDFD_SIGNAL_PROCESS_GROUP: u32 = 4;
-/// How long an isolate gets to print its backtrace. It usually needs a millisecond.
-const BACKTRACE_PATIENCE: Duration = Duration::from_millis(500);
 
 /// A running isolate, in a process group of its own.
 ///
@@ -57,8 +55,6 @@ pub struct Child {
     wrapped: Option<OwnedFd>,
     /// The wrapper has ended before that isolate.
     wrapper_has_ended: bool,
-    /// When it was asked for its backtrace.
-    asked: Option<Instant>,
     /// Set once the isolate is found.
     oom_kills: Option<OomKills>,
 }
@@ -80,18 +76,13 @@ impl Child {
         }
     }
 
-    /// Has the isolate print where it is, and then kill itself. Once [`Child::may_be_answering`] is false,
-    /// the caller kills it.
-    pub fn ask_where(&mut self) {
+    /// Has the isolate print where it is, and then kill itself. It may do neither.
+    pub fn ask_where(&self) {
         // SAFETY: it is a signal that the C library does not reserve.
         let signal = unsafe { Signal::from_raw_unchecked(super::backtrace::WHERE) };
         let isolate = self.wrapped.as_ref().unwrap_or(&self.pidfd);
-        self.asked = pidfd_send_signal(isolate, signal).ok().map(|()| Instant::now());
-    }
-
-    /// Whether it was asked where it is, and still has time.
-    pub fn may_be_answering(&self) -> bool {
-        self.asked.is_some_and(|asked| asked.elapsed() < BACKTRACE_PATIENCE)
+        // A process that is gone needs no signal.
+        let _ = pidfd_send_signal(isolate, signal);
     }
 
     fn signal_group(&self) {

@@ -53,15 +53,14 @@ impl Program {
             error: None,
         };
         let (pid, pidfd) = clone(&mut setup)?;
-        let (wrapped, wrapper_has_ended, asked) = (None, false, None);
+
         let mut child = Child {
             pid,
             pidfd,
             kill_pipe,
             _armed: armed,
-            wrapped,
-            wrapper_has_ended,
-            asked,
+            wrapped: None,
+            wrapper_has_ended: false,
             oom_kills: None,
         };
         let started = setup.error.map_or(Ok(()), |(call, error)| named(call, Err(error)));
