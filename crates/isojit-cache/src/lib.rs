@@ -1,22 +1,38 @@
-//! The files of isojit's cache. It knows nothing of clients, and is no part of isojit's stable interface.
+//! isojit's cache, as clients and workers share it: keys, entries and their folder. It is no part of
+//! isojit's stable interface.
 #![forbid(unsafe_code)]
 
+mod at_once;
 mod build;
 mod contents;
+mod draft;
 mod entry;
+mod folder;
+mod inputs;
+mod kept;
 mod key;
+mod keys;
 mod libraries;
+mod options;
+mod patience;
+mod reader;
 mod reads;
 mod store;
 mod upkeep;
 mod writer;
 
-pub use build::{Build, SEARCH_PATHS};
+use build::Build;
+pub use build::SEARCH_PATHS;
+pub use draft::{Draft, hash_answer, hash_reply};
 pub use entry::{Entry, Outcome, Query, Read, Record, Subject};
+pub use folder::{Folder, Search};
+pub use inputs::{Inputs, Uncovered};
+pub use kept::Kept;
 pub use key::{Digest, Hasher};
-pub use store::{Place, SLOTS, Store};
+pub use keys::{Keys, KeysError, Named};
+pub use options::Options;
+pub use store::{Place, Store};
 pub use upkeep::Usage;
-pub use writer::{Unwritten, Writer};
 
 use std::io;
 use std::path::Path;

@@ -1,11 +1,12 @@
 //! The folder: one immutable file an entry, renamed into place. There is no index and no lock.
 
+use crate::patience::{Progress, Stepping};
 use crate::{Digest, Entry, Record, at};
 use isojit_channel::linux::descriptor::above_standard_streams;
 use isojit_channel::linux::os::random;
-use rustix::fs::{OFlags, Timespec, Timestamps, UTIME_NOW};
+use rustix::fs::{AtFlags, CWD, OFlags, Timespec, Timestamps, UTIME_NOW};
 use std::fs::{self, DirBuilder, File, Metadata};
-use std::io::{self, BufReader};
+use std::io::{self, BufRead, BufReader};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -15,6 +16,13 @@ pub const SLOTS: u8 = 4;
 /// An entry's time of change is its last use. Setting it is a write, so it is only this exact.
 const USE_PRECISION: Duration = Duration::from_secs(60);
 const READ_BYTES: u64 = 256 << 10;
+/// Opening a pipe under an entry's name would otherwise wait for ever.
+pub(crate) const OPEN_FLAGS: OFlags =
+    OFlags::NOFOLLOW.union(OFlags::NONBLOCK).union(OFlags::NOCTTY);
+
+pub(crate) fn is_use_due(entry: &Metadata) -> bool {
+    !entry.modified().is_ok_and(|used| used.elapsed().is_ok_and(|age| age < USE_PRECISION))
+}
 
 /// Where an entry is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -44,13 +52,16 @@ impl Place {
 pub struct Store {
     pub(crate) folder: PathBuf,
     user: u32,
+    /// Of the thread that uses it.
+    pub(crate) progress: Progress,
 }
 
 impl Store {
     /// It does not look at the folder.
     pub fn new(folder: &Path) -> io::Result<Self> {
         let user = rustix::process::geteuid().as_raw();
-        Ok(Self { folder: std::path::absolute(folder).map_err(at(folder))?, user })
+        let folder = std::path::absolute(folder).map_err(at(folder))?;
+        Ok(Self { folder, user, progress: Progress::default() })
     }
 
     /// Opens a folder that exists, unless others can write it.
@@ -77,7 +88,7 @@ impl Store {
     }
 
     /// Whoever can write an entry chooses the host's machine code.
-    fn check_writers(&self, metadata: &Metadata) -> io::Result<()> {
+    pub(crate) fn check_writers(&self, metadata: &Metadata) -> io::Result<()> {
         let why = if ![self.user, 0].contains(&metadata.uid()) {
             format!("it belongs to user {}, who could choose this process's code", metadata.uid())
         } else if metadata.mode() & 0o022 != 0 {
@@ -94,9 +105,12 @@ impl Store {
     }
 
     /// Opens an entry, if it is there. With `is_use`, that puts off its eviction.
-    pub fn read(&self, place: Place, is_use: bool) -> io::Result<Option<Entry<BufReader<File>>>> {
-        // Opening a pipe under an entry's name would otherwise wait for ever.
-        let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY).bits() as i32;
+    pub fn read(
+        &self,
+        place: Place,
+        is_use: bool,
+    ) -> io::Result<Option<Entry<impl BufRead + use<>>>> {
+        let flags = OPEN_FLAGS.bits() as i32;
         let file = match File::options().read(true).custom_flags(flags).open(self.path(place)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             opened => above_standard_streams(opened?)?,
@@ -104,16 +118,20 @@ impl Store {
         // The folder may have been replaced since it was checked.
         let metadata = file.metadata()?;
         self.check_writers(&metadata)?;
-        if is_use && !metadata.modified()?.elapsed().is_ok_and(|age| age < USE_PRECISION) {
-            let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
-            // A cache that can only be read is still of use.
-            let _ = rustix::fs::futimens(
-                &file,
-                &Timestamps { last_access: now, last_modification: now },
-            );
+        if is_use && is_use_due(&metadata) {
+            self.note_use(place);
         }
+        let file = Stepping { file, progress: self.progress.clone() };
         let reader = BufReader::with_capacity(metadata.len().min(READ_BYTES) as usize, file);
         Entry::read(&place.key, reader, metadata.len()).map(Some)
+    }
+
+    /// Puts off an entry's eviction.
+    pub(crate) fn note_use(&self, place: Place) {
+        let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
+        let times = Timestamps { last_access: now, last_modification: now };
+        // A cache that can only be read is still of use.
+        let _ = rustix::fs::utimensat(CWD, self.path(place), &times, AtFlags::SYMLINK_NOFOLLOW);
     }
 
     /// Adds or replaces an entry, and gives its checksum and length. It is not synced: what a power cut
@@ -131,8 +149,9 @@ impl Store {
             }
             created => created,
         };
-        let written =
-            above_standard_streams(file?).and_then(|file| record.write(&place.key, code, file));
+        let written = above_standard_streams(file?).and_then(|file| {
+            record.write(&place.key, code, Stepping { file, progress: self.progress.clone() })
+        });
         let placed = written.and_then(|it| fs::rename(&part, self.path(place)).map(|()| it));
         placed.inspect_err(|_| _ = fs::remove_file(&part))
     }

@@ -46,6 +46,7 @@ fn usage_of(files: &[Listed]) -> Usage {
 impl Store {
     fn list(&self) -> io::Result<Vec<Listed>> {
         let describe = |file: io::Result<fs::DirEntry>| {
+            self.progress.step();
             let file = file?;
             let name = file.file_name().into_string().unwrap_or_default();
             let Some((place, is_whole)) = Place::from_name(&name) else { return Ok(None) };
@@ -89,6 +90,7 @@ impl Store {
             total > bytes
         });
         for path in files.iter().map(|it| self.folder.join(&it.name)) {
+            self.progress.step();
             unless_gone(fs::remove_file(&path)).map_err(at(&path))?;
         }
         Ok(usage_of(&files))

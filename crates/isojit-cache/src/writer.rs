@@ -1,140 +1,149 @@
-//! Writing and evicting, on a thread that nobody waits for.
+//! Writing and evicting, on a thread that no task waits for.
 
+use crate::patience::{Progress, receive};
 use crate::upkeep::on_disk;
-use crate::{Digest, Place, Record, Store, at};
+use crate::{Digest, Kept, Place, Store, at};
+use crossbeam_channel::{Sender, bounded, unbounded};
+use isojit_channel::linux::signals::spawn_thread;
 use isojit_channel::lock;
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::io;
 use std::io::ErrorKind::{QuotaExceeded, StorageFull};
-use std::ops::Deref;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+use std::time::Duration;
 
 /// While this much waits for the disk, further entries are refused.
 const BACKLOG_BYTES: u64 = 256 << 20;
+/// While so many orders wait, an entry's use goes unnoted.
+const BACKLOG_USES: usize = 1 << 16;
 
-/// An entry that is still in memory.
-#[allow(missing_docs)]
-pub struct Unwritten<C> {
-    pub record: Record,
-    pub code: C,
+enum Order {
+    Write(Place, Arc<Kept>),
+    NoteUse(Place),
+    /// It is answered once all before it is done.
+    Flush(Sender<()>),
+    Close,
 }
 
-impl<C: Deref<Target = [u8]>> Unwritten<C> {
-    fn bytes(&self) -> u64 {
-        let questions = self.record.queries.iter().map(|it| it.question.len() + size_of_val(it));
-        let reads = size_of_val(&self.record.reads[..]);
-        on_disk((self.code.len() + questions.sum::<usize>() + reads) as u64)
-    }
-}
-
-struct Backlog<C> {
-    order: VecDeque<(Place, Arc<Unwritten<C>>)>,
+/// The entries that are on their way to the disk.
+#[derive(Default)]
+struct Backlog {
     /// An entry stays here until its file is in place.
-    latest: HashMap<Place, Arc<Unwritten<C>>>,
+    latest: HashMap<Place, Arc<Kept>>,
     bytes: u64,
-    is_closed: bool,
 }
 
-/// A store with a size, and the entries that are on their way to it.
-pub struct Writer<C> {
-    /// The folder.
-    pub store: Store,
+pub struct Writer {
+    orders: Sender<Order>,
+    backlog: Arc<Mutex<Backlog>>,
     size: u64,
-    backlog: Mutex<Backlog<C>>,
-    changed: Condvar,
-    emptied: Condvar,
+    progress: Progress,
 }
 
-impl<C: Deref<Target = [u8]>> Writer<C> {
-    /// Some thread must [`run`](Self::run) it.
-    pub fn new(store: Store, size: u64) -> Self {
-        let backlog =
-            Backlog { order: VecDeque::new(), latest: HashMap::new(), bytes: 0, is_closed: false };
-        Self {
-            store,
-            size,
-            backlog: backlog.into(),
-            changed: Condvar::new(),
-            emptied: Condvar::new(),
-        }
+impl Writer {
+    /// `report` runs on its thread.
+    pub fn start(
+        store: Store,
+        size: u64,
+        report: impl Fn(io::Error) + Send + 'static,
+    ) -> io::Result<(Self, JoinHandle<()>)> {
+        let (orders, received) = unbounded();
+        let writer =
+            Self { orders, backlog: Arc::default(), size, progress: store.progress.clone() };
+        let backlog = writer.backlog.clone();
+        let mut eviction = Eviction { size, written: 0, has_run: false };
+        let thread = spawn_thread("isojit-cache".into(), move || {
+            while let Some(order) = receive(&received, Duration::MAX) {
+                match order {
+                    Order::Write(place, entry) => {
+                        write(&store, place, &entry, &mut eviction).unwrap_or_else(&report);
+                        lock(&backlog).remove(place, &entry);
+                    }
+                    Order::NoteUse(place) => store.note_use(place),
+                    Order::Flush(answer) => _ = answer.send(()),
+                    Order::Close => return,
+                }
+                store.progress.step();
+            }
+        })?;
+        Ok((writer, thread))
     }
 
     /// Queues an entry.
-    pub fn add(&self, place: Place, entry: Unwritten<C>) -> io::Result<()> {
-        let (bytes, entry) = (entry.bytes(), Arc::new(entry));
+    pub fn add(&self, place: Place, entry: Kept) -> io::Result<()> {
+        let bytes = entry.bytes();
         if bytes > self.size / 2 {
             let size = self.size;
             return Err(io::Error::other(format!(
                 "an entry of {bytes} bytes is over half of its size of {size}"
             )));
         }
+        let entry = Arc::new(entry);
         let mut backlog = lock(&self.backlog);
         if backlog.bytes >= BACKLOG_BYTES {
             return Err(io::Error::other("entries come faster than the disk takes them"));
         }
         backlog.bytes += bytes;
         backlog.latest.insert(place, entry.clone());
-        backlog.order.push_back((place, entry));
         drop(backlog);
-        self.changed.notify_one();
-        Ok(())
+        self.orders.send(Order::Write(place, entry)).map_err(|_| io::Error::other("it is closed"))
+    }
+
+    /// Puts off an entry's eviction.
+    pub fn note_use(&self, place: Place) {
+        if self.orders.len() < BACKLOG_USES {
+            // Once it is closed, nothing is evicted.
+            let _ = self.orders.send(Order::NoteUse(place));
+        }
     }
 
     /// Look here before looking in the store.
-    pub fn unwritten(&self, place: Place) -> Option<Arc<Unwritten<C>>> {
+    pub fn unwritten(&self, place: Place) -> Option<Arc<Kept>> {
         lock(&self.backlog).latest.get(&place).cloned()
     }
 
-    /// Waits until nothing is queued.
-    pub fn flush(&self) {
-        drop(self.emptied.wait_while(lock(&self.backlog), |it| it.bytes > 0));
+    /// Waits until what is queued has been written, unless the disk stops answering.
+    pub fn flush(&self) -> io::Result<()> {
+        let (answer, answered) = bounded(1);
+        // Once it is closed, it has written all.
+        if !self.progress.is_stuck() && self.orders.send(Order::Flush(answer)).is_err() {
+            return Ok(());
+        }
+        self.progress.wait_for(&answered)
     }
 
-    /// [`run`](Self::run) returns once it has written what is queued.
+    /// The thread ends once it has written what is queued.
     pub fn close(&self) {
-        lock(&self.backlog).is_closed = true;
-        self.changed.notify_one();
+        // It may be closed already.
+        let _ = self.orders.send(Order::Close);
     }
+}
 
-    /// Writes entries as they come.
-    pub fn run(&self, report: impl Fn(io::Error)) {
-        let mut eviction = Eviction { size: self.size, written: 0, has_run: false };
-        while let Some((place, entry)) = self.next() {
-            // A process may exit as soon as the backlog is empty, so evicting comes first.
-            self.write(place, &entry, &mut eviction).unwrap_or_else(&report);
-            let mut backlog = lock(&self.backlog);
-            backlog.bytes -= entry.bytes();
-            if backlog.latest.get(&place).is_some_and(|latest| Arc::ptr_eq(latest, &entry)) {
-                backlog.latest.remove(&place);
-            }
-            if backlog.bytes == 0 {
-                self.emptied.notify_all();
-            }
+impl Backlog {
+    fn remove(&mut self, place: Place, entry: &Arc<Kept>) {
+        self.bytes -= entry.bytes();
+        if self.latest.get(&place).is_some_and(|latest| Arc::ptr_eq(latest, entry)) {
+            self.latest.remove(&place);
         }
     }
+}
 
-    fn write(&self, place: Place, entry: &Unwritten<C>, eviction: &mut Eviction) -> io::Result<()> {
-        let write = || self.store.write(place, &entry.record, &entry.code);
-        let written = match write() {
-            Err(error) if matches!(error.kind(), StorageFull | QuotaExceeded) => {
-                let held = self.store.usage()?.bytes;
-                self.store.shrink_to(held.saturating_sub(entry.bytes() + held / 8))?;
-                write()
-            }
-            written => written,
-        };
-        let (checksum, length) = written.map_err(at(&self.store.path(place)))?;
-        if eviction.is_due(checksum, on_disk(length)) {
-            self.store.shrink_to(self.size / 8 * 7)?;
+fn write(store: &Store, place: Place, entry: &Kept, eviction: &mut Eviction) -> io::Result<()> {
+    let write = || store.write(place, &entry.record, &entry.code);
+    let written = match write() {
+        Err(error) if matches!(error.kind(), StorageFull | QuotaExceeded) => {
+            let held = store.usage()?.bytes;
+            store.shrink_to(held.saturating_sub(entry.bytes() + held / 8))?;
+            write()
         }
-        Ok(())
+        written => written,
+    };
+    let (checksum, length) = written.map_err(at(&store.path(place)))?;
+    if eviction.is_due(checksum, on_disk(length)) {
+        store.shrink_to(eviction.size / 8 * 7)?;
     }
-
-    fn next(&self) -> Option<(Place, Arc<Unwritten<C>>)> {
-        let is_idle = |it: &mut Backlog<C>| it.order.is_empty() && !it.is_closed;
-        let backlog = self.changed.wait_while(lock(&self.backlog), is_idle);
-        backlog.unwrap_or_else(PoisonError::into_inner).order.pop_front()
-    }
+    Ok(())
 }
 
 /// When to evict. That reads the whole folder, so it is done once for each sixteenth of the size that is written.
