@@ -55,10 +55,7 @@ impl IsolatedEngine {
 
     /// Queues a task whose request is a module's binary. It can have its own limits, priority and listeners.
     pub fn submit(&self, mut task: Task) -> Result<ModuleTicket, Rejected> {
-        crate::target::append(task.request_mut());
-        // A task that was rejected comes back with its salt.
-        let salt = self.settings.to_le_bytes();
-        let task = if task.__is_salted_with(&salt) { task } else { task.cache_salt(salt) };
+        crate::target::append(task.request_mut(), self.settings);
         Ok(ModuleTicket { engine: self.engine.clone(), ticket: self.client.submit(task)? })
     }
 }

@@ -30,15 +30,17 @@ pub static OWN: LazyLock<String> = LazyLock::new(|| {
     })
 });
 
-/// Adds this machine to a module.
-pub fn append(module: &mut Vec<u8>) {
+/// Adds this machine to a module. The hash of the engine's settings follows on a line of its own, so that a
+/// cache's key covers it.
+pub fn append(module: &mut Vec<u8>, settings: u64) {
+    let content = [NAME, format!("{}\n{settings:016x}", *OWN).as_bytes()].concat();
     // A task that was rejected comes back with it.
-    if module.ends_with(&[NAME, OWN.as_bytes()].concat()) {
+    if module.ends_with(&content) {
         return;
     }
     // The section's id, and its size in two bytes of LEB128.
-    let size = NAME.len() + OWN.len();
-    let section = [&[0, size as u8 | 0x80, (size >> 7) as u8], NAME, OWN.as_bytes()].concat();
+    let size = content.len();
+    let section = [&[0, size as u8 | 0x80, (size >> 7) as u8], &content[..]].concat();
     module.reserve_exact(section.len());
     module.extend(section);
 }
@@ -50,5 +52,6 @@ pub fn split(request: &[u8]) -> Option<(&[u8], &str)> {
     let (before, text) = request.split_at(request.len() - from_end);
     let (module, &[id, low, high]) = before[..before.len() - NAME.len()].split_last_chunk()?;
     let size = usize::from(low & 0x7f) | usize::from(high) << 7;
-    (id == 0 && size == NAME.len() + text.len()).then_some((module, str::from_utf8(text).ok()?))
+    (id == 0 && size == NAME.len() + text.len())
+        .then_some((module, str::from_utf8(text).ok()?.lines().next()?))
 }

@@ -1,8 +1,8 @@
 //! The cache, as its user configures and looks after it.
 
-use crate::terms::named_enum;
 use crate::{Error, ErrorKind};
-use isojit_cache::{Store, Usage};
+use isojit_cache::{Options, Store, Usage};
+use isojit_protocol::named_enum;
 use std::fmt;
 use std::io;
 use std::path::PathBuf;
@@ -14,15 +14,7 @@ use std::path::PathBuf;
 /// host's variables, the compiler then gets only `PATH`, `LD_LIBRARY_PATH` and those that you
 /// [list](crate::ClientBuilder::sandbox_env).
 #[derive(Clone, Debug)]
-pub struct Cache {
-    pub(crate) folder: PathBuf,
-    pub(crate) size: u64,
-    pub(crate) build: Option<Vec<u8>>,
-    pub(crate) files: Vec<PathBuf>,
-    pub(crate) ignored: Vec<String>,
-    pub(crate) salt: Vec<u8>,
-    pub(crate) checks: bool,
-}
+pub struct Cache(pub(crate) Options);
 
 /// What a cache's folder holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -69,21 +61,13 @@ pub(crate) fn unusable(error: io::Error) -> Error {
 impl Cache {
     /// A cache in `folder`. A client makes that for its owner alone, and refuses one that others can write.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
-        Self {
-            folder: folder.into(),
-            size: 1 << 30,
-            build: None,
-            files: Vec::new(),
-            ignored: Vec::new(),
-            salt: Vec::new(),
-            checks: false,
-        }
+        Self(Options::new(folder.into()))
     }
 
     /// About the most bytes that it may take, from 64 KiB up. The default is 1 GiB.
     #[must_use]
     pub fn size(mut self, bytes: u64) -> Self {
-        self.size = bytes;
+        self.0.size = bytes;
         self
     }
 
@@ -94,14 +78,14 @@ impl Cache {
     /// a pool, a thread or a script, and the client then does not start.
     #[must_use]
     pub fn build_name(mut self, name: impl Into<Vec<u8>>) -> Self {
-        self.build = Some(name.into());
+        self.0.build = Some(name.into());
         self
     }
 
     /// Adds a file to the build, such as a plug-in that the compiler loads. It may be repeated.
     #[must_use]
     pub fn depends_on(mut self, file: impl Into<PathBuf>) -> Self {
-        self.files.push(file.into());
+        self.0.files.push(file.into());
         self
     }
 
@@ -112,14 +96,14 @@ impl Cache {
     /// watched at all, and may also run other programs.
     #[must_use]
     pub fn ignore_reads(mut self, glob: impl Into<String>) -> Self {
-        self.ignored.push(glob.into());
+        self.0.ignored.push(glob.into());
         self
     }
 
     /// Adds to every key. It stands for whatever else the code depends on.
     #[must_use]
     pub fn salt(mut self, salt: impl Into<Vec<u8>>) -> Self {
-        self.salt = salt.into();
+        self.0.salt = salt.into();
         self
     }
 
@@ -127,7 +111,7 @@ impl Cache {
     /// ends differently. The task gets the new outcome.
     #[must_use]
     pub fn check_hits(mut self, checks: bool) -> Self {
-        self.checks = checks;
+        self.0.checks = checks;
         self
     }
 
@@ -149,12 +133,8 @@ impl Cache {
         self.with_store(|store| store.shrink_to(0)).map(public)
     }
 
-    pub(crate) fn watches_reads(&self) -> bool {
-        !self.ignored.iter().any(|glob| glob == "*")
-    }
-
     fn with_store<T>(&self, work: impl FnOnce(&Store) -> io::Result<T>) -> Result<T, Error> {
-        Store::open(&self.folder).and_then(|store| work(&store)).map_err(unusable)
+        Store::open(&self.0.folder).and_then(|store| work(&store)).map_err(unusable)
     }
 }
 

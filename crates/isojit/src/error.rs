@@ -1,7 +1,8 @@
 //! The library's error, and the failure of a compilation.
 
 use crate::FailureKind;
-use crate::terms::named_enum;
+use isojit_process::Verdict;
+use isojit_protocol::named_enum;
 use std::fmt;
 
 named_enum! {
@@ -63,6 +64,10 @@ impl Error {
         Self::new(ErrorKind::Io, format!("cannot {doing}: {cause}"))
     }
 
+    pub(crate) fn invalid(why: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::InvalidArgument, why.to_string())
+    }
+
     pub(crate) fn failed(failure: Failure) -> Self {
         let cancelled = failure.kind == FailureKind::Cancelled;
         let kind = if cancelled { ErrorKind::Cancelled } else { ErrorKind::Failed };
@@ -115,13 +120,8 @@ impl Failure {
         Self::new(FailureKind::Cancelled, "the task was cancelled")
     }
 
-    pub(crate) fn killed_for_cancel() -> Self {
-        Self::new(FailureKind::Cancelled, "the task was cancelled, and the isolate had to be ended")
-    }
-
-    /// The host is short of memory, for which the compiler is not to blame.
-    pub(crate) fn no_memory_for(what: &str) -> Self {
-        Self::new(FailureKind::OutOfMemory, format!("the host has no memory for {what}"))
+    pub(crate) fn of(Verdict { kind, reason }: Verdict) -> Self {
+        Self::new(kind, reason)
     }
 
     /// Its kind.

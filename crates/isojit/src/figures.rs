@@ -1,7 +1,7 @@
 //! The figures of a compiled function.
 
-use crate::terms::named_enum;
 use isojit_protocol::Figures;
+use isojit_protocol::named_enum;
 use std::fmt;
 
 named_enum! {

@@ -57,21 +57,16 @@ pub use isojit_dump::{Expansion, ExpansionTree, TreeStyle};
 pub use isojit_profile::{
     CodeKind, Profile, ProfileId, ProfileLayout, ProfileView, Record, RecordKind, Rows, Site,
 };
+#[doc(inline)]
+pub use isojit_protocol::{FailureKind, Sandbox};
 #[cfg(feature = "tracing")]
 pub use listeners::TracingListener;
 pub use listeners::{EventLog, StatisticsListener, TraceListener};
 pub use profiles::ProfileStore;
-pub use terms::{FailureKind, Fault, NameForm, Sandbox, Stage};
+pub use terms::{Fault, NameForm, Stage};
 
 #[doc(hidden)]
 pub use ctor::declarative::ctor as __ctor;
-
-/// For `isojitd`, and no part of the stable interface.
-#[doc(hidden)]
-pub mod __cluster {
-    pub use crate::client::{Forward, Frame, hash_reply};
-    pub use crate::compiler::{Host, Relay, relay_if_isolate};
-}
 
 use isojit_channel::lock;
 

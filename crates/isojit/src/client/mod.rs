@@ -4,7 +4,11 @@
 // The blank lines keep rustfmt from sorting them.
 mod api;
 
+mod cache;
+
 mod dispatch;
+
+mod source;
 
 mod supervise;
 
@@ -15,9 +19,7 @@ mod schedule;
 mod model;
 
 pub use api::{Client, ClientBuilder, ClientStats, Isolate, Replay, Replayed, Shutdown, Ticket};
-pub use dispatch::hash_reply;
 pub use model::{
     Code, Compilable, Compilation, DequeueReason, Event, EventKind, Interest, Listener, LogLevel,
     Refusal, Rejected, RemoteGraph, RemoteResult, RemoteTrace, Summary, Task,
 };
-pub use model::{Forward, Frame};

@@ -1,41 +1,21 @@
 //! The isolate's connection to the client.
 
 use super::CompileError;
-use super::confine::decode_paths;
 use crate::Failure;
 use bytemuck::bytes_of;
 use isojit_channel::linux::clock::RecentClock;
 use isojit_channel::linux::process;
 use isojit_channel::linux::reads::{Access, Reads};
-use isojit_channel::{ChannelError, IsolateEnd, Socket, Wake};
-use isojit_profile::StoreReader;
-use isojit_protocol::pool::{CODE_FILE, FromIsolate, Message, ToIsolate};
+use isojit_channel::{ChannelError, Wake};
+use isojit_process::inside::Host;
 use isojit_protocol::{
-    Query, RECORD_ALLOWANCE, Refused, Settings, Stamp, TEXT_LIMIT, Violation, down, service, split,
-    up,
+    Query, RECORD_ALLOWANCE, Refused, Stamp, TEXT_LIMIT, Violation, down, service, split, up,
 };
 use std::io::{self, Write};
-use std::os::fd::{BorrowedFd, OwnedFd};
-use std::path::PathBuf;
-use std::sync::Arc;
-
-/// What the client has sent ahead.
-pub(super) struct Greeting {
-    pub settings: Settings,
-    pub paths: Vec<PathBuf>,
-    pub setup: Vec<u8>,
-}
 
 pub(super) struct ClientConnection {
-    pub end: IsolateEnd,
-    /// To the client, or to the pool that has lent the isolate to it.
-    pub socket: Arc<Socket>,
+    pub host: Host,
     pub is_process: bool,
-    pub is_lent: bool,
-    pub profiles: Option<StoreReader>,
-    pub settings: Settings,
-    pub takes_warnings: bool,
-    pub takes_dump_times: bool,
     /// Set if the client wants costs.
     pub costs: Option<super::cost::CostMeter>,
     /// Set if the isolate notes what it reads.
@@ -46,8 +26,6 @@ pub(super) struct ClientConnection {
     pub limit: usize,
     /// The isolate takes no further job.
     pub leaving: bool,
-    /// Those that it has begun for this client.
-    pub jobs: u64,
     /// The serial and the context handle of the offer being worked on.
     pub serial: u64,
     pub context: u64,
@@ -57,63 +35,19 @@ pub(super) struct ClientConnection {
 }
 
 impl ClientConnection {
-    /// Maps a channel, from its memory and notifier, and any profile store.
-    pub fn open(
-        socket: Arc<Socket>,
-        is_process: bool,
-        (memory, notifier): (OwnedFd, OwnedFd),
-        store: Option<OwnedFd>,
-    ) -> Result<(Self, Greeting), String> {
-        let (end, greeting) = IsolateEnd::open(memory, notifier, |greeting| {
-            let (settings, paths, setup) = Settings::split(greeting)
-                .map_err(|violation| io::Error::other(violation.to_string()))?;
-            let greeting = Greeting { settings, paths: decode_paths(paths), setup: setup.to_vec() };
-            Ok((settings.channel_options(), greeting))
-        })
-        .map_err(|error| format!("cannot map the shared memory: {error}"))?;
-        let profiles = store.map(StoreReader::open).transpose();
-        let client = Self {
-            end,
-            socket,
+    pub fn new(host: Host, is_process: bool) -> Self {
+        Self {
+            limit: host.settings.message_limit as usize,
+            host,
             is_process,
-            is_lent: false,
-            profiles: profiles.map_err(|error| format!("cannot map the profile store: {error}"))?,
-            settings: greeting.settings,
-            takes_warnings: false,
-            takes_dump_times: false,
             costs: None,
             reads: None,
             reads_sent: 0,
-            limit: greeting.settings.message_limit as usize,
             leaving: false,
-            jobs: 0,
             serial: 0,
             context: 0,
             inbox: Vec::new(),
             clock: RecentClock::default(),
-        };
-        Ok((client, greeting))
-    }
-
-    /// When this returns, the client can have the file.
-    pub fn send_code_file(&self, file: BorrowedFd<'_>) -> io::Result<()> {
-        self.socket.send(CODE_FILE, &[file])?;
-        // The sandbox allows no other socket, so a pool passes the descriptor on, and then answers.
-        if self.is_lent {
-            self.socket.await_packet(ToIsolate::LIMIT, None).map(drop)
-        } else {
-            Ok(())
-        }
-    }
-
-    /// Whoever does not hear it learns of the isolate's end instead.
-    pub fn say_it_leaves(&mut self) {
-        if self.is_lent {
-            let _ = self
-                .socket
-                .send(&FromIsolate::Returned { tasks: self.jobs, exits: true }.encode(), &[]);
-        } else {
-            let _ = self.send(up::LEAVING, &[], &[], Wake::Now);
         }
     }
 
@@ -122,7 +56,7 @@ impl ClientConnection {
         if self.is_process {
             let _ = io::stdout().flush();
         }
-        self.say_it_leaves();
+        self.host.say_it_leaves();
         if self.is_process {
             process::exit_now(0);
         }
@@ -150,12 +84,12 @@ impl ClientConnection {
 
     #[inline(always)]
     pub fn call(&mut self, tag: u8, record: &[u8]) -> Result<(), CompileError> {
-        self.end.call(tag, record, &mut self.clock).map_err(|error| self.lost(error))
+        self.host.end.call(tag, record, &mut self.clock).map_err(|error| self.lost(error))
     }
 
     #[inline]
     pub fn check_cancelled(&self) -> Result<(), CompileError> {
-        match self.end.is_cancelled(self.serial) {
+        match self.host.end.is_cancelled(self.serial) {
             true => Err(CompileError::of(Failure::cancelled())),
             false => Ok(()),
         }
@@ -172,7 +106,7 @@ impl ClientConnection {
         if bytes.len() > self.limit {
             return Err(self.too_large(bytes.len()));
         }
-        self.end.send(tag, record, bytes, wake).map_err(|error| self.lost(error))
+        self.host.end.send(tag, record, bytes, wake).map_err(|error| self.lost(error))
     }
 
     /// Comes just before a job's outcome.
@@ -212,7 +146,7 @@ impl ClientConnection {
 
     #[inline(always)]
     pub fn receive(&mut self, out: &mut Vec<u8>) -> Result<u8, CompileError> {
-        self.end.receive(out).map_err(|error| self.lost(error))
+        self.host.end.receive(out).map_err(|error| self.lost(error))
     }
 
     pub fn query(&mut self, kind: u32, question: &[u8]) -> Result<Vec<u8>, CompileError> {
@@ -256,7 +190,7 @@ impl ClientConnection {
             return self.broken(error.into());
         }
         // A lent one has a pool to go back to.
-        self.leaving |= !self.is_lent;
+        self.leaving |= !self.host.is_borrower;
         CompileError::of(Failure::cancelled())
     }
 

@@ -72,7 +72,7 @@ impl Job<'_> {
 
     /// Says that the time since `start` was not the compiler's.
     pub(super) fn post_dump_time(&mut self, start: u64) {
-        if self.client.takes_dump_times && self.wants_dumps() {
+        if self.wants_dumps() {
             self.post(up::DUMP_TIME, &now().saturating_sub(start).to_ne_bytes());
         }
     }

@@ -3,10 +3,10 @@
 use super::connection::ClientConnection;
 use super::lending::Lent;
 use super::{CodeInfo, CompileError, Graph, fault};
-use crate::handle::HandleKind;
-use crate::{CompilerHandle, FailureKind, Fault, Stage};
+use crate::{FailureKind, Fault, Stage};
 use bytemuck::bytes_of;
 use isojit_channel::{Wake, linux::sealed};
+use isojit_protocol::HandleKind;
 use isojit_protocol::{Failed, GraphRecord, Offer, ResultRecord, Success, TierFinished, up, wants};
 use std::os::fd::{AsFd, BorrowedFd};
 
@@ -75,7 +75,7 @@ impl<'a> Job<'a> {
     /// Whether the task has been cancelled, also after the job has ended.
     #[inline]
     pub(super) fn is_cancelled(&self) -> bool {
-        self.client.end.is_cancelled(self.client.serial)
+        self.client.host.end.is_cancelled(self.client.serial)
     }
 
     /// Returns the cancellation, if there is one. It costs one load: call it in long loops.
@@ -97,7 +97,7 @@ impl<'a> Job<'a> {
     /// Says that a pass begins. The last one is named if the isolate dies.
     pub fn phase(&mut self, name: &str) -> Result<(), CompileError> {
         self.check_cancelled()?;
-        self.client.end.set_phase(name);
+        self.client.host.end.set_phase(name);
         if !self.wants(wants::PHASES) {
             return Ok(());
         }
@@ -109,9 +109,6 @@ impl<'a> Job<'a> {
     /// The first 256 are kept, each up to 4 KiB.
     pub fn warn(&mut self, text: &str) -> Result<(), CompileError> {
         self.check_cancelled()?;
-        if !self.client.takes_warnings {
-            return Ok(());
-        }
         self.client.send_reason(up::WARNING, &[], text, Wake::Never)
     }
 
@@ -135,7 +132,7 @@ impl<'a> Job<'a> {
             } else {
                 // The result is near, and with no more work it will be waited for. So the client
                 // may as well wake while it is being packed.
-                let is_last = stage == Stage::Backend && self.client.end.open_offers() == 0;
+                let is_last = stage == Stage::Backend && self.client.host.end.open_offers() == 0;
                 let wake = if is_last { Wake::Now } else { Wake::Never };
                 self.client.send(up::TIER_FINISHED, bytes_of(&record), &[], wake)?;
             }
@@ -189,7 +186,7 @@ impl<'a> Job<'a> {
         self.send_reads()?;
         if let Some(file) = file {
             sealed::seal(file);
-            self.client.send_code_file(file)?;
+            self.client.host.send_code_file(file)?;
         }
         // Code over the limit is not sent, and the failure that follows brings the cost.
         if code.len() <= self.client.limit {
@@ -255,7 +252,11 @@ impl<'a> Job<'a> {
     }
 
     fn wake_for_outcome(&self, waits: bool) -> Wake {
-        if waits || self.client.end.open_offers() < FEW_OFFERS { Wake::Now } else { Wake::Soon }
+        if waits || self.client.host.end.open_offers() < FEW_OFFERS {
+            Wake::Now
+        } else {
+            Wake::Soon
+        }
     }
 
     #[inline]
@@ -266,7 +267,7 @@ impl<'a> Job<'a> {
     #[inline]
     fn handle(&mut self, kind: HandleKind) -> u64 {
         self.events += 1;
-        CompilerHandle::derive(kind, self.client.serial, self.events).to_bits()
+        kind.derived(self.client.serial, self.events)
     }
 
     #[inline]

@@ -1,10 +1,10 @@
 //! One job after another, for one client.
 
 use super::connection::ClientConnection;
-use super::recycling::{Thresholds, Usage};
 use super::{CompileError, Compiler, Job, panic};
 use bytemuck::bytes_of;
 use isojit_channel::Wake;
+use isojit_process::inside::{Thresholds, Usage};
 use isojit_protocol::{Offer, Violation, down, split, trim, up};
 
 /// Runs jobs until the client has no more for it. It is false if the isolate is then due for recycling,
@@ -16,16 +16,17 @@ pub(super) fn run_jobs(
     thresholds: Thresholds,
 ) -> bool {
     let mut offered = Vec::new();
-    while let Ok(serial) = client.end.claim(&mut offered) {
+    while let Ok(serial) = client.host.end.claim(&mut offered) {
         client.serial = serial;
-        client.end.set_job(serial, false);
-        (client.jobs, usage.tasks) = (client.jobs + 1, usage.tasks + 1);
+        client.host.end.set_job(serial, false);
+        client.host.jobs += 1;
+        usage.tasks += 1;
         // An error is the channel's, and has set `leaving` if that follows from it.
         let _ = run_job(client, compiler, &mut offered);
         if client.leaving && client.is_process {
             client.leave_now();
         }
-        client.end.set_job(serial, true);
+        client.host.end.set_job(serial, true);
         trim(&mut offered);
         if client.leaving || usage.is_over(thresholds) {
             return false;
@@ -41,7 +42,7 @@ fn run_job(
 ) -> Result<(), CompileError> {
     let (offer, _) = split::<Offer>(offered).map_err(|violation| client.broken(violation))?;
     client.context = offer.context;
-    client.end.set_phase("");
+    client.host.end.set_phase("");
     if let Some(costs) = &mut client.costs {
         costs.begin_job();
     }

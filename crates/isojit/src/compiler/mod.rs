@@ -1,6 +1,5 @@
 //! The compiler's side of the boundary.
 
-mod confine;
 mod connection;
 mod cost;
 mod dumps;
@@ -8,23 +7,17 @@ mod error;
 mod fault;
 mod job;
 mod jobs;
-mod leases;
 mod lending;
 mod panic;
 mod profiles;
-mod recycling;
-mod relay;
-mod serve;
 mod start;
 mod work;
 
 pub use error::CompileError;
 pub use job::{Finished, Job, code_file};
 pub use lending::Supply;
-pub use relay::{Host, Relay};
-pub(crate) use serve::serve_thread;
-pub(crate) use start::{has_serve_hook, refuse_unless_serving};
-pub use start::{relay_if_isolate, serve_if_isolate};
+pub use start::serve_if_isolate;
+pub(crate) use start::{has_serve_hook, serve_thread};
 
 use crate::{NameForm, ResultData};
 

@@ -19,7 +19,7 @@ impl Job<'_> {
             Snapshot::decode(&self.client.ask(service::PROFILE, 0, &bits)?)
         } else {
             let (mut copy, records) = (bits.to_vec(), self.wants(wants::PROFILE_COPIES));
-            let store = self.client.profiles.as_ref();
+            let store = self.client.host.profiles.as_ref();
             let view = store.and_then(|store| {
                 store.view(id, |snapshot| {
                     copy.extend(if records { snapshot.encode() } else { Vec::new() })

@@ -1,59 +1,53 @@
-//! What an isolate does for its clients: it compiles, or else it relays.
+//! A compiler, as the work of an isolate.
 
-use super::Compiler;
-use super::confine::confine;
-use super::connection::{ClientConnection, Greeting};
+use super::connection::ClientConnection;
+use super::cost::CostMeter;
 use super::jobs::run_jobs;
-use super::recycling::{Thresholds, Usage};
-use isojit_protocol::handshake::{
-    FEATURE_DUMP_TIMES, FEATURE_LEASES, FEATURE_PROFILES, FEATURE_READS, FEATURE_WARNINGS, Hello,
-};
+use super::{CompileError, Compiler, panic};
+use isojit_channel::linux::reads::Reads;
+use isojit_process::inside::{Greeting, Host, Refusal, Thresholds, Usage, Work};
+use isojit_protocol::handshake::Hello;
 
-/// Those that every isolate of this version has.
-pub(super) const FEATURES: u64 =
-    FEATURE_PROFILES | FEATURE_WARNINGS | FEATURE_DUMP_TIMES | FEATURE_LEASES;
-
-pub(super) trait Work {
-    /// Whether the compiler is in this process.
-    const COMPILES: bool;
-
-    /// Does the last of the start, and says what has come of it.
-    fn get_ready(&self, client: &mut ClientConnection, greeting: &Greeting) -> Hello;
-
-    /// Works until the client has no more for it. It is false if the isolate must then leave.
-    fn run(&mut self, client: &mut ClientConnection, usage: &mut Usage, limits: Thresholds)
-    -> bool;
+pub(super) struct Compiling<C> {
+    compiler: C,
+    is_process: bool,
+    /// Set if any host may want costs. It opens its files before the sandbox forbids that.
+    costs: Option<CostMeter>,
+    /// Set if the isolate notes what it reads.
+    reads: Option<Reads>,
 }
 
-pub(super) struct Compiling<C>(pub C);
+impl<C> Compiling<C> {
+    pub fn start(
+        greeting: &Greeting,
+        make: impl FnOnce(&[u8]) -> Result<C, CompileError>,
+    ) -> Result<Self, Refusal> {
+        let &Greeting { settings, is_process, is_pooled, .. } = greeting;
+        let costs = (is_pooled || settings.costs != 0).then(|| CostMeter::new(is_process));
+        let reads = (is_process && settings.watches_reads != 0).then(Reads::watch);
+        let made = panic::catch(|| make(&greeting.setup)).flatten();
+        let compiler = made.map_err(|error| Refusal(error.failure().reason().into()))?;
+        Ok(Self { compiler, is_process, costs, reads })
+    }
+}
 
 impl<C: Compiler> Work for Compiling<C> {
-    const COMPILES: bool = true;
-
-    fn get_ready(&self, client: &mut ClientConnection, greeting: &Greeting) -> Hello {
-        let mut hello = Hello::ours(self.0.identity(), None);
-        hello.features = FEATURES;
-        let mut confine = || {
-            if greeting.settings.sandbox != 0 && client.is_process {
-                confine(&greeting.paths, &mut hello);
-            }
-        };
-        match &mut client.reads {
-            Some(reads) => {
-                reads.begin_jobs_after(confine);
-                hello.features |= FEATURE_READS;
-            }
-            None => confine(),
+    fn get_ready(&mut self, greeting: &Greeting) -> Hello {
+        let mut hello = Hello { identity: self.compiler.identity().into(), ..Hello::default() };
+        match &mut self.reads {
+            Some(reads) => reads.begin_jobs_after(|| greeting.confine(&mut hello)),
+            None => greeting.confine(&mut hello),
         }
         hello
     }
 
-    fn run(
-        &mut self,
-        client: &mut ClientConnection,
-        usage: &mut Usage,
-        limits: Thresholds,
-    ) -> bool {
-        run_jobs(client, &mut self.0, usage, limits)
+    fn run(&mut self, host: Host, usage: &mut Usage, thresholds: Thresholds) -> (Host, bool) {
+        let mut client = ClientConnection::new(host, self.is_process);
+        client.costs = self.costs.take_if(|_| client.host.settings.costs != 0);
+        client.reads = self.reads.take();
+        let stays = run_jobs(&mut client, &mut self.compiler, usage, thresholds);
+        self.costs = self.costs.take().or(client.costs);
+        self.reads = client.reads;
+        (client.host, stays)
     }
 }

@@ -1,9 +1,9 @@
 //! What to do about a failure that nobody expected.
 
 use super::Bundle;
-use crate::terms::named_enum;
 use crate::{Failure, FailureKind};
 use isojit_dump::Escaped;
+use isojit_protocol::named_enum;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 

@@ -94,7 +94,7 @@ impl Listener for EventLog {
             Event::Started { .. } | Event::Retry {} => {
                 line.put_some("isolate", compilation.isolate());
                 line.put_some("pid", compilation.pid());
-                line.put_some("via", via(compilation));
+                line.put_some("via", compilation.isolate.and_then(|isolate| isolate.via.get()));
                 if let Event::Started { waited } = event {
                     line.put("waited_ns", waited.as_nanos() as u64);
                 }
@@ -140,10 +140,4 @@ impl Listener for EventLog {
         line.0.extend_from_slice(b"}\n");
         self.lines.write(&line.0);
     }
-}
-
-/// Where the attempt's compiler is, unless it is the client's own.
-fn via(compilation: &Compilation<'_>) -> Option<&'static str> {
-    let isolate = compilation.isolate?;
-    isolate.relay.get().map(|_| "cluster").or(isolate.is_lent.then_some("pool"))
 }

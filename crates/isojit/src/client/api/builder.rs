@@ -2,8 +2,8 @@
 
 use super::client::Client;
 use super::isolate::Isolate;
+use crate::client::cache::CacheStage;
 use crate::client::model::{Config, Injection, Listener, LogLevel};
-use crate::client::supervise::Launch;
 use crate::{Cache, Error, FailureAction, Fault, Sandbox};
 use isojit_dump::{Destination, DumpFormat};
 use std::ffi::OsString;
@@ -15,16 +15,17 @@ use std::time::Duration;
 pub struct ClientBuilder {
     isolate: Isolate,
     config: Config,
+    cache: Option<Cache>,
 }
 
 impl ClientBuilder {
     pub(super) fn new(isolate: Isolate) -> Self {
-        Self { isolate, config: Config::default() }
+        Self { config: Config::new(isolate.is_process()), isolate, cache: None }
     }
 
     /// Configuration bytes, from which each fresh isolate makes its compiler.
     pub fn setup(mut self, setup: impl Into<Vec<u8>>) -> Self {
-        self.config.setup = setup.into();
+        self.config.spec.setup = setup.into().into();
         self
     }
 
@@ -67,68 +68,68 @@ impl ClientBuilder {
 
     /// The most bytes in a request, an answer, a lazy value or code. The default is 256 MiB.
     pub fn message_limit(mut self, bytes: usize) -> Self {
-        self.config.message_limit = bytes;
+        self.config.spec.message_limit = bytes;
         self
     }
 
     /// How long a side spins for the other before it sleeps. The default is 20 µs; zero never spins.
     /// While cores are free, the wait for a busy peer's next task or call is 16 times as long, up to 320 µs.
     pub fn spin(mut self, time: Duration) -> Self {
-        self.config.spin = time;
+        self.config.spec.spin = time;
         self
     }
 
     /// How long a compilation may run. The default is 60 s. Time in the queue, and time spent
     /// waiting for the runtime, do not count.
     pub fn deadline(mut self, deadline: impl Into<Option<Duration>>) -> Self {
-        self.config.deadline = Some(deadline.into());
+        self.config.spec.limits.deadline = deadline.into();
         self
     }
 
     /// How much CPU time a compilation may use, over all of the isolate's threads. Unlike the
     /// deadline, it means the same on a busy machine. By default there is no limit.
     pub fn cpu_limit(mut self, time: impl Into<Option<Duration>>) -> Self {
-        self.config.cpu_limit = time.into();
+        self.config.spec.limits.cpu = time.into();
         self
     }
 
     /// The most bytes in a [code file](crate::code_file), or in any other file that an isolate
     /// writes. One that writes more is killed. The default is 16 GiB.
     pub fn code_file_limit(mut self, bytes: u64) -> Self {
-        self.config.code_file_limit = bytes;
+        self.config.spec.code_file_limit = bytes;
         self
     }
 
     /// The memory at which a compiling isolate is killed. It counts the pages that the isolate has
     /// written, and not its libraries' code. By default there is no limit.
     pub fn memory_limit(mut self, bytes: impl Into<Option<u64>>) -> Self {
-        self.config.memory_limit = bytes.into();
+        self.config.spec.limits.memory = bytes.into();
         self
     }
 
     /// Replaces an isolate after this many tasks.
     pub fn recycle_after_tasks(mut self, tasks: u64) -> Self {
-        self.config.recycle_tasks = Some(tasks);
+        self.config.spec.recycle_tasks = Some(tasks);
         self
     }
 
     /// Replaces an isolate that holds more than this between tasks. The default is three
     /// quarters of the memory limit.
     pub fn recycle_above_memory(mut self, bytes: u64) -> Self {
-        self.config.recycle_bytes = Some(bytes);
+        self.config.spec.recycle_bytes = Some(bytes);
         self
     }
 
     /// How long an isolate gets to heed a cancel, or to exit, before it is killed. The default is 1 s.
     pub fn grace(mut self, time: Duration) -> Self {
-        self.config.grace = time;
+        self.config.spec.grace = time;
         self
     }
 
     /// Sets the time to heed a cancel apart from the [time to exit](Self::grace). With zero, every
     /// cancel is [`Ticket::cancel_now`](crate::Ticket::cancel_now).
     pub fn cancel_grace(mut self, time: Duration) -> Self {
-        self.config.cancel_grace = Some(time);
+        self.config.spec.cancel_grace = Some(time);
         self
     }
 
@@ -138,25 +139,25 @@ impl ClientBuilder {
     ///
     /// A subverted compiler can still return bad code.
     pub fn sandbox(mut self, sandbox: Sandbox) -> Self {
-        self.config.sandbox = sandbox;
+        self.config.spec.sandbox = sandbox;
         self
     }
 
     /// Lets a confined compiler read this file, or all that is in this folder. It may be repeated.
     pub fn sandbox_read(mut self, path: impl Into<PathBuf>) -> Self {
-        self.config.sandbox_paths.push(path.into());
+        self.config.spec.sandbox_paths.push(path.into());
         self
     }
 
     /// Passes this variable of the host's on to an isolate that is confined or has a cache. It may be repeated.
     pub fn sandbox_env(mut self, name: impl Into<OsString>) -> Self {
-        self.config.sandbox_variables.push(name.into());
+        self.config.spec.listed_variables.push(name.into());
         self
     }
 
     /// How long an isolate gets to start and make its compiler. The default is 30 s.
     pub fn start_timeout(mut self, time: Duration) -> Self {
-        self.config.start_timeout = time;
+        self.config.spec.start_timeout = time;
         self
     }
 
@@ -188,7 +189,7 @@ impl ClientBuilder {
     /// Adds to each ticket's [`Summary`](crate::Summary) what takes time to find out: CPU time, peak
     /// memory, time by phase, and the backtrace of an error. It is off by default.
     pub fn detailed_summaries(mut self, detailed: bool) -> Self {
-        self.config.detailed_summaries = detailed;
+        self.config.spec.measures_costs = detailed;
         self
     }
 
@@ -202,7 +203,7 @@ impl ClientBuilder {
     /// Keeps outcomes in `cache`, and takes them from there instead of compiling. Isolates then start
     /// [lazily](Self::lazy_start), at the first miss.
     pub fn cache(mut self, cache: Cache) -> Self {
-        self.config.cache = Some(cache);
+        self.cache = Some(cache);
         self
     }
 
@@ -255,24 +256,18 @@ impl ClientBuilder {
         self
     }
 
-    /// For `isojitd worker`, all of whose tasks are forwarded.
-    #[doc(hidden)]
-    pub fn __forwards(mut self) -> Self {
-        self.config.forwards = true;
-        self
-    }
-
     pub(super) fn is_process(&self) -> bool {
-        (self.isolate.0.as_ref()).is_ok_and(|it| !matches!(it.own[..], [Launch::Thread(_)]))
+        self.config.spec.is_process
     }
 
     /// Starts the client and, unless they start lazily, waits until its isolates are ready.
     pub fn start(self) -> Result<Client, Error> {
-        let (is_process, sources, mut config) = (self.is_process(), self.isolate.0?, self.config);
-        (config.is_process, config.has_pool) = (is_process, sources.pool.is_some());
-        config.lazy |= config.cache.is_some() && !config.forwards;
-        config.validate()?;
-        config.pin_paths()?;
-        Client::start(sources, config)
+        let Self { isolate, mut config, cache } = self;
+        let places = isolate.0?;
+        if let Some(cache) = &cache {
+            CacheStage::prepare(cache, &mut config)?;
+        }
+        config.settle()?;
+        Client::start(places, config, cache)
     }
 }

@@ -1,17 +1,18 @@
 //! The client as the host holds it.
 
 use super::builder::ClientBuilder;
-use super::isolate::{Isolate, Sources};
+use super::isolate::{Isolate, Place};
 use super::stats::ClientStats;
 use super::ticket::Ticket;
-use crate::client::dispatch::{Driver, refuse_in_callback, run_cache_writer};
+use crate::client::cache::CacheStage;
+use crate::client::dispatch::{Driver, refuse_in_callback};
 use crate::client::model::{
-    AcceptedTask, ClientInfo, Config, EventKind, Rejected, Task, instant_after,
+    AcceptedTask, Admission, ClientInfo, Config, EventKind, Rejected, Task, instant_after,
 };
 use crate::client::schedule::{PendingCallback, Queued, TaskPayload};
-use crate::client::state::{ClientCache, Phase, Shared, State};
-use crate::client::supervise::{Launch, Launcher, Supervisor};
-use crate::{Error, ErrorKind, lock};
+use crate::client::state::{Phase, Shared, State};
+use crate::client::supervise::Supervisor;
+use crate::{Cache, Error, ErrorKind, lock};
 use isojit_channel::linux::os;
 use isojit_channel::linux::signals::spawn_thread;
 use std::fmt;
@@ -25,9 +26,10 @@ use std::time::{Duration, Instant, SystemTime};
 /// Dropping it is [`Shutdown::Cancel`].
 pub struct Client {
     driver: Arc<Driver>,
+    cache: Option<Arc<CacheStage>>,
     threads: Mutex<Vec<JoinHandle<()>>>,
     /// A thread isolate's factory is the host's, so the supervisor must not be the last to hold it.
-    launch: Vec<Launch>,
+    places: Vec<Place>,
 }
 
 /// What becomes of unfinished tasks at [`Client::shutdown`].
@@ -46,41 +48,36 @@ impl Client {
         ClientBuilder::new(isolate)
     }
 
-    pub(super) fn start(Sources { own, pool }: Sources, config: Config) -> Result<Self, Error> {
-        let config = Arc::new(config);
-        let launchers = own.iter().map(|own| Launcher::new(own.clone(), config.clone()));
-        let launchers = launchers.collect::<Result<Vec<_>, _>>()?;
-        let programs: Vec<_> = launchers.iter().filter_map(Launcher::program).collect();
-        let opened = config.cache.as_ref().map(|it| ClientCache::open(it, &config, &programs));
-        let (cache, made) = opened.transpose()?.unzip();
+    pub(super) fn start(
+        places: Vec<Place>,
+        config: Config,
+        cache: Option<Cache>,
+    ) -> Result<Self, Error> {
+        let suppliers = places.iter().map(|place| place.supplier(&config));
+        let suppliers = suppliers.collect::<Result<Vec<_>, _>>()?;
         let driver = new_client_info()
-            .and_then(|info| Shared::new(config.clone(), info, cache))
+            .and_then(|info| Shared::new(config.into(), info))
             .and_then(|shared| Driver::new(shared.into()))
             .map_err(|error| Error::io("set up the client", error))?;
-        if let (Some(cache), Some(Err(error))) = (&driver.shared.cache, made) {
-            driver.shared.warn_later(cache.note_error(error));
-        }
+        let shared = driver.shared.clone();
+        let programs: Vec<_> = suppliers.iter().map(|supplier| supplier.program()).collect();
+        let cache =
+            cache.map(|cache| CacheStage::install(&cache, &shared, &programs)).transpose()?;
         let spawn = |name: String, body: Box<dyn FnOnce(&Shared) + Send>| {
-            let shared = driver.shared.clone();
+            let shared = shared.clone();
             spawn_thread(name, move || body(&shared))
                 .map_err(|error| Error::io("start a thread", error))
         };
-        let supervisor = spawn(
-            "isojit-watch".into(),
-            Box::new(|shared| Supervisor::new(shared, launchers, pool).run()),
-        )?;
-        let dispatchers = (0..config.isolates)
-            .filter(|_| !config.manual)
-            .map(|index| spawn(format!("isojit-{index}"), Box::new(driver.thread_body(index))));
-        let writer =
-            config.cache.iter().map(|_| spawn("isojit-cache".into(), Box::new(run_cache_writer)));
-        let (threads, errors): (Vec<_>, Vec<_>) =
-            dispatchers.chain(writer).partition(Result::is_ok);
-        let threads =
-            Mutex::new(std::iter::once(supervisor).chain(threads.into_iter().flatten()).collect());
+        let supervise = |shared: &Shared| Supervisor::new(shared, suppliers).run();
+        let threads = Mutex::new(vec![spawn("isojit-watch".into(), Box::new(supervise))?]);
         // From here on, an error drops the client, which ends the threads that did start.
-        let client = Self { driver: driver.into(), threads, launch: own };
-        errors.into_iter().try_for_each(|started| started.map(drop))?;
+        let client = Self { driver: driver.into(), cache, threads, places };
+        let dispatchers = if shared.config.manual { 0 } else { shared.config.isolates };
+        for index in 0..dispatchers {
+            let thread =
+                spawn(format!("isojit-{index}"), Box::new(client.driver.thread_body(index)))?;
+            lock(&client.threads).push(thread);
+        }
         client.await_isolates().map(|()| client)
     }
 
@@ -94,7 +91,7 @@ impl Client {
         let mut state = shared.lock();
         while state.isolates_started < wanted as u64
             && state.wants_isolates
-            && state.pool_capacity.is_none()
+            && state.on_demand.is_none()
         {
             let outage = state.outage.as_ref().map(|outage| &outage.message);
             if let Some(message) = state.defect.as_ref().or(outage) {
@@ -113,14 +110,14 @@ impl Client {
     pub fn submit(&self, task: Task) -> Result<Ticket, Rejected> {
         let (shared, config) = (self.shared(), &self.shared().config);
         let checked = shared.check_process().and_then(|()| {
-            let (size, limit) = (task.name.len() + task.request.len(), config.message_limit);
+            let (size, limit) = (task.name.len() + task.request.len(), config.spec.message_limit);
             if size > limit {
                 let message = format!(
                     "a name and request of {size} bytes are over the message limit of {limit}"
                 );
                 return Err(Error::new(ErrorKind::TooLarge, message));
             }
-            config.limits(task.limits)
+            config.spec.limits_for(task.limits).map_err(Error::invalid)
         });
         let limits = match checked {
             Ok(limits) => limits,
@@ -130,32 +127,28 @@ impl Client {
         let task = Task { submitter: tracing::Span::current(), ..task };
         let listeners = config.listeners.iter().chain(&task.listeners);
         let interests: Box<[_]> = listeners.map(|listener| listener.interest()).collect();
-        let (now, live_handles) = (os::now(), shared.counters.live_handles.clone());
-        let key = shared.cache.as_ref().and_then(|cache| cache.key(&task, &interests, config));
+        let queued_at = os::now();
+        let live_handles = shared.counters.live_handles.clone();
+        let key = self.cache.as_ref().and_then(|cache| cache.key(&task, &interests, config));
+        let is_staged = key.is_some();
         let status = shared.change(|state| {
             let waiting = state.scheduler.waiting();
-            if let Err(error) = admit(state, waiting, key.is_some(), config) {
+            if let Err(error) = admit(state, waiting, is_staged, config) {
                 return Err(Rejected { error, task: Box::new(task) });
             }
-            let task = Arc::new(AcceptedTask::new(
-                task,
-                interests,
-                limits,
-                (now, waiting + 1),
-                live_handles,
-                key,
-            ));
+            let queue_length = waiting + 1;
+            let admission =
+                Admission { interests, limits, queued_at, queue_length, live_handles, is_staged };
+            let task = Arc::new(AcceptedTask::new(task, admission));
             if task.interests.iter().any(|interest| interest.covers(EventKind::Queued)) {
                 state.pending.push(PendingCallback::Queued(Arc::downgrade(&task)));
             }
             let (status, payload) = (task.status().clone(), TaskPayload { task, retry: None });
             let queued = Queued { status: status.clone(), retry_on: None, payload };
             state.unresolved += 1;
-            if key.is_some() {
-                state.scheduler.held.insert(status.id, queued);
-                state.pending.push(PendingCallback::Lookup { id: status.id, may_wait: true });
-            } else {
-                state.enqueue(queued);
+            match (&self.cache, key) {
+                (Some(cache), Some(key)) => cache.hold(state, queued, key),
+                _ => state.enqueue(queued),
             }
             Ok(status)
         })?;
@@ -190,20 +183,19 @@ impl Client {
 
     /// The client's state now. In a forked child it is all zeros.
     pub fn stats(&self) -> ClientStats {
-        self.shared().check_process().map(|()| ClientStats::of(self.shared())).unwrap_or_default()
-    }
-
-    /// For `isojitd worker`: what its latest isolate has said of itself.
-    #[doc(hidden)]
-    pub fn __introduction(&self) -> Option<isojit_protocol::introduction::Introduction> {
-        self.shared().lock().introduction.clone()
+        match self.shared().check_process() {
+            Ok(()) => ClientStats::of(self.shared(), self.cache.as_deref()),
+            Err(_) => ClientStats::default(),
+        }
     }
 
     /// Waits until the [cache](ClientBuilder::cache) has written what has been compiled. Only a process
-    /// that may exit without a [`shutdown`](Self::shutdown) needs it.
+    /// that may exit without a [`shutdown`](Self::shutdown) needs it. A disk that has stopped answering is
+    /// not waited for.
     pub fn flush_cache(&self) {
-        let cache = self.shared().cache.as_ref().filter(|_| self.shared().check_process().is_ok());
-        cache.inspect(|cache| cache.writer.flush());
+        if let (Some(cache), Ok(())) = (&self.cache, self.shared().check_process()) {
+            cache.store.folder.flush();
+        }
     }
 
     /// Refuses new tasks, resolves every ticket, and ends the isolates and the library's threads.
@@ -271,7 +263,7 @@ impl Drop for Client {
             Err(ErrorKind::Forked) => std::mem::forget((
                 self.driver.clone(),
                 std::mem::take(&mut self.threads),
-                std::mem::take(&mut self.launch),
+                std::mem::take(&mut self.places),
             )),
             // A callback cannot wait for dispatch, so the threads wind down by themselves.
             Err(_) => {

@@ -1,9 +1,12 @@
 //! Where a compiler runs.
 
-use crate::client::supervise::{Command, Launch, PoolAddress};
+use crate::client::model::Config;
+use crate::client::source::{Leases, PoolAddress, Processes, ThreadBody, Threads};
+use crate::client::supervise::Supplier;
 use crate::compiler::{has_serve_hook, serve_thread};
-use crate::{CompileError, Compiler, Error, ErrorKind};
+use crate::{CompileError, Compiler, Error};
 use isojit_channel::linux::process::own_arguments;
+use isojit_process::Command;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -14,26 +17,37 @@ use std::sync::Arc;
 /// started, with no
 /// standard input, and with none of the host's descriptors.
 #[derive(Clone)]
-pub struct Isolate(pub(super) Result<Sources, Error>);
+pub struct Isolate(
+    /// The first choice, and then any fall-back.
+    pub(super) Result<Vec<Place>, Error>,
+);
 
-/// In order of preference. There are one or two.
+/// One place from which isolates can be had.
 #[derive(Clone)]
-pub(super) struct Sources {
-    pub pool: Option<PoolAddress>,
-    pub own: Vec<Launch>,
+pub(super) enum Place {
+    Process(Command),
+    Thread(ThreadBody),
+    Pool(PoolAddress),
 }
 
-impl From<Launch> for Sources {
-    fn from(own: Launch) -> Self {
-        Self { own: vec![own], pool: None }
+impl Place {
+    pub fn supplier(&self, config: &Config) -> Result<Box<dyn Supplier>, Error> {
+        Ok(match self {
+            Self::Process(command) => Box::new(Processes::new(command, config)?),
+            Self::Thread(body) => Box::new(Threads::new(body.clone(), config)),
+            Self::Pool(address) => Box::new(Leases::new(address.clone(), config)?),
+        })
     }
 }
 
-impl Sources {
-    fn only_command(&mut self) -> Option<&mut Command> {
-        match (&self.pool, &mut self.own[..]) {
-            (None, [Launch::Process(command)]) => Some(command),
-            _ => None,
+/// A pool takes an `Isolate` too, and starts that itself.
+impl TryFrom<Isolate> for Command {
+    type Error = Error;
+
+    fn try_from(isolate: Isolate) -> Result<Self, Error> {
+        match &isolate.0?[..] {
+            [Place::Process(command)] => Ok(command.clone()),
+            _ => Err(Error::invalid("a pool's isolates must be processes of its own")),
         }
     }
 }
@@ -48,20 +62,19 @@ impl Isolate {
                 "this executable cannot be an isolate: call serve_if_isolate first",
             );
         }
-        let command =
-            own_arguments().map(|arguments| Command::new("/proc/self/exe".into(), arguments));
-        Self(
-            command
-                .map(|command| Launch::Process(command).into())
-                .map_err(|error| Error::io("run this executable again", error)),
-        )
+        match own_arguments() {
+            Ok(arguments) => {
+                Self::at(Place::Process(Command::new("/proc/self/exe".into(), arguments)))
+            }
+            Err(error) => Self(Err(Error::io("run this executable again", error))),
+        }
     }
 
     /// Another program, which calls [`serve_if_isolate`](crate::serve_if_isolate). A name
     /// without a slash is looked up in `PATH`.
     pub fn command(program: impl Into<OsString>) -> Self {
         let program = program.into();
-        Self(Ok(Launch::Process(Command::new(program.clone(), vec![program])).into()))
+        Self::at(Place::Process(Command::new(program.clone(), vec![program])))
     }
 
     /// A thread of this process, for debuggers and for hosts that may not start processes. It
@@ -69,7 +82,7 @@ impl Isolate {
     pub fn thread<C: Compiler>(
         make: impl Fn(&[u8]) -> Result<C, CompileError> + Send + Sync + 'static,
     ) -> Self {
-        Self(Ok(Launch::Thread(Arc::new(move |socket| serve_thread(socket, &make))).into()))
+        Self::at(Place::Thread(Arc::new(move |socket| serve_thread(socket, &make))))
     }
 
     /// Isolates that are borrowed from the pool whose socket is at `path`, for as long as there is work.
@@ -81,21 +94,17 @@ impl Isolate {
     pub fn pool(path: impl Into<PathBuf>) -> Self {
         let path = path.into();
         // The host may change its working directory.
-        let path = std::path::absolute(&path)
-            .map_err(|error| Error::io(format_args!("find the pool at {path:?}"), error));
-        Self(
-            path.map(|path| Sources {
-                own: Vec::new(),
-                pool: Some(PoolAddress { path, user: None }),
-            }),
-        )
+        match std::path::absolute(&path) {
+            Ok(path) => Self::at(Place::Pool(PoolAddress { path, user: None })),
+            Err(error) => Self(Err(Error::io(format_args!("find the pool at {path:?}"), error))),
+        }
     }
 
     /// Trusts a pool of this one other user's too, in place of any that was named before. The host runs whatever code that pool returns.
     #[must_use]
     pub fn pool_user(mut self, user: u32) -> Self {
-        match &mut self.0 {
-            Ok(Sources { pool: Some(pool), .. }) => pool.user = Some(user),
+        match self.0.as_deref_mut() {
+            Ok([Place::Pool(pool), ..]) => pool.user = Some(user),
             Ok(_) => return Self::invalid("only a pool has a user to trust"),
             Err(_) => {}
         }
@@ -106,34 +115,23 @@ impl Isolate {
     /// A relay cannot be used while its cluster is away.
     #[must_use]
     pub fn fall_back_to(self, own: Isolate) -> Self {
-        let (mut first, mut own) = match (self.0, own.0) {
+        let places = match (self.0, own.0) {
             (Err(error), _) | (_, Err(error)) => return Self(Err(error)),
-            (Ok(first), Ok(own)) => (first, own),
+            (Ok(first), Ok(own)) => [first, own].concat(),
         };
-        if own.only_command().is_none() || !first.own.is_empty() && first.only_command().is_none() {
-            return Self::invalid(
+        match places[..] {
+            [Place::Pool(_) | Place::Process(_), Place::Process(_)] => Self(Ok(places)),
+            _ => Self::invalid(
                 "only a pool or a command can have a fall-back, and that must be one process",
-            );
+            ),
         }
-        first.own.append(&mut own.own);
-        Self(Ok(first))
-    }
-
-    /// For `isojit-pool`, which starts what this describes.
-    #[doc(hidden)]
-    pub fn __command(self) -> Result<Command, Error> {
-        let message = "a pool's isolates must be processes of its own";
-        self.0?
-            .only_command()
-            .cloned()
-            .ok_or_else(|| Error::new(ErrorKind::InvalidArgument, message))
     }
 
     /// A thread that speaks the protocol itself, or fails to.
     #[cfg(fuzzing)]
     #[doc(hidden)]
     pub fn raw(body: impl Fn(isojit_channel::Socket) + Send + Sync + 'static) -> Self {
-        Self(Ok(Launch::Thread(Arc::new(body)).into()))
+        Self::at(Place::Thread(Arc::new(body)))
     }
 
     /// Adds an argument for the process.
@@ -155,9 +153,9 @@ impl Isolate {
     }
 
     fn change(mut self, change: impl FnOnce(&mut Command)) -> Self {
-        match self.0.as_mut().map(Sources::only_command) {
-            Ok(Some(command)) => change(command),
-            Ok(None) => {
+        match self.0.as_deref_mut() {
+            Ok([Place::Process(command)]) => change(command),
+            Ok(_) => {
                 return Self::invalid(
                     "a thread isolate, a pool or a pair with a fall-back has no arguments, environment or directory",
                 );
@@ -167,7 +165,15 @@ impl Isolate {
         self
     }
 
+    fn at(place: Place) -> Self {
+        Self(Ok(vec![place]))
+    }
+
     fn invalid(message: &str) -> Self {
-        Self(Err(Error::new(ErrorKind::InvalidArgument, message)))
+        Self(Err(Error::invalid(message)))
+    }
+
+    pub(super) fn is_process(&self) -> bool {
+        !matches!(self.0.as_deref(), Ok([Place::Thread(_)]))
     }
 }

@@ -1,5 +1,6 @@
 //! A client's counts.
 
+use crate::client::cache::CacheStage;
 use crate::client::state::Shared;
 use std::sync::atomic::Ordering;
 
@@ -34,8 +35,8 @@ pub struct ClientStats {
 }
 
 impl ClientStats {
-    pub(super) fn of(shared: &Shared) -> Self {
-        let cache = shared.cache.as_ref();
+    pub(super) fn of(shared: &Shared, cache: Option<&CacheStage>) -> Self {
+        let cache = cache.map(|stage| &stage.store);
         let (state, counters) = (shared.lock(), &shared.counters);
         let handles =
             counters.dispatchers.iter().map(|it| &it.live_handles).chain([&*counters.live_handles]);
@@ -48,7 +49,7 @@ impl ClientStats {
                     .isolates
                     .iter()
                     .filter(|it| {
-                        it.takes_work() && it.isolate().is_some_and(|it| it.awaits_grant())
+                        it.takes_work() && it.isolate().is_some_and(|it| !it.is_introduced())
                     })
                     .count(),
             isolates_started: state.isolates_started,
@@ -63,7 +64,7 @@ impl ClientStats {
             output_dropped: state.pending.output_dropped,
             cache_hits: cache.map_or(0, |it| it.hits.get()),
             cache_misses: cache.map_or(0, |it| it.misses.get()),
-            cache_errors: cache.map_or(0, |it| it.errors.get()),
+            cache_errors: cache.map_or(0, |it| it.folder.errors()),
             cache_differences: cache.map_or(0, |it| it.differences.get()),
         }
     }

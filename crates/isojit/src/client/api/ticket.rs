@@ -92,7 +92,7 @@ impl Ticket {
     /// Cancels the task. If that is true, its code will not be installed; it is false if the
     /// outcome was already decided. A running compiler is asked to stop, and killed if it does not.
     pub fn cancel(&self) -> bool {
-        self.cancel_and_kill_if(self.driver.shared.config.cancel_grace().is_zero())
+        self.cancel_and_kill_if(self.driver.shared.config.spec.cancel_grace().is_zero())
     }
 
     /// Like [`cancel`](Self::cancel), but a running compiler is killed at once, also after an earlier
@@ -106,7 +106,7 @@ impl Ticket {
         shared.check_process().is_ok()
             && shared.change(|state| {
                 let cancelled = state.scheduler.cancel(&self.status);
-                if kills && shared.config.is_process && self.status.is_cancelled() {
+                if kills && shared.config.spec.is_process && self.status.is_cancelled() {
                     state.kill_for_cancel(self.status.id);
                 }
                 cancelled
@@ -119,7 +119,9 @@ impl Ticket {
         shared.check_process().is_ok()
             && shared.change(|state| {
                 let was_waiting = state.scheduler.set_priority(&self.status, priority);
-                state.share_priority(&self.status);
+                if let Some(stage) = shared.front_stage.get() {
+                    stage.follow_priority(state, &self.status);
+                }
                 was_waiting
             })
     }

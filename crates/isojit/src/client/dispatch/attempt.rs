@@ -1,25 +1,23 @@
 //! One attempt at a task: its messages become events, and then an outcome.
 
-use super::callbacks::{Callbacks, announce};
+use super::callbacks::{Callbacks, announce, as_hosts_time};
 use super::calls::{LazyCalls, answer_query, reply};
-use super::code_file::receive_code_file;
 use super::diagnostics::take_message;
-use super::ending::{self, AttemptRecord, Ending};
-use super::forwarding::Forwarder;
-use super::keeping::{Draft, hear_read};
-use super::relayed::hear_relay;
+use super::ending::conclude;
+use super::outcome::{AttemptRecord, Outcome, Report, decide};
 use super::timing::Timing;
 use crate::client::model::{
-    AcceptedTask, AttemptInfo, Code, Details, Event, Lazy, Refusal, RemoteGraph, RemoteResult,
-    RemoteTrace, Retry,
+    AcceptedTask, AttemptInfo, Code, Details, Event, Lazy, RemoteGraph, RemoteResult, RemoteTrace,
+    Retry,
 };
 use crate::client::schedule::{Claim, TaskPayload};
 use crate::client::state::{IsolateHandle, Shared};
-use crate::handle::HandleKind;
-use crate::{CompilerHandle, Failure, FailureKind, ResultData, Stage, Summary, lock};
+use crate::{Failure, FailureKind, ResultData, Stage, Summary, lock};
 use isojit_channel::ClientEnd;
 use isojit_channel::linux::os::now;
 use isojit_dump::Scopes;
+use isojit_process::{CodeBytes, open_code_file};
+use isojit_protocol::HandleKind;
 use isojit_protocol::{
     Cost, Failed, GraphRecord, Stamp, Success, TierFinished, Violation, down, service, short_text,
     split, up, wants,
@@ -60,9 +58,7 @@ pub struct Attempt {
     /// Set in a second attempt.
     retry: Option<Box<Retry>>,
     timing: Timing,
-    /// Set in a worker.
-    forwarder: Option<Box<Forwarder>>,
-    ending: Option<Ending>,
+    outcome: Option<Outcome>,
 }
 
 impl Attempt {
@@ -73,11 +69,8 @@ impl Attempt {
         time: u64,
     ) -> Self {
         let TaskPayload { task, retry } = claim.task.payload;
-        if isolate.awaits_grant() {
-            shared.hear_pool(&isolate);
-        }
-        if isolate.is_relay() {
-            lock(&isolate.reads).forget();
+        if !isolate.is_introduced() {
+            isolate.source().catch_up(shared, &isolate);
         }
         announce(shared, &task);
         let waited = Duration::from_nanos(time.saturating_sub(task.queued_at));
@@ -90,12 +83,13 @@ impl Attempt {
             // Relaxed: the thread that has the attempt delivers its events.
             task.info.dump_time.store(0, Ordering::Relaxed);
         }
+        let stage = if task.is_staged { shared.front_stage.get() } else { None };
         let record = AttemptRecord {
+            witness: stage.map(|stage| stage.witness(&isolate, retry.is_none())),
             isolate,
             expansion: (retry.is_some() || task.wants & wants::EXPANSIONS != 0)
                 .then(Default::default),
             transcript: (retry.is_none() && shared.config.records()).then(Default::default),
-            draft: (retry.is_none() && task.caching.is_some()).then(Default::default),
         };
         let dumps = retry.is_some() || shared.config.dumps.covers(task.name());
         let attempt = Self {
@@ -106,11 +100,7 @@ impl Attempt {
             scopes: dumps.then(|| Scopes::new(task.info.id)),
             expansion_bytes: 0,
             timing: Timing::new(if retry.is_none() { waited } else { Duration::ZERO }, time),
-            forwarder: task
-                .forwarding
-                .as_ref()
-                .map(|it| Forwarder::begin(it.to.clone(), time).into()),
-            ending: None,
+            outcome: None,
             retry,
             task,
         };
@@ -130,7 +120,7 @@ impl Attempt {
 
     #[inline]
     pub fn is_over(&self) -> bool {
-        self.ending.is_some()
+        self.outcome.is_some()
     }
 
     /// Tier events are the most frequent round trip, so they are spared the other messages' large frame.
@@ -143,30 +133,9 @@ impl Attempt {
         message: &mut Vec<u8>,
     ) -> Result<Heard, Violation> {
         match tag {
-            _ if self.forwarder.is_some() && !matches!(tag, up::FETCH | up::READ) => {
-                self.forward(shared, end, tag, message)
-            }
             up::TIER_FINISHED => self.on_tier_finished(self.callbacks(shared, 0), end, message),
             _ => self.handle_other(shared, end, tag, message),
         }
-    }
-
-    #[inline(never)]
-    fn forward(
-        &mut self,
-        shared: &Shared,
-        end: &mut ClientEnd,
-        tag: u8,
-        message: &mut [u8],
-    ) -> Result<Heard, Violation> {
-        let forwarder = self.forwarder.as_mut().expect("it is a worker's attempt");
-        let was_call = forwarder.pass_on(shared, &self.task, &self.record, end, (tag, message))?;
-        self.ending = forwarder.take_ending();
-        Ok(match self.ending {
-            Some(_) => Heard::Outcome,
-            None if was_call => Heard::Call,
-            None => Heard::Post,
-        })
     }
 
     #[inline(never)]
@@ -177,17 +146,13 @@ impl Attempt {
         tag: u8,
         message: &mut Vec<u8>,
     ) -> Result<Heard, Violation> {
-        let (callbacks, transcript) = (self.callbacks(shared, 0), self.record.transcript.as_ref());
+        let callbacks = self.callbacks(shared, 0);
+        let transcript = self.record.transcript.as_ref();
+        let witness = self.record.witness.as_deref();
         match tag {
             up::QUERY => {
-                return answer_query(
-                    callbacks,
-                    transcript,
-                    self.record.draft.as_deref(),
-                    end,
-                    message,
-                )
-                .map(|()| Heard::Call);
+                answer_query(callbacks, transcript, witness, end, message)?;
+                return Ok(Heard::Call);
             }
             up::SUCCESS => return self.on_success(shared, end, message),
             up::FAILURE => return self.on_failure(shared, end, message),
@@ -195,14 +160,14 @@ impl Attempt {
                 let (stamp, name) = split::<Stamp>(message)?;
                 let name = &short_text(name);
                 callbacks.at(stamp)?.deliver(&Event::Phase { name }, None);
-                if shared.config.detailed_summaries {
+                if shared.config.spec.measures_costs {
                     self.timing.begin_phase(self.task.status(), name, stamp.time);
                 }
             }
             up::WARNING => {
                 self.task.status().change_summary(|it| it.add_warning(&short_text(message)))
             }
-            up::COST if shared.config.detailed_summaries => {
+            up::COST if shared.config.spec.measures_costs => {
                 let Cost { cpu_ns, peak_bytes } = split(message)?.0;
                 let [cpu, peak] =
                     [cpu_ns, peak_bytes].map(|figure| (figure != 0).then_some(figure));
@@ -214,34 +179,38 @@ impl Attempt {
                 // Relaxed: as in `begin`.
                 self.task.info.dump_time.fetch_add(split(message)?.0, Ordering::Relaxed);
             }
-            up::DIED | up::CACHED | up::OUTPUT_DROPPED => {
-                hear_relay(shared, &self.task, &self.record.isolate, tag, message)?
+            up::READ => {
+                let witness = witness.ok_or_else(|| Violation::unexpected(tag))?;
+                as_hosts_time(callbacks.isolate, || witness.read(message))?;
             }
-            up::READ => hear_read(shared, &self.record.isolate, message)?,
             up::FETCH => {
                 let request = &self.task.info.request;
                 reply(end, down::REQUEST, request.name.as_bytes(), &request.bytes);
             }
             up::EXPANSION => {
                 self.expansion_bytes += message.len();
-                let is_full = self.expansion_bytes > shared.config.message_limit.min(TREE_BYTES);
+                let is_full =
+                    self.expansion_bytes > shared.config.spec.message_limit.min(TREE_BYTES);
                 let tree = self.record.expansion.as_mut();
                 if !tree.is_some_and(|tree| is_full || isojit_dump::grow(tree, message)) {
                     return Err(Violation::unexpected(tag));
                 }
             }
             up::PROFILE => {
-                let is_wanted = transcript.is_some() || self.task.caching.is_some();
+                let is_wanted = transcript.is_some() || witness.is_some();
                 let parts = message.split_at_checked(8).filter(|_| is_wanted);
                 let (id, copy) = parts.ok_or_else(|| Violation::unexpected(tag))?;
                 let limit = shared.config.policy.bundle_limit;
                 transcript.inspect(|it| {
                     it.borrow_mut().add_query(service::PROFILE, 0, id, Ok(copy), limit)
                 });
-                self.record.change_draft(Draft::rule_out);
+                if let Some(witness) = witness {
+                    witness.service();
+                }
             }
-            _ => {
-                let (isolate, status) = (&self.record.isolate, self.task.status());
+            up::DUMP | up::LOG | up::ATTACHMENT => {
+                let isolate = &self.record.isolate;
+                let status = self.task.status();
                 let bundle = self.retry.as_mut().map(|it| &mut it.bundle);
                 // A slow listener must not hold up a cancel or a shutdown beyond the grace.
                 let is_too_late = &|| status.should_stop() && !isolate.is_in_service();
@@ -254,6 +223,10 @@ impl Attempt {
                     tag,
                     message,
                 )?;
+            }
+            _ => {
+                let isolate = &self.record.isolate;
+                isolate.source().hear(shared, isolate, &self.task, tag, message)?;
             }
         }
         Ok(Heard::Post)
@@ -303,7 +276,9 @@ impl Attempt {
             callbacks.deliver(&Event::TierFinished { stage, graph }, Some(lazy));
         });
         calls.resume()?;
-        self.record.change_draft(|draft| draft.add_stage(stage, record.graph.nodes()));
+        if let Some(witness) = &self.record.witness {
+            witness.stage(stage, record.graph.nodes());
+        }
         Ok(match stage {
             _ if waits => Heard::Call,
             Stage::Backend => Heard::LastStage,
@@ -318,46 +293,36 @@ impl Attempt {
         message: &mut Vec<u8>,
     ) -> Result<Heard, Violation> {
         let (record, _) = split::<Success>(message)?;
-        let callbacks = self.callbacks(shared, 0).at(record.stamp)?;
+        self.callbacks(shared, 0).at(record.stamp)?;
+        let isolate = &self.record.isolate;
         let code = match record.in_file {
-            0 => Ok(Code::from_message(message, size_of::<Success>())),
-            _ => receive_code_file(shared, &self.record.isolate)?,
+            0 => Ok(CodeBytes::from_message(message, size_of::<Success>())),
+            _ => open_code_file(isolate.source().code_file(shared, isolate), &shared.config.spec)?,
         };
+        let code = code.map(Code);
         self.timing.end(self.task.status(), record.stamp.time);
-        if let Ok(code) = &code {
-            let data = (record.result.handle != 0).then_some(ResultData(record.result.figures));
-            self.record.change_draft(|draft| draft.succeed(code, record.graph.nodes(), data));
+        let handle = record.result.handle;
+        let data = &ResultData(record.result.figures);
+        if let (Ok(code), Some(witness)) = (&code, &self.record.witness) {
+            witness.code(code, record.graph.nodes(), (handle != 0).then_some(*data));
         }
-        let install = |code: Code| {
-            let refused = |it: Refusal| Failure::bailout(it.reason, it.permanent);
-            callbacks.install(&code).map(|()| code).map_err(refused)
-        };
-        let installed = if self.task.status().settle() {
-            code.and_then(install)
-        } else {
-            Err(Failure::cancelled())
-        };
-        let (mut calls, expansion) =
-            (self.lazy_calls(callbacks, end, record.waits != 0), self.record.expansion.as_ref());
-        let ending = match installed {
-            Ok(code) => {
-                let (handle, data) = (record.result.handle, &ResultData(record.result.figures));
-                self.with_handles(shared, &mut calls, [record.graph.handle, handle], |lazy| {
-                    let result = (handle != 0).then_some(RemoteResult { lazy, handle, data });
-                    let graph = graph(record.graph, lazy);
-                    callbacks.deliver(&Event::Success { graph, result, expansion }, Some(lazy));
-                });
-                Ending::Code(code)
-            }
-            Err(failure) => {
-                let event =
-                    Event::Failure { failure: &failure, will_retry: false, trace: None, expansion };
-                callbacks.deliver(&event, None);
-                Ending::Failed(failure)
-            }
-        };
+        let mut retry = self.retry.take();
+        let callbacks = self.callbacks(shared, record.stamp.time);
+        let mut calls = self.lazy_calls(callbacks, end, record.waits != 0);
+        let outcome =
+            self.with_handles(shared, &mut calls, [record.graph.handle, handle], |lazy| {
+                let result = (handle != 0).then_some(RemoteResult { lazy, handle, data });
+                let report = match code {
+                    Ok(code) => {
+                        Report::Code { code, graph: graph(record.graph, lazy), result, lazy }
+                    }
+                    Err(shortage) => Report::Failure(Failure::of(shortage), None),
+                };
+                decide(callbacks, Some(&self.record), retry.as_deref_mut(), report)
+            });
         let resumed = calls.resume();
-        self.ending = Some(ending);
+        self.retry = retry;
+        self.outcome = Some(outcome);
         resumed.map(|()| Heard::Outcome)
     }
 
@@ -371,11 +336,12 @@ impl Attempt {
         let reason = short_text(reason);
         let failure = match FailureKind::from_number(record.kind) {
             Some(FailureKind::Bailout) => Failure::bailout(reason, record.permanent != 0),
-            // To a compiler, the end of its lease looks like a cancel.
-            Some(FailureKind::Cancelled)
-                if self.record.isolate.lease().is_some() && !self.task.status().should_stop() =>
-            {
-                self.record.isolate.cause_of_lost_lease()
+            Some(kind @ FailureKind::Cancelled) if !self.task.status().should_stop() => {
+                let isolate = &self.record.isolate;
+                isolate
+                    .source()
+                    .explain_cancel(isolate)
+                    .unwrap_or_else(|| Failure::new(kind, reason))
             }
             Some(kind @ (FailureKind::Cancelled | FailureKind::Error)) => {
                 Failure::new(kind, reason)
@@ -384,29 +350,33 @@ impl Attempt {
         };
         self.callbacks(shared, 0).at(record.stamp)?;
         self.timing.end(self.task.status(), record.stamp.time);
-        if failure.permanent {
-            self.record.change_draft(|draft| draft.bail_out_for_good(&failure.reason));
+        if let (true, Some(witness)) = (failure.permanent, &self.record.witness) {
+            witness.permanent_bailout(&failure.reason);
         }
         let mut retry = self.retry.take();
-        let (callbacks, waits) =
-            (self.callbacks(shared, record.stamp.time), failure.kind == FailureKind::Error);
+        let callbacks = self.callbacks(shared, record.stamp.time);
+        let waits = failure.kind == FailureKind::Error;
         let handle = if waits { record.trace } else { 0 };
         let mut calls = self.lazy_calls(callbacks, end, waits);
-        let ending = self.with_handles(shared, &mut calls, [handle], |lazy| {
+        let outcome = self.with_handles(shared, &mut calls, [handle], |lazy| {
             let trace = (handle != 0).then_some(RemoteTrace { lazy, handle });
-            ending::fail(callbacks, &self.record, retry.as_deref_mut(), failure, trace)
+            decide(
+                callbacks,
+                Some(&self.record),
+                retry.as_deref_mut(),
+                Report::Failure(failure, trace),
+            )
         });
         let resumed = calls.resume();
-        (self.retry, self.ending) = (retry, Some(ending));
+        self.retry = retry;
+        self.outcome = Some(outcome);
         resumed.map(|()| Heard::Outcome)
     }
 
     /// The isolate has died during the attempt. Its last output is the trace.
     pub fn on_death(&mut self, shared: &Shared) {
-        if let Some(forwarder) = &self.forwarder {
-            return self.ending = Some(forwarder.on_death(shared, &self.record, self.serial));
-        }
-        let (mut retry, isolate) = (self.retry.take(), &self.record.isolate);
+        let mut retry = self.retry.take();
+        let isolate = &self.record.isolate;
         self.timing.end(self.task.status(), now());
         if let Some(sample) =
             lock(&isolate.last_sample).filter(|sample| sample.serial == self.serial)
@@ -416,12 +386,14 @@ impl Attempt {
                 .change_summary(|it| it.add_cost(Some(sample.cpu), Some(sample.peak)));
         }
         let output = Details::new(|_, _| Ok(Vec::from_iter(isolate.output_tail())));
-        let handle = CompilerHandle::derive(HandleKind::Trace, self.serial, 0).to_bits();
-        let trace = isolate.output.is_some().then_some(RemoteTrace { lazy: &output, handle });
-        let (callbacks, failure) = (self.callbacks(shared, now()), isolate.cause_of_death());
-        let ending = ending::fail(callbacks, &self.record, retry.as_deref_mut(), failure, trace);
+        let handle = HandleKind::Trace.derived(self.serial, 0);
+        let trace = isolate.fate.output.is_some().then_some(RemoteTrace { lazy: &output, handle });
+        let report = Report::Failure(isolate.cause_of_death(), trace);
+        let outcome =
+            decide(self.callbacks(shared, now()), Some(&self.record), retry.as_deref_mut(), report);
         drop(output);
-        (self.retry, self.ending) = (retry, Some(ending));
+        self.retry = retry;
+        self.outcome = Some(outcome);
     }
 
     pub fn conclude(self, shared: &Shared) {
@@ -429,8 +401,8 @@ impl Attempt {
             lock(&shared.counters.dispatchers[self.record.isolate.index()].dumper)
                 .end_attempt(false);
         }
-        let ending = self.ending.expect("the attempt is over");
-        ending::conclude(shared, &self.record, self.task, self.retry, ending);
+        let outcome = self.outcome.expect("the attempt is over");
+        conclude(shared, &self.record, self.task, self.retry, outcome);
     }
 }
 

@@ -102,8 +102,10 @@ pub fn announce(shared: &Shared, task: &AcceptedTask) {
 
 /// Ends a task: releases what was lent, and then resolves the ticket.
 pub fn resolve(shared: &Shared, task: Arc<AcceptedTask>, outcome: Outcome) {
-    if let Some(caching) = task.caching.as_ref().filter(|it| it.miss.get().is_some()) {
-        shared.change(|state| state.end_equal_tasks(&caching.key, task.status()));
+    if task.is_staged
+        && let Some(stage) = shared.front_stage.get()
+    {
+        stage.task_ended(shared, task.status());
     }
     task.set_outcome(outcome);
     guard(shared, "a finaliser", || drop(task));

@@ -1,11 +1,10 @@
 //! Calls that nest inside an attempt: the compiler's queries, and listeners' lazy calls.
 
 use super::callbacks::Callbacks;
-use super::ending::AttemptRecord;
-use super::keeping::Draft;
-use super::relayed::hear_death;
+use super::outcome::AttemptRecord;
 use super::services;
 use crate::client::model::{Fetched, Refusal, Value};
+use crate::client::state::Witness;
 use crate::diagnostics::Transcript;
 use crate::{Error, ErrorKind};
 use bytemuck::bytes_of;
@@ -14,11 +13,9 @@ use isojit_protocol::{
     Ask, Query, Refused, Violation, decode_strings, down, service, short_text, split, up,
 };
 use std::cell::RefCell;
-use std::sync::atomic::Ordering;
 
 const NO_MEMORY: &str = "the host has no memory for the value";
 const HAS_DIED: &str = "the isolate died before it gave the value";
-pub const NOT_KEPT: &str = "the compilation came from the cache, which keeps no lazy values";
 
 /// Sends to an isolate that waits. If it has died instead, dispatch soon learns that by itself.
 #[inline(always)]
@@ -39,17 +36,17 @@ pub fn within_limit(answer: Result<Vec<u8>, Refusal>, limit: usize) -> Result<Ve
 pub fn answer_query(
     callbacks: Callbacks<'_>,
     transcript: Option<&RefCell<Transcript>>,
-    draft: Option<&RefCell<Draft>>,
+    witness: Option<&dyn Witness>,
     end: &mut ClientEnd,
     message: &[u8],
 ) -> Result<(), Violation> {
     let (query, question) = split::<Query>(message)?;
-    let limit = callbacks.shared.config.message_limit;
+    let limit = callbacks.shared.config.spec.message_limit;
     let answer = services::answer(callbacks.at(query.stamp)?, query.service, query.kind, question)?;
     let answer = within_limit(answer, limit);
-    match draft.map(RefCell::borrow_mut) {
-        Some(mut draft) if query.service != service::RUNTIME => draft.rule_out(),
-        Some(mut draft) => draft.add_query(query.kind, question, answer.as_deref()),
+    match witness {
+        Some(witness) if query.service != service::RUNTIME => witness.service(),
+        Some(witness) => witness.query(query.kind, question, answer.as_deref()),
         None => {}
     }
     if let Some(transcript) = transcript {
@@ -97,11 +94,7 @@ impl<'a> LazyCalls<'a> {
             true => self
                 .ask(handle, value)
                 .unwrap_or_else(|violation| Err(self.violation.insert(violation).to_string())),
-            // Relaxed: as in `Compilation::is_cached`.
-            false if self.callbacks.task.info.is_cached.load(Ordering::Relaxed) => {
-                Err(NOT_KEPT.into())
-            }
-            false => Err("the isolate does not answer".into()),
+            false => Err(self.callbacks.task.info.why_no_details().into()),
         };
         let strings = supplied.map_err(|reason| Error::new(ErrorKind::SupplierFailed, reason))?;
         if !matches!(value, Value::Trace) || strings.len() == 1 {
@@ -128,14 +121,16 @@ impl<'a> LazyCalls<'a> {
                 Ok(up::NOT_SUPPLIED) => {
                     return Ok(Err(short_text(&message).into_owned()));
                 }
-                // What a supplier asks has no part in the code, so no entry needs it.
+                // What a supplier asks has no part in the code, so no witness needs it.
                 Ok(up::QUERY) => {
                     let transcript = self.record.transcript.as_ref();
                     answer_query(self.callbacks, transcript, None, self.end, &message)?
                 }
-                // The relay exits next, which ends this call.
-                Ok(up::DIED) => hear_death(&self.record.isolate, &message)?,
-                Ok(tag) => return Err(Violation::unexpected(tag)),
+                Ok(tag) => {
+                    let Callbacks { shared, task, .. } = self.callbacks;
+                    let isolate = &self.record.isolate;
+                    isolate.source().hear(shared, isolate, task, tag, &message)?
+                }
                 Err(ChannelError::Closed) => return Ok(Err(HAS_DIED.into())),
                 Err(error) => return Err(error.into()),
             }

@@ -3,12 +3,14 @@
 use super::attempt::{Attempt, Heard};
 use super::callbacks::warn;
 use super::calls::reply;
-use crate::client::state::{IsolateHandle, Shared};
-use crate::{ClientHandle, Failure, FailureKind};
+use crate::client::state::{IsolateHandle, Shared, State};
+use crate::{ClientHandle, FailureKind};
 use isojit_channel::linux::os::now;
 use isojit_channel::{ChannelError, ClientEnd};
+use isojit_process::Verdict;
 use isojit_protocol::{Stamp, Success, Violation, down, split, trim, up};
 use std::sync::Arc;
+use std::time::Instant;
 
 pub struct IsolateConnection {
     pub end: ClientEnd,
@@ -23,14 +25,14 @@ pub struct IsolateConnection {
 impl IsolateConnection {
     pub fn new(shared: &Shared, index: usize, isolate: Arc<IsolateHandle>) -> Self {
         isolate.info.index.get_or_init(|| index);
-        let (poller, options) =
-            (shared.dispatchers[index].poller.clone(), shared.config.settings().channel_options());
+        let poller = shared.dispatchers[index].poller.clone();
+        let options = shared.config.spec.settings().channel_options();
         let (end, watched) = ClientEnd::attach(isolate.info.control.clone(), poller, options);
         let mut connection =
             Self { end, isolate, attempt: None, left_over: None, is_broken: false };
         if let Err(error) = watched {
             let reason = format!("the host cannot watch the isolate: {error}");
-            connection.break_off(shared, Failure::bailout(reason, false));
+            connection.break_off(shared, Verdict::new(FailureKind::Bailout, reason));
         }
         connection
     }
@@ -51,11 +53,7 @@ impl IsolateConnection {
         };
         trim(message);
         heard.unwrap_or_else(|violation| {
-            let failure = match violation.is_shortage() {
-                true => Failure::no_memory_for("what the compiler sent"),
-                false => Failure::new(FailureKind::Protocol, violation.to_string()),
-            };
-            self.break_off(shared, failure);
+            self.break_off(shared, violation.into());
             Heard::Post
         })
     }
@@ -121,10 +119,15 @@ impl IsolateConnection {
         match tag {
             up::STARTED => {
                 let (stamp, _) = split::<Stamp>(message)?;
-                let claim = shared
-                    .lock()
-                    .scheduler
-                    .begin(index, |it| it.task.context.to_bits() == stamp.context);
+                let mut state = shared.lock();
+                let claim =
+                    state.scheduler.begin(index, |it| it.task.context.to_bits() == stamp.context);
+                let is_unwatched = !state.is_ticking;
+                drop(state);
+                // The supervisor rests while a task only waits for its compiler.
+                if is_unwatched {
+                    shared.change(State::note_work);
+                }
                 let claim = claim.ok_or_else(|| {
                     Violation::new("the isolate began a task that it was not offered")
                 })?;
@@ -132,12 +135,16 @@ impl IsolateConnection {
                     Some(Attempt::begin(shared, self.isolate.clone(), claim, stamp.time));
             }
             up::FETCH => {
-                shared.hear_pool(&self.isolate);
+                if !self.isolate.is_introduced() {
+                    self.isolate.source().catch_up(shared, &self.isolate);
+                }
+                if !self.isolate.source().stands_in() {
+                    return Err(Violation::unexpected(tag));
+                }
                 let state = shared.lock();
                 let claimed = state.scheduler.isolates[index].offers.front();
                 let request = claimed.map(|it| it.task.payload.task.info.request.clone());
                 drop(state);
-                let request = request.filter(|_| self.isolate.is_relay());
                 let request = request.ok_or_else(|| Violation::unexpected(tag))?;
                 reply(&mut self.end, down::REQUEST, request.name.as_bytes(), &request.bytes);
             }
@@ -151,9 +158,9 @@ impl IsolateConnection {
     }
 
     #[cold]
-    fn break_off(&mut self, shared: &Shared, failure: Failure) {
+    fn break_off(&mut self, shared: &Shared, verdict: Verdict) {
         self.is_broken = true;
-        self.isolate.request_kill(failure);
+        self.isolate.fate.condemn(verdict);
         shared.supervisor.notify();
     }
 
@@ -166,14 +173,14 @@ impl IsolateConnection {
         let unreported = shared.change(|state| {
             let had_begun = state.scheduler.isolates[index].attempts_begun > 0;
             let unreported = state.scheduler.remove_dead(index);
-            state.count_death(&isolate, had_begun || unreported.is_some());
+            state.count_death(&isolate, had_begun || unreported.is_some(), Instant::now());
             unreported
         });
         let begin = |claim| Attempt::begin(shared, isolate.clone(), claim, now());
         if let Some(mut attempt) = attempt.or_else(|| unreported.map(begin)) {
             attempt.on_death(shared);
             attempt.conclude(shared);
-        } else if !isolate.is_retired() && isolate.why_it_lost_its_cluster().is_none() {
+        } else if isolate.is_lost() {
             let cause = isolate.cause_of_death();
             warn(shared, [format!("isolate {index} was lost between tasks: {cause}")]);
         }

@@ -72,21 +72,21 @@ pub fn begin_bundle(
 ) {
     let (config, task, status) =
         (&callbacks.shared.config, callbacks.task, callbacks.task.status());
-    let identity = isolate.identity.get().cloned().unwrap_or_default();
+    let identity = isolate.identity().to_owned();
     bundle.note(&format!("Task {} (tier {}): {:?}", status.id, task.info.tier, task.name()));
     bundle.note(&format!("Client: {}", callbacks.shared.info.ecid));
     bundle.note(&format!("Compiler: {identity:?}\nFirst attempt: {failure}"));
     note_trace(bundle, trace);
     let recording = Recording {
         identity,
-        setup: config.setup.clone(),
+        setup: config.spec.setup.to_vec(),
         name: task.name().to_owned(),
         tier: task.info.tier,
         priority: status.priority(),
         // The format has one time, and a replay has a core to itself.
         deadline: status.limits.deadline.into_iter().chain(status.limits.cpu).min(),
         memory_limit: status.limits.memory,
-        message_limit: config.message_limit as u64,
+        message_limit: config.spec.message_limit as u64,
         fault: config.fault_for(task.name(), 1).map_or(0, |fault| fault as u32),
         request: task.info.request.bytes.clone(),
         transcript,

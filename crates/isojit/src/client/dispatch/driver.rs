@@ -71,8 +71,8 @@ impl Driver {
             return self.wait_until(until, |_| status.outcome().is_some());
         }
         // A disk could keep it past a time-out.
-        if until.is_none() && self.shared.cache.is_some() {
-            waiter::look_up(&self.shared, status);
+        if until.is_none() && self.shared.front_stage.get().is_some() {
+            waiter::examine(&self.shared, status);
         }
         waiter::watch_ring(&self.shared, &self.dispatchers, status, until);
         while !status.wait(until) {}

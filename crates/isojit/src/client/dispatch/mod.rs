@@ -3,23 +3,18 @@
 mod attempt;
 mod callbacks;
 mod calls;
-mod code_file;
 mod connection;
 mod diagnostics;
 mod dispatcher;
 mod driver;
 mod ending;
-mod forwarded_hit;
-mod forwarding;
-mod keeping;
-mod lookup;
+mod outcome;
 mod pending;
-mod relayed;
 mod services;
 mod timing;
 mod waiter;
 
-pub(super) use callbacks::refuse_in_callback;
+pub(super) use callbacks::{Callbacks, announce, guard, log, refuse_in_callback, resolve};
+pub(super) use calls::within_limit;
 pub(super) use driver::Driver;
-pub use keeping::hash_reply;
-pub(super) use keeping::run_cache_writer;
+pub(super) use outcome::{Report, decide_without_isolate};

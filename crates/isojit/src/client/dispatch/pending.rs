@@ -2,7 +2,7 @@
 
 use super::callbacks::{Callbacks, announce, guard, log, resolve};
 use super::diagnostics::finish_retry;
-use super::lookup::look_up;
+use super::outcome::{Report, decide_without_isolate};
 use crate::client::model::{AttemptInfo, DequeueReason, Event};
 use crate::client::schedule::{Dequeued, PendingCallback, TaskPayload};
 use crate::client::state::Shared;
@@ -32,7 +32,9 @@ pub fn deliver(shared: &Shared, batch: Vec<PendingCallback>) -> (usize, usize) {
             PendingCallback::Queued(task) => {
                 guard(shared, "a finaliser", || task.upgrade().map(|task| announce(shared, &task)));
             }
-            PendingCallback::Lookup { id, may_wait } => look_up(shared, id, may_wait),
+            PendingCallback::Examine(id) => {
+                shared.front_stage.get().expect("it holds the task").examine(shared, id);
+            }
             PendingCallback::Dequeued(dequeued, time) => {
                 deliver_dequeued(shared, dequeued, time);
                 ended += 1;
@@ -75,9 +77,6 @@ fn deliver_dequeued(shared: &Shared, dequeued: Dequeued<TaskPayload>, time: u64)
         Failure::cancelled()
     };
     callbacks.deliver(&Event::Retry {}, None);
-    callbacks.deliver(
-        &Event::Failure { failure: &failure, will_retry: false, trace: None, expansion: None },
-        None,
-    );
-    resolve(shared, task, finish_retry(shared, *retry, Err(failure)).map_err(Error::failed));
+    let outcome = decide_without_isolate(callbacks, Report::Failure(failure, None));
+    resolve(shared, task, finish_retry(shared, *retry, outcome).map_err(Error::failed));
 }

@@ -12,14 +12,15 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-/// Asks the cache for the task, if that is next.
-pub fn look_up(shared: &Shared, status: &Arc<Status>) {
+/// Has the front stage examine the task, if that is next.
+pub fn examine(shared: &Shared, status: &Arc<Status>) {
     let mut state = shared.lock();
     let task = state.scheduler.held.get(&status.id).filter(|it| it.payload.task.is_unwatched());
-    let Some(batch) = task.is_some().then(|| state.pending.take_lookup(status.id)).flatten() else {
+    let Some(batch) = task.is_some().then(|| state.pending.take_examination(status.id)).flatten()
+    else {
         return;
     };
-    state.is_waiter_looking_up = true;
+    state.is_waiter_examining = true;
     drop(state);
     let delivered =
         standing_in(shared, status, || catch_unwind(AssertUnwindSafe(|| deliver(shared, batch))));
@@ -27,7 +28,7 @@ pub fn look_up(shared: &Shared, status: &Arc<Status>) {
         if let Err(panic) = &delivered {
             state.end_with_defect(panic_message(&**panic));
         }
-        state.is_waiter_looking_up = false;
+        state.is_waiter_examining = false;
         state.pending.end_batch(0, 0);
         state.pending.hand_over();
     });
@@ -54,8 +55,8 @@ pub fn watch_ring(
 fn find_alone(shared: &Shared, status: &Status) -> Option<(usize, ClientHandle)> {
     shared.lock().scheduler.isolates.iter().enumerate().find_map(|(index, isolate)| {
         let TaskPayload { task, retry } = &isolate.offers.front()?.task.payload;
-        // A bundle or a cache entry can wait for the disk.
-        let is_simple = || retry.is_none() && task.caching.is_none() && task.is_unwatched();
+        // A bundle or a witness can wait for the disk.
+        let is_simple = || retry.is_none() && !task.is_staged && task.is_unwatched();
         (task.info.id == status.id && isolate.load() == 1 && is_simple())
             .then_some((index, task.context))
     })

@@ -1,17 +1,16 @@
 //! A task that the client has accepted, with all that the host attached to it.
 
-use super::code::Code;
 use super::compilation::{Request, TaskInfo};
 use super::event::Listener;
-use super::forward::Forwarding;
 use super::interest::Interest;
 use super::kinds::EventKind;
-use super::status::{Limits, Outcome, Status};
+use super::status::{Outcome, Status};
 use super::task::{RecordedAnswers, Task};
 use crate::diagnostics::Bundle;
-use crate::handle::HandleKind;
 use crate::{CacheUse, ClientHandle, Error, ErrorKind, Failure, lock};
-use isojit_cache::{Digest, Hasher, Unwritten};
+use isojit_cache::Hasher;
+use isojit_process::Limits;
+use isojit_protocol::HandleKind;
 use isojit_protocol::{Terms, wants};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Once, OnceLock};
@@ -32,27 +31,22 @@ pub(crate) struct AcceptedTask {
     pub announced: Once,
     pub listeners: Vec<Box<dyn Listener>>,
     pub recorded: Option<RecordedAnswers>,
-    pub forwarding: Option<Box<Forwarding>>,
     /// Its use of a cache and its salt, for a worker's.
     cache_terms: (CacheUse, Vec<u8>),
-    /// Set if it uses the cache.
-    pub caching: Option<Box<Caching>>,
+    /// It passes through the client's front stage.
+    pub is_staged: bool,
     /// Last, so that the ticket resolves after all of the above is released.
     resolver: Resolver,
 }
 
-/// A task's place in the cache.
-pub(crate) struct Caching {
-    pub key: Digest,
-    /// Set once it has been looked up in vain.
-    pub miss: OnceLock<Miss>,
-}
-
-pub(crate) struct Miss {
-    /// Where its entry is to go.
-    pub slot: u8,
-    /// In check mode, what a hit would have given.
-    pub expected: Option<Unwritten<Code>>,
+/// What the client has worked out about a task that it takes.
+pub(crate) struct Admission {
+    pub interests: Box<[Interest]>,
+    pub limits: Limits,
+    pub queued_at: u64,
+    pub queue_length: usize,
+    pub live_handles: Arc<AtomicUsize>,
+    pub is_staged: bool,
 }
 
 /// What a second attempt carries from the failure that called for it.
@@ -75,14 +69,9 @@ impl Drop for Resolver {
 }
 
 impl AcceptedTask {
-    pub fn new(
-        task: Task,
-        interests: Box<[Interest]>,
-        limits: Limits,
-        (queued_at, queue_length): (u64, usize),
-        live_handles: Arc<AtomicUsize>,
-        key: Option<Digest>,
-    ) -> Self {
+    pub fn new(task: Task, admission: Admission) -> Self {
+        let Admission { interests, limits, queued_at, queue_length, live_handles, is_staged } =
+            admission;
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         // Relaxed: the client's lock orders its ids.
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
@@ -103,7 +92,7 @@ impl AcceptedTask {
         let replayed = if task.recorded.is_some() { wants::RECORDED_PROFILES } else { 0 };
         // An entry must serve listeners that this client lacks, and must not depend on a profile.
         let for_entry = wants::TIERS | wants::FIGURES | wants::PROFILE_COPIES | wants::READS;
-        let kept = if key.is_some() { for_entry } else { 0 };
+        let kept = if is_staged { for_entry } else { 0 };
         let status = Arc::new(Status::new(id, task.priority, limits));
         Self {
             info,
@@ -117,9 +106,8 @@ impl AcceptedTask {
             announced: Once::new(),
             listeners: task.listeners,
             recorded: task.recorded,
-            forwarding: task.forwarding,
             cache_terms: (task.cache_use, task.cache_salt),
-            caching: key.map(|key| Box::new(Caching { key, miss: OnceLock::new() })),
+            is_staged,
             resolver: Resolver { status, outcome: OnceLock::new() },
         }
     }
@@ -140,7 +128,6 @@ impl AcceptedTask {
         }
         self.interests.is_empty()
             && self.info.compilable.is_none()
-            && self.forwarding.is_none()
             && lock(&self.info.loans).count() == 0
     }
 
@@ -157,6 +144,13 @@ impl AcceptedTask {
             spare: 0,
             salt: if salt.is_empty() { [0; 32] } else { Hasher::default().add(salt).finish() },
         }
+    }
+
+    /// Its outcome is an earlier compilation's.
+    pub fn mark_reused(&self) {
+        // Relaxed: as in `Compilation::is_cached`.
+        self.info.is_cached.store(true, Ordering::Relaxed);
+        self.status().change_summary(|summary| summary.is_cached = true);
     }
 
     /// The ticket gets it once the task is dropped.

@@ -79,6 +79,15 @@ pub(crate) struct TaskInfo {
 }
 
 impl TaskInfo {
+    /// Why an event in which no compiler waits has no lazy values.
+    pub fn why_no_details(&self) -> &'static str {
+        // Relaxed: as in `Compilation::is_cached`.
+        match self.is_cached.load(Ordering::Relaxed) {
+            true => "the compilation came from the cache, which keeps no lazy values",
+            false => "the isolate does not answer",
+        }
+    }
+
     /// Those of its loans, and its own.
     pub fn handles(&self) -> usize {
         1 + lock(&self.loans).count()
@@ -101,17 +110,8 @@ pub(crate) struct IsolateInfo {
     /// Its number in the client. A spare has none until it replaces another.
     pub index: OnceLock<usize>,
     pub control: Arc<Control>,
-    /// It is a pool's.
-    pub is_lent: bool,
-    /// Set, with `pid`, if its compiler is on another machine.
-    pub relay: OnceLock<RelayInfo>,
-}
-
-/// What a relay has told of the isolate behind it.
-#[derive(Default)]
-pub(crate) struct RelayInfo {
-    /// The end of its output, once it has died.
-    pub last_output: OnceLock<String>,
+    /// Where its compiler is, unless that is the client's own. It is set with `pid`.
+    pub via: OnceLock<&'static str>,
 }
 
 /// What callbacks can tell of an attempt.

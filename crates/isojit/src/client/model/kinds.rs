@@ -1,6 +1,6 @@
 //! The kinds of events, dequeues and messages.
 
-use crate::terms::named_enum;
+use isojit_protocol::named_enum;
 
 named_enum! {
     /// An [`Event`](crate::Event) without its data.

@@ -1,7 +1,7 @@
 //! The client's handle table. Each task has its own, which ends with it.
 
-use crate::handle::HandleKind;
 use crate::{ClientHandle, Error, ErrorKind};
+use isojit_protocol::HandleKind;
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::Arc;

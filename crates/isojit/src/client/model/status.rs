@@ -6,6 +6,7 @@ use super::summary::Summary;
 use super::time::time_left;
 use crate::{Error, lock};
 use isojit_channel::linux::futex;
+use isojit_process::Limits;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU32, Ordering};
 use std::sync::{Mutex, MutexGuard};
@@ -21,21 +22,6 @@ enum Decision {
 }
 
 pub(crate) type Outcome = Result<Code, Error>;
-
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Limits {
-    pub deadline: Option<Duration>,
-    pub cpu: Option<Duration>,
-    pub memory: Option<u64>,
-}
-
-/// What a task asks for in place of the client's limits.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct OwnLimits {
-    pub deadline: Option<Option<Duration>>,
-    pub cpu: Option<Option<Duration>>,
-    pub memory: Option<Option<u64>>,
-}
 
 #[derive(Default)]
 struct Resolution {

@@ -2,11 +2,10 @@
 
 use super::compilation::Compilable;
 use super::event::Listener;
-use super::forward::{Forward, Forwarding};
 use super::loans::Loans;
 use super::refusal::Refusal;
-use super::status::OwnLimits;
 use crate::{CacheUse, ClientHandle, Error};
+use isojit_process::OwnLimits;
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
@@ -32,7 +31,6 @@ pub struct Task {
     #[cfg(feature = "tracing")]
     pub(crate) submitter: tracing::Span,
     pub(crate) recorded: Option<RecordedAnswers>,
-    pub(crate) forwarding: Option<Box<Forwarding>>,
 }
 
 impl Task {
@@ -52,7 +50,6 @@ impl Task {
             #[cfg(feature = "tracing")]
             submitter: tracing::Span::none(),
             recorded: None,
-            forwarding: None,
         }
     }
 
@@ -107,12 +104,6 @@ impl Task {
         self
     }
 
-    /// For an adapter that may meet a task twice: whether the last salt ends in these bytes.
-    #[doc(hidden)]
-    pub fn __is_salted_with(&self, salt: &[u8]) -> bool {
-        self.cache_salt.ends_with(salt)
-    }
-
     /// Sets the runtime's object behind the task.
     #[must_use]
     pub fn compilable(mut self, compilable: impl Compilable) -> Self {
@@ -135,14 +126,6 @@ impl Task {
     /// The request, to be written once its handles are known.
     pub fn request_mut(&mut self) -> &mut Vec<u8> {
         &mut self.request
-    }
-
-    /// For `isojitd worker`, which runs a host's `offer`.
-    #[doc(hidden)]
-    #[must_use]
-    pub fn __forward(mut self, offer: isojit_protocol::Offer, to: Arc<dyn Forward>) -> Self {
-        self.forwarding = Some(Box::new(Forwarding { offer, to }));
-        self
     }
 }
 

@@ -1,7 +1,8 @@
 //! The tasks that one isolate is offered or runs. Its replacement takes over the record.
 
-use crate::client::model::{Limits, Status};
+use crate::client::model::Status;
 use isojit_channel::SLOTS;
+use isojit_process::Limits;
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::sync::Arc;

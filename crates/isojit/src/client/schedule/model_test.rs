@@ -4,7 +4,8 @@
 //! no task is lost or run twice and nobody idles while work waits. Priorities are checked at each claim.
 
 use super::{OfferSlots, Queued, Scheduler};
-use crate::client::model::{Limits, Status};
+use crate::client::model::Status;
+use isojit_process::Limits;
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;

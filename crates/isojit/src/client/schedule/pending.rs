@@ -21,11 +21,8 @@ pub type QueuedTask = Queued<TaskPayload>;
 pub enum PendingCallback {
     /// Weak, since the task may well end before this is delivered.
     Queued(Weak<AcceptedTask>),
-    /// For a task that is held until the cache has been asked. It may wait for an equal one.
-    Lookup {
-        id: u64,
-        may_wait: bool,
-    },
+    /// The front stage is to decide about the held task with this id.
+    Examine(u64),
     /// With its time.
     Dequeued(Dequeued<TaskPayload>, u64),
     /// For a ticket that a thread of the host has resolved.
@@ -82,10 +79,10 @@ impl PendingCallbacks {
         })
     }
 
-    /// Takes a task's lookup as a batch of its own, if that is next.
-    pub fn take_lookup(&mut self, task: u64) -> Option<Vec<PendingCallback>> {
+    /// Takes a held task's examination as a batch of its own, if that is next.
+    pub fn take_examination(&mut self, task: u64) -> Option<Vec<PendingCallback>> {
         let next = self.list.front();
-        matches!(next, Some(&PendingCallback::Lookup { id, .. }) if id == task)
+        matches!(next, Some(&PendingCallback::Examine(id)) if id == task)
             .then(|| self.take_batch(1))?
     }
 

@@ -16,7 +16,7 @@ pub struct Dequeued<P> {
 
 pub struct Scheduler<S: OfferSlots> {
     queue: BTreeMap<Rank, Queued<S::Payload>>,
-    /// By their ids, the tasks that wait for the cache or for an equal task. No isolate is offered them.
+    /// By their ids, the tasks that the front stage holds. No isolate is offered them.
     pub held: BTreeMap<u64, Queued<S::Payload>>,
     /// By the isolates' indices.
     pub isolates: Vec<IsolateSchedule<S>>,

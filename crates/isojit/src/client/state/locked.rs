@@ -1,13 +1,11 @@
 //! The part of a client that is behind its lock.
 
 use super::isolate::IsolateHandle;
-use super::pool::Lease;
-use crate::client::model::{Config, DequeueReason, LogLevel, Status};
+use crate::FailureKind;
+use crate::client::model::{Config, DequeueReason, LogLevel};
 use crate::client::schedule::{PendingCallback, PendingCallbacks, QueuedTask, Scheduler};
-use crate::{Failure, FailureKind, Sandbox};
-use isojit_cache::Digest;
+use isojit_process::{StartWarnings, Verdict};
 use isojit_protocol::introduction::Introduction;
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -41,33 +39,22 @@ pub struct Wakeups {
     pub(super) isolates: Vec<Arc<IsolateHandle>>,
 }
 
-/// What the tasks ask of a pool.
+/// What the tasks ask of a source that gives isolates only on demand.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Demand {
-    /// An index that should get a lease.
+    /// An index that should get an isolate.
     pub vacancy: Option<usize>,
-    /// Of the most urgent task that waits for a grant.
+    /// Of the most urgent task that is offered in a channel with no isolate yet.
     pub priority: Option<i32>,
-}
-
-/// Tasks with one key in the cache.
-pub(super) struct EqualTasks {
-    /// The one that has gone to the isolates.
-    pub first: Arc<Status>,
-    /// Those that wait for it. Some may have been cancelled since.
-    pub others: Vec<u64>,
 }
 
 pub struct State {
     pub scheduler: Scheduler<Arc<IsolateHandle>>,
     pub pending: PendingCallbacks,
-    pub(super) equal_tasks: HashMap<Digest, EqualTasks>,
-    /// The thread that writes the cache has not ended. The client closes after it, so that its warning is heard.
-    pub is_writing_cache: bool,
-    /// A hit is being delivered.
-    pub is_in_hit: bool,
-    /// A thread of the host asks the cache, and may yet leave callbacks for dispatch.
-    pub is_waiter_looking_up: bool,
+    /// The front stage is ending a task.
+    pub is_stage_ending_task: bool,
+    /// A thread of the host has the front stage examine its task, and may yet leave callbacks for dispatch.
+    pub is_waiter_examining: bool,
     pub wakeups: Wakeups,
     pub phase: Phase,
     /// Tasks that have not had their last event.
@@ -75,8 +62,10 @@ pub struct State {
     /// The supervisor should keep isolates running.
     pub wants_isolates: bool,
     pub outage: Option<Outage>,
-    /// How many isolates the pool has, from its first welcome on.
-    pub pool_capacity: Option<usize>,
+    /// What isolates must say they are, once that is known.
+    pub identity: Option<String>,
+    /// How many isolates can be had on demand, once a source has said so.
+    pub on_demand: Option<usize>,
     /// As the supervisor was last told.
     pub(super) last_demand: Demand,
     deaths_before_first_task: u32,
@@ -86,10 +75,7 @@ pub struct State {
     pub had_work: bool,
     pub isolates_started: u64,
     pub isolates_confined: u64,
-    /// What the latest isolate has said of itself.
-    pub introduction: Option<Introduction>,
-    /// What the latest isolate lacked of the sandbox. A warning is due whenever that changes.
-    shortfall: Option<String>,
+    start_warnings: StartWarnings,
     /// The library has panicked, so the client ends and `unresolved` may never reach 0.
     pub defect: Option<String>,
     /// In manual dispatch, a thread of the host is running callbacks.
@@ -103,24 +89,22 @@ impl State {
         Self {
             scheduler: Scheduler::new(config.isolates),
             pending: PendingCallbacks::default(),
-            equal_tasks: HashMap::new(),
-            is_in_hit: false,
-            is_waiter_looking_up: false,
-            is_writing_cache: false,
+            is_stage_ending_task: false,
+            is_waiter_examining: false,
             wakeups: Wakeups::default(),
             phase: Phase::Open,
             unresolved: 0,
             wants_isolates: !config.lazy,
             outage: None,
-            pool_capacity: None,
+            identity: config.identity.clone(),
+            on_demand: None,
             last_demand: Demand::default(),
             deaths_before_first_task: 0,
             is_ticking: false,
             had_work: false,
             isolates_started: 0,
             isolates_confined: 0,
-            introduction: None,
-            shortfall: None,
+            start_warnings: StartWarnings::default(),
             defect: None,
             host_is_dispatching: false,
             waiters: 0,
@@ -134,12 +118,13 @@ impl State {
 
     /// Whether there is no task left to wait for.
     pub fn is_drained(&self) -> bool {
-        self.unresolved == 0 && !self.is_waiter_looking_up || self.defect.is_some()
+        self.unresolved == 0 && !self.is_waiter_examining || self.defect.is_some()
     }
 
-    /// The unresolved tasks that are not the cache's to answer.
+    /// The unresolved tasks that are not the front stage's.
     pub fn tasks_for_isolates(&self) -> usize {
-        self.unresolved.saturating_sub(self.scheduler.held.len() + usize::from(self.is_in_hit))
+        self.unresolved
+            .saturating_sub(self.scheduler.held.len() + usize::from(self.is_stage_ending_task))
     }
 
     /// Queues a task for the isolates, and has them started.
@@ -152,7 +137,8 @@ impl State {
     /// Has the supervisor tick, from now until it finds every isolate at rest.
     pub fn note_work(&mut self) {
         self.wakeups.supervisor |= !self.is_ticking;
-        (self.had_work, self.is_ticking) = (true, true);
+        self.had_work = true;
+        self.is_ticking = true;
     }
 
     pub fn warn(&mut self, message: String) {
@@ -161,29 +147,12 @@ impl State {
 
     /// Counts an isolate that the client has not had before.
     pub fn count_new(&mut self, introduction: &Introduction, config: &Config) {
-        // Every later isolate would earn the same warning about its memory.
-        let too_large = introduction
-            .recycling_warning(config.settings().recycle_bytes)
-            .filter(|_| self.isolates_started == 0);
-        let shortfall = introduction.shortfall.clone().filter(|_| config.sandbox != Sandbox::Off);
-        let has_changed = std::mem::replace(&mut self.shortfall, shortfall.clone()) != shortfall;
-        too_large.into_iter().chain(shortfall.filter(|_| has_changed)).for_each(|it| self.warn(it));
-        self.introduction = Some(introduction.clone());
+        for warning in self.start_warnings.about(introduction, &config.spec) {
+            self.warn(warning);
+        }
+        self.identity.get_or_insert_with(|| introduction.identity.clone());
         self.isolates_started += 1;
         self.isolates_confined += u64::from(introduction.is_confined());
-    }
-
-    /// Takes over what the pool has said of a borrowed isolate, once that has been read.
-    pub fn note_grant(&mut self, isolate: &IsolateHandle, config: &Config) {
-        let Some(grant) = isolate.lease().and_then(Lease::grant).filter(|_| isolate.awaits_grant())
-        else {
-            return;
-        };
-        isolate.introduce(&grant.introduction);
-        isolate.info.pid.get_or_init(|| grant.pid);
-        if grant.is_new {
-            self.count_new(&grant.introduction, config);
-        }
     }
 
     /// Ends the client after a panic of the library's own.
@@ -193,7 +162,7 @@ impl State {
         self.scheduler.dequeue_all(DequeueReason::Unavailable, &message);
         self.scheduler.dequeue_held(DequeueReason::Unavailable, &message);
         for isolate in self.scheduler.isolates.iter().filter_map(|it| it.isolate()) {
-            isolate.request_kill(Failure::new(FailureKind::Crashed, &message));
+            isolate.fate.condemn(Verdict::new(FailureKind::Crashed, &message));
         }
         self.wakeups.supervisor = true;
         if self.defect.is_none() {
@@ -213,10 +182,10 @@ impl State {
         };
         // With its offers gone the isolate cannot move on, so no other task can take the blow.
         self.scheduler.withdraw_all(index);
-        if let Some(isolate) =
-            self.scheduler.isolates[index].isolate().filter(|_| works_on_it(self, index))
+        if works_on_it(self, index)
+            && let Some(isolate) = self.scheduler.isolates[index].isolate()
         {
-            isolate.request_kill(Failure::killed_for_cancel());
+            isolate.fate.condemn(Verdict::cancelled());
             self.wakeups.supervisor = true;
         }
     }
@@ -254,25 +223,20 @@ impl State {
     }
 
     pub fn demand(&self) -> Demand {
-        let ungranted = self
-            .scheduler
-            .isolates
-            .iter()
-            .filter(|it| it.isolate().is_some_and(|it| it.awaits_grant()));
+        let empty = self.scheduler.isolates.iter();
+        let empty = empty.filter(|it| it.isolate().is_some_and(|it| !it.is_introduced()));
         Demand {
-            vacancy: self.scheduler.vacancy(self.pool_capacity.unwrap_or(1)),
-            priority: ungranted
-                .filter_map(|it| Some(it.offers.front()?.task.status.priority()))
-                .max(),
+            vacancy: self.scheduler.vacancy(self.on_demand.unwrap_or(1)),
+            priority: empty.filter_map(|it| Some(it.offers.front()?.task.status.priority())).max(),
         }
     }
 
     /// Counts an isolate's death. One that always dies before it takes a task would otherwise be
     /// restarted for ever.
-    pub fn count_death(&mut self, isolate: &IsolateHandle, had_begun: bool) {
+    pub fn count_death(&mut self, isolate: &IsolateHandle, had_begun: bool, now: Instant) {
         if had_begun {
             self.deaths_before_first_task = 0;
-        } else if !isolate.is_retired() && isolate.why_it_lost_its_cluster().is_none() {
+        } else if isolate.is_lost() {
             self.deaths_before_first_task += 1;
             if self.deaths_before_first_task >= TOLERATED_EARLY_DEATHS {
                 self.wants_isolates = false;
@@ -281,7 +245,7 @@ impl State {
                 self.scheduler.dequeue_retries(DequeueReason::Unavailable, &message);
                 if !self.scheduler.isolates.iter().any(|it| it.takes_work()) {
                     self.scheduler.dequeue_all(DequeueReason::Unavailable, &message);
-                    let retry_at = Instant::now() + EARLY_DEATH_BACK_OFF;
+                    let retry_at = now + EARLY_DEATH_BACK_OFF;
                     self.outage = Some(Outage { message, retry_at });
                 }
                 return;
@@ -289,7 +253,8 @@ impl State {
         }
         // Isolates may have been let go while tasks waited for dispatch to make room.
         if self.tasks_for_isolates() > 0 && !self.wants_isolates {
-            (self.wants_isolates, self.wakeups.supervisor) = (true, true);
+            self.wants_isolates = true;
+            self.wakeups.supervisor = true;
         }
     }
 }

@@ -1,8 +1,7 @@
 //! A client's one lock, and what happens on leaving it.
 
-use super::cache::ClientCache;
 use super::counters::Counters;
-use super::isolate::IsolateHandle;
+use super::front_stage::FrontStage;
 use super::locked::State;
 use super::waker::DispatcherWaker;
 use crate::client::model::{ClientInfo, Config, time_left};
@@ -13,14 +12,15 @@ use isojit_channel::Notifier;
 use isojit_channel::linux::fork::Origin;
 use isojit_channel::linux::os::now;
 use std::io;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 pub struct Shared {
     pub config: Arc<Config>,
     pub info: ClientInfo,
     pub counters: Counters,
-    pub cache: Option<ClientCache>,
+    /// If there is one, it is set before any task or thread.
+    pub front_stage: OnceLock<Arc<dyn FrontStage>>,
     /// By the isolates' indices.
     pub dispatchers: Vec<DispatcherWaker>,
     pub supervisor: Notifier,
@@ -30,11 +30,7 @@ pub struct Shared {
 }
 
 impl Shared {
-    pub fn new(
-        config: Arc<Config>,
-        info: ClientInfo,
-        cache: Option<ClientCache>,
-    ) -> io::Result<Self> {
+    pub fn new(config: Arc<Config>, info: ClientInfo) -> io::Result<Self> {
         let dumpers =
             (0..config.isolates).map(|index| Dumper::new(&config.dumps, &info.ecid, index));
         Ok(Self {
@@ -48,7 +44,7 @@ impl Shared {
             changed: Condvar::new(),
             config,
             info,
-            cache,
+            front_stage: OnceLock::new(),
         })
     }
 
@@ -73,14 +69,14 @@ impl Shared {
         wakeups.supervisor |= guard.can_close() && !could_close;
         let State { scheduler, pending, waiters, .. } = &mut *guard;
         scheduler.refill(|index| wakeups.dispatchers.push(index));
-        scheduler
-            .dequeued
-            .drain(..)
-            .for_each(|it| pending.push(PendingCallback::Dequeued(it, now())));
+        for dequeued in scheduler.dequeued.drain(..) {
+            pending.push(PendingCallback::Dequeued(dequeued, now()));
+        }
         let isolates = scheduler.isolates.iter().filter_map(|it| it.isolate());
         wakeups.isolates.extend(isolates.filter(|it| it.has_unwritten_offers()).cloned());
-        let (is_urgent, is_awaited) = (pending.take_urgency(), *waiters > 0);
-        if self.config.has_pool {
+        let is_urgent = pending.take_urgency();
+        let is_awaited = *waiters > 0;
+        if guard.on_demand.is_some() {
             let demand = guard.demand();
             wakeups.supervisor |= std::mem::replace(&mut guard.last_demand, demand) != demand;
         }
@@ -90,11 +86,15 @@ impl Shared {
         }
         drop(guard);
 
-        wakeups.isolates.iter().for_each(|isolate| isolate.flush());
+        for isolate in &wakeups.isolates {
+            isolate.flush();
+        }
         if wakeups.supervisor {
             self.supervisor.notify();
         }
-        wakeups.dispatchers.iter().for_each(|&index| self.dispatchers[index].wake());
+        for &index in &wakeups.dispatchers {
+            self.dispatchers[index].wake();
+        }
         if is_urgent {
             self.wake_any_dispatcher();
         }
@@ -105,8 +105,8 @@ impl Shared {
     }
 
     /// For threads that must not run the host's logger.
-    pub fn warn_later(&self, warning: Option<String>) {
-        warning.into_iter().for_each(|warning| self.change(|state| state.warn(warning)));
+    pub fn warn_later(&self, warning: String) {
+        self.change(|state| state.warn(warning));
     }
 
     /// For pending callbacks.
@@ -128,24 +128,10 @@ impl Shared {
         state
     }
 
-    /// Reads what a pool has sent about this isolate, if it is a pool's.
-    pub fn hear_pool(&self, isolate: &IsolateHandle) {
-        if isolate.lease().is_some_and(|lease| lease.pool.read()) {
-            self.supervisor.notify();
+    /// Takes what an isolate has printed, for the host's output callback if there is one.
+    pub fn pass_on_output(&self, bytes: &[u8]) {
+        if self.config.output.is_some() {
+            self.change(|state| state.pending.push_output(bytes));
         }
-        if isolate.awaits_grant() {
-            self.change(|state| state.note_grant(isolate, &self.config));
-        }
-    }
-
-    /// Reads what the isolate has printed, for the host's output callback if there is one. It is
-    /// false once there can be no more.
-    pub fn collect_output(&self, isolate: &IsolateHandle) -> bool {
-        let pass_on = |bytes: &[u8]| {
-            if self.config.output.is_some() {
-                self.change(|state| state.pending.push_output(bytes));
-            }
-        };
-        isolate.output.as_ref().is_some_and(|output| output.drain(pass_on))
     }
 }

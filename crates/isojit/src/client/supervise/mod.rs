@@ -1,14 +1,11 @@
-//! Getting isolates, and holding them to limits.
+//! Keeping a client supplied with isolates, and holding them to limits. `isojit-process` has what each of
+//! them goes through, and `source/` where they come from.
 
-mod isolates;
-mod launch;
-mod leases;
-mod meter;
-mod starts;
-mod supervised;
+mod stock;
 mod supervisor;
-mod tick;
+mod supplier;
+mod survey;
 
-pub use launch::Command;
-pub(super) use launch::{Launch, Launcher, PoolAddress};
+pub(super) use stock::{Held, Role, Stock};
 pub(super) use supervisor::Supervisor;
+pub(super) use supplier::Supplier;

@@ -1,77 +1,86 @@
 //! The one thread that gets isolates and watches their deaths, output, time and memory. It runs
-//! none of the host's code, and ticks only while there is work.
+//! none of the host's code, and ticks only while there is work. Only this file reads the clock for it.
 
-use super::isolates::Isolates;
-use super::launch::{Launcher, PoolAddress};
-use super::leases::{Leases, PoolStep};
-use super::meter::{TICK, Watching, running_time};
-use super::starts::Starts;
-use super::supervised::{Life, Readable};
-use super::tick::{Survey, guard_memory, time_starts_and_exits};
+use super::stock::{Held, Role, Stock};
+use super::supplier::Supplier;
+use super::survey::{Survey, Watching};
 use crate::client::state::{Phase, Shared, State};
 use crate::panic_message;
 use isojit_channel::linux::memory::MemoryGuard;
-use isojit_channel::wait_readable;
+use isojit_process::{Elapsed, Readable, SLOW_TICK, TICK, Ticker, guard_memory, wait_for};
 use std::os::fd::AsFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
+
+struct Choice<'a> {
+    supplier: Box<dyn Supplier>,
+    stock: Stock<'a>,
+}
 
 /// What the client's state asks of the supervisor.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Need {
     Nothing,
-    AnotherIsolate { is_fall_back: bool },
-    Pool(PoolStep),
+    /// With the index of a choice.
+    Supply(usize),
     Closing,
 }
 
 pub struct Supervisor<'a> {
     shared: &'a Shared,
-    isolates: Isolates<'a>,
-    /// A client has one of these two, or both if it has a fall-back.
-    starts: Option<Starts>,
-    leases: Option<Leases>,
-    /// `None` while it does not tick.
-    last_tick: Option<Instant>,
+    /// The first choice, and then any fall-back.
+    choices: Vec<Choice<'a>>,
+    ticker: Ticker,
+    /// As the client's state had it at the last plan.
+    is_ticking: bool,
     memory: MemoryGuard,
     idle_since: Instant,
     /// What the isolates needed at the last tick.
     watching: Watching,
 }
 
+fn all_of<'c, 'a>(
+    choices: &'c mut [Choice<'a>],
+) -> impl Iterator<Item = &'c mut Held> + use<'c, 'a> {
+    choices.iter_mut().flat_map(|choice| &mut choice.stock.isolates)
+}
+
 impl<'a> Supervisor<'a> {
-    pub fn new(shared: &'a Shared, launchers: Vec<Launcher>, pool: Option<PoolAddress>) -> Self {
+    pub fn new(shared: &'a Shared, suppliers: Vec<Box<dyn Supplier>>) -> Self {
+        let count = suppliers.len();
+        let choice = |(index, supplier)| {
+            let role = if index == 0 { Role::Serves } else { Role::Unused };
+            Choice { supplier, stock: Stock::new(shared, role, index + 1 < count) }
+        };
         Self {
             shared,
-            isolates: Isolates::new(shared),
-            leases: pool.map(|address| Leases::new(address, !launchers.is_empty())),
-            starts: Starts::new(launchers),
-            last_tick: None,
+            choices: suppliers.into_iter().enumerate().map(choice).collect(),
+            ticker: Ticker::default(),
+            is_ticking: false,
             memory: MemoryGuard::default(),
             idle_since: Instant::now(),
             watching: Watching::None,
         }
     }
 
+    fn isolates(&self) -> impl Iterator<Item = &Held> {
+        self.choices.iter().flat_map(|choice| &choice.stock.isolates)
+    }
+
     pub fn run(mut self) {
         if let Err(panic) = catch_unwind(AssertUnwindSafe(|| self.run_until_closed())) {
             self.shared.change(|state| state.end_with_defect(panic_message(&*panic)));
-            for isolate in &mut self.isolates.all {
-                isolate.kill();
-                isolate.kill_again(&self.shared.config);
-                isolate.reap(self.shared);
+            for Held { supervised, handle } in all_of(&mut self.choices) {
+                supervised.destroy();
+                handle.control().stop();
+                handle.control().close();
             }
         }
-        if let Some(leases) = &mut self.leases {
-            leases.disconnect(&mut self.isolates, "the client has ended");
+        for Choice { supplier, stock } in &mut self.choices {
+            supplier.close(stock);
         }
-        if let Some(cache) = &self.shared.cache {
-            cache.writer.close();
-            let mut state = self.shared.lock();
-            while state.is_writing_cache {
-                state = self.shared.await_change(state, None);
-            }
+        if let Some(stage) = self.shared.front_stage.get() {
+            stage.close();
         }
         self.shared.change(|state| {
             state.phase = Phase::Closed;
@@ -81,166 +90,181 @@ impl<'a> Supervisor<'a> {
 
     fn run_until_closed(&mut self) {
         loop {
-            let need = self.shared.change(|state| self.plan(state));
-            self.isolates.all.iter_mut().for_each(|isolate| isolate.end_if_due());
-            if self.remove_dead() {
+            let need = self.shared.change(|state| self.plan(state, Instant::now()));
+            for Held { supervised, handle } in all_of(&mut self.choices) {
+                supervised.end_if_condemned();
+                if handle.is_retired() {
+                    supervised.dismiss();
+                }
+            }
+            if self.remove_dead(Instant::now()) {
                 continue;
             }
-            match (need, &mut self.starts, &mut self.leases) {
-                (Need::Closing, ..) if self.isolates.all.is_empty() => break,
-                (Need::AnotherIsolate { is_fall_back }, Some(starts), _) => {
-                    starts.start_one(&mut self.isolates, is_fall_back)
+            if need == Need::Closing && self.isolates().next().is_none() {
+                return;
+            }
+            if let Need::Supply(index) = need {
+                let Choice { supplier, stock } = &mut self.choices[index];
+                let now = Instant::now();
+                if let Err(error) = supplier.supply(stock, now) {
+                    supplier.failed(stock, &error.to_string(), now);
                 }
-                (Need::Pool(step), _, Some(leases)) => leases.take(step, &mut self.isolates),
-                _ => {}
             }
-            self.wait(need);
-            if self.last_tick.is_some() && self.memory.until_look().is_zero() {
-                guard_memory(&mut self.isolates, &mut self.memory);
+            self.wait(self.until_due(need, Instant::now()));
+            if self.is_ticking {
+                let isolates = all_of(&mut self.choices).map(|held| &mut held.supervised);
+                guard_memory(&mut self.memory, isolates);
             }
-            if self.last_tick.is_some_and(|last| last.elapsed() >= TICK) {
-                self.tick();
+            let now = Instant::now();
+            if let Some(elapsed) = self.ticker.tick(now) {
+                self.tick(elapsed, now);
             }
         }
     }
 
-    /// Retires the isolates that are not wanted.
-    fn plan(&mut self, state: &mut State) -> Need {
-        let isolates = &self.isolates;
-        let is_idle = !state.is_ticking && self.until_idle_exit() == Some(Duration::ZERO);
+    /// Retires the isolates that are not wanted, and sets the pace.
+    fn plan(&mut self, state: &mut State, now: Instant) -> Need {
+        let is_idle = !state.is_ticking && self.until_idle_exit(now) == Some(Duration::ZERO);
         if state.can_close() || is_idle {
             state.wants_isolates = false;
             state.scheduler.spares.clear();
-            isolates.all.iter().for_each(|isolate| state.retire(&isolate.handle));
+            for isolate in self.isolates() {
+                state.retire(&isolate.handle);
+            }
         }
-        let starts =
-            self.starts.as_ref().filter(|_| self.leases.as_ref().is_none_or(Leases::is_away));
-        let unwanted = isolates.own().filter(|it| !starts.is_some_and(|starts| starts.keeps(it)));
-        unwanted.for_each(|it| state.wind_down(&it.handle));
-        let need = match self.leases.as_ref().and_then(|leases| leases.plan(isolates, state)) {
-            _ if state.can_close() => Need::Closing,
-            Some(step) => Need::Pool(step),
-            None => (starts.and_then(|starts| starts.due(isolates, state)))
-                .map_or(Need::Nothing, |is_fall_back| Need::AnotherIsolate { is_fall_back }),
-        };
-        let is_starting =
-            matches!(need, Need::AnotherIsolate { .. } | Need::Pool(PoolStep::Connect));
-        let has_leaver = isolates.all.iter().any(|it| !it.is_staying() && it.life != Life::Dead);
-        // The pool may be backing off, with tasks waiting.
-        let is_unsettled = state.tasks_for_isolates() > 0
-            && self.leases.as_ref().is_some_and(|it| !it.is_settled() && !it.is_away());
-        state.is_ticking |= is_starting || has_leaver || is_unsettled;
-        if state.is_ticking {
-            self.last_tick.get_or_insert_with(Instant::now);
+        self.plan_fall_back(state);
+        let is_closing = state.can_close();
+        let mut need = if is_closing { Need::Closing } else { Need::Nothing };
+        for (index, Choice { supplier, stock }) in self.choices.iter_mut().enumerate() {
+            if supplier.is_due(stock, state, now) && need == Need::Nothing {
+                need = Need::Supply(index);
+            }
+            state.is_ticking |= supplier.needs_ticks(stock, state, now);
         }
+        let has_leaver = self.isolates().any(|it| !it.is_staying() && !it.is_dead());
+        state.is_ticking |= has_leaver || matches!(need, Need::Supply(_));
+        self.is_ticking = state.is_ticking;
+        let slow_tick = (self.watching == Watching::Seldom).then_some(SLOW_TICK);
+        self.ticker.set_interval(if self.is_ticking { Some(TICK) } else { slow_tick }, now);
         need
     }
 
-    /// `None` if isolates are not to be let go, as one is inside a task. A pool takes its own back.
-    fn until_idle_exit(&self) -> Option<Duration> {
-        let has_lease = self.isolates.all.iter().any(|it| it.handle.lease().is_some());
-        let timeout = self
-            .shared
-            .config
-            .idle_timeout
-            .filter(|_| self.watching == Watching::None && !has_lease)?;
-        Some(timeout.saturating_sub(self.idle_since.elapsed()))
+    /// A fall-back serves for as long as the first choice is on trial.
+    fn plan_fall_back(&mut self, state: &mut State) {
+        let [Choice { stock: first, .. }, Choice { stock: fall_back, .. }] = &mut self.choices[..]
+        else {
+            return;
+        };
+        let at_work = first.isolates.iter().filter(|it| it.is_staying() && !it.is_starting());
+        fall_back.kept_elsewhere = at_work.count();
+        if first.role == Role::Serves {
+            fall_back.role = Role::Unused;
+            for isolate in &fall_back.isolates {
+                state.wind_down(&isolate.handle);
+            }
+        } else if fall_back.role == Role::Unused {
+            fall_back.role = Role::Serves;
+        }
+    }
+
+    /// `None` if isolates are not to be let go, as one is inside a task. A lender takes its own back.
+    fn until_idle_exit(&self, now: Instant) -> Option<Duration> {
+        let timeout = self.shared.config.idle_timeout?;
+        let has_borrowed = self.isolates().any(|it| it.handle.source().is_borrowed());
+        let may_go = self.watching == Watching::None && !has_borrowed;
+        may_go.then(|| timeout.saturating_sub(now - self.idle_since))
+    }
+
+    /// How long it may sleep.
+    fn until_due(&self, need: Need, now: Instant) -> Option<Duration> {
+        // It may lack more than one.
+        if let Need::Supply(_) = need {
+            return Some(Duration::ZERO);
+        }
+        let own_matter = match self.isolates().next() {
+            _ if self.is_ticking => Some(self.memory.until_look()),
+            Some(_) => self.until_idle_exit(now),
+            None => None,
+        };
+        let looks = self.choices.iter().filter_map(|choice| choice.supplier.next_look());
+        let looks = looks.map(|look| look.saturating_duration_since(now));
+        looks.chain(own_matter).chain(self.ticker.until_due(now)).min()
     }
 
     /// Sleeps until something happens, and takes note of it.
-    fn wait(&mut self, need: Need) {
-        let all = &self.isolates.all;
-        let timeout = match self.last_tick {
-            // It may lack more than one.
-            _ if matches!(need, Need::AnotherIsolate { .. } | Need::Pool(_)) => {
-                Some(Duration::ZERO)
-            }
-            Some(last) => Some(TICK.saturating_sub(last.elapsed()).min(self.memory.until_look())),
-            None => self.until_idle_exit().filter(|_| !all.is_empty()),
-        };
-        let (meanings, mut fds): (Vec<_>, Vec<_>) = (all.iter().enumerate())
-            .flat_map(|(at, it)| it.descriptors().map(move |(meaning, fd)| ((at, meaning), fd)))
-            .unzip();
-        fds.push(self.shared.supervisor.as_fd());
-        fds.extend(self.leases.as_ref().and_then(Leases::descriptor));
-        let ready = wait_readable(&fds, timeout);
-        if ready[meanings.len()] {
-            self.shared.supervisor.clear();
+    fn wait(&mut self, timeout: Option<Duration>) {
+        let shared = self.shared;
+        let mut others = vec![Some(shared.supervisor.as_fd())];
+        others.extend(self.choices.iter().map(|choice| choice.supplier.descriptor()));
+        let ready = wait_for(self.isolates().map(|held| &held.supervised), &others, timeout);
+        if ready.others[0] {
+            shared.supervisor.clear();
         }
-        for (&(at, meaning), _) in meanings.iter().zip(&ready).filter(|(_, ready)| **ready) {
-            let isolate = &mut self.isolates.all[at];
+        let of_first = self.choices[0].stock.isolates.len();
+        for (index, meaning) in ready.isolates {
+            let (choice, index) = if index < of_first { (0, index) } else { (1, index - of_first) };
+            let stock = &mut self.choices[choice].stock;
+            let isolate = &mut stock.isolates[index].supervised;
             match meaning {
-                Readable::Output => isolate.read_output(self.shared),
-                Readable::Hello => {
-                    self.starts.iter_mut().for_each(|it| it.read_hello(&mut self.isolates, at))
-                }
-                Readable::WrappedDeath => isolate.wrapped_died = Some(Instant::now()),
+                Readable::Output => isolate.read_output(|bytes| shared.pass_on_output(bytes)),
+                Readable::Message => stock.read_hello(index),
+                Readable::WrappedDeath => isolate.note_wrapped_death(),
                 Readable::Death => isolate.note_death(),
             }
         }
-        if let Some(leases) = &mut self.leases {
-            leases.hear(&mut self.isolates, ready.get(meanings.len() + 1) == Some(&true));
+        let now = Instant::now();
+        for (Choice { supplier, stock }, &is_readable) in
+            self.choices.iter_mut().zip(&ready.others[1..])
+        {
+            supplier.look(stock, is_readable, now);
         }
     }
 
     /// Says whether there were any.
-    fn remove_dead(&mut self) -> bool {
-        let dead: Vec<_> =
-            self.isolates.all.extract_if(.., |isolate| isolate.life == Life::Dead).collect();
-        let any = !dead.is_empty();
-        for mut isolate in dead {
-            isolate.reap(self.shared);
-            let handle = &isolate.handle;
-            if isolate.is_up() {
-                self.shared.change(|state| {
-                    let spares = &mut state.scheduler.spares;
-                    if spares.extract_if(.., |spare| Arc::ptr_eq(spare, handle)).count() > 0 {
-                        state.count_death(handle, false);
-                    }
-                    // Its dispatcher removes it, once it has heard all that it said.
-                    state.wakeups.dispatchers.extend(state.index_of(handle));
-                });
-            }
-            let cause = match isolate.is_up() {
-                true => handle.why_it_lost_its_cluster().filter(|_| handle.lease().is_none()),
-                false => Some(isolate.why_it_failed_to_start()),
-            };
-            if let Some((starts, cause)) = self.starts.as_mut().zip(cause)
-                && !handle.is_retired()
-            {
-                starts.failed(&self.isolates, isolate.is_fall_back, &cause);
+    fn remove_dead(&mut self, now: Instant) -> bool {
+        let mut any = false;
+        for Choice { supplier, stock } in &mut self.choices {
+            while let Some(dead) = stock.remove_dead(now) {
+                any = true;
+                let cause = match dead.is_starting() {
+                    _ if dead.handle.is_retired() => None,
+                    true => Some(dead.handle.fate.why_it_failed_to_start()),
+                    false => dead.handle.source().outage(&dead.handle),
+                };
+                if let Some(cause) = cause {
+                    supplier.failed(stock, &cause, now);
+                }
             }
         }
         any
     }
 
-    fn tick(&mut self) {
-        let elapsed = self.last_tick.replace(Instant::now()).map_or(TICK, |last| last.elapsed());
-        time_starts_and_exits(&mut self.isolates, running_time(elapsed));
-        if let Some(leases) = &mut self.leases {
-            leases.charge(&mut self.isolates, running_time(elapsed));
+    fn tick(&mut self, elapsed: Elapsed, now: Instant) {
+        for isolate in all_of(&mut self.choices) {
+            isolate.supervised.pass_time(elapsed);
         }
-        let (survey, config) = (Survey::take(&mut self.isolates, elapsed), &*self.shared.config);
+        for Choice { supplier, stock } in &mut self.choices {
+            supplier.tick(stock, elapsed, now);
+        }
+        let staying = all_of(&mut self.choices).filter(|it| it.is_staying() && !it.is_starting());
+        let survey = Survey::take(self.shared, staying.collect(), elapsed);
+        let only_waits = survey.only_waits;
         self.watching = survey.watching;
-        let (all, leases) = (&self.isolates.all, self.leases.as_ref());
-        let all_are_settled = all.iter().all(|it| it.is_up() && it.is_staying())
-            && !leases.is_some_and(Leases::is_joining);
-        // However many hosts wait for a pool, they cost nothing meanwhile.
-        let only_waits =
-            leases.is_some_and(Leases::is_settled) && all.iter().all(|it| it.handle.awaits_grant());
+        let all_are_settled = self.isolates().all(|it| !it.is_starting() && it.is_staying());
+        let config = &*self.shared.config;
         let callbacks_are_due = self.shared.change(|state| {
             let has_findings = survey.apply(state, config);
             // In manual dispatch, a task that waits for the next poll needs nothing until then.
             let can_go_on = !config.manual || state.host_is_dispatching || state.outage.is_some();
+            let is_running = state.scheduler.isolates.iter().any(|it| it.running.is_some());
             let is_busy = std::mem::take(&mut state.had_work)
                 || has_findings
                 || self.watching == Watching::EveryTick
-                || state.unresolved > 0 && can_go_on && !only_waits;
+                || state.unresolved > 0 && can_go_on && (is_running || !only_waits);
             if is_busy {
-                self.idle_since = Instant::now();
+                self.idle_since = now;
             }
             state.is_ticking = is_busy || !all_are_settled;
-            self.last_tick.take_if(|_| !state.is_ticking);
             state.pending.are_due()
         });
         if callbacks_are_due {

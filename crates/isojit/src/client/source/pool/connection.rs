@@ -1,13 +1,14 @@
-//! A client's connection to a pool, and one lease through it.
+//! A client's connection to a pool.
 
 use crate::lock;
-use isojit_channel::linux::named_socket::Connection;
+use isojit_channel::linux::named_socket::{Connection, own_user};
 use isojit_channel::{Packet, SLOTS};
 use isojit_protocol::introduction::Introduction;
 use isojit_protocol::pool::{FromHost, Message, ToHost};
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 /// So many of a pool's isolates are told from new ones.
@@ -21,39 +22,27 @@ pub struct Grant {
     pub is_new: bool,
 }
 
-/// What an isolate that is borrowed, or is yet to be, has in place of a socket.
-pub struct Lease {
-    pub number: u64,
-    pub pool: Arc<PoolConnection>,
-    grant: OnceLock<Grant>,
-    files: Mutex<VecDeque<Packet>>,
+/// What the pool has sent for one lease.
+#[derive(Default)]
+pub struct Mailbox {
+    pub grant: OnceLock<Grant>,
+    pub files: Mutex<VecDeque<Packet>>,
 }
 
-impl Lease {
-    pub fn new(number: u64, pool: &Arc<PoolConnection>) -> Arc<Self> {
-        let (grant, files) = Default::default();
-        let lease = Arc::new(Self { number, pool: pool.clone(), grant, files });
-        let leases = &mut lock(&pool.inbox).leases;
-        leases.retain(|_, lease| lease.strong_count() > 0);
-        leases.insert(number, Arc::downgrade(&lease));
-        lease
-    }
-
-    pub fn grant(&self) -> Option<&Grant> {
-        self.grant.get()
-    }
-
-    pub fn take_file(&self) -> Option<Packet> {
-        lock(&self.files).pop_front()
-    }
+/// Where a pool is, and whose it may be.
+#[derive(Clone)]
+pub struct PoolAddress {
+    pub path: PathBuf,
+    /// Besides the host's own user and root.
+    pub user: Option<u32>,
 }
 
 /// For the supervisor. An error says why the connection is over.
-pub type PoolNews = Result<(ToHost, Packet), String>;
+pub type PoolNews = io::Result<(ToHost, Packet)>;
 
 #[derive(Default)]
 struct Inbox {
-    leases: BTreeMap<u64, Weak<Lease>>,
+    leases: BTreeMap<u64, Weak<Mailbox>>,
     news: Vec<PoolNews>,
     /// The pool's numbers of the isolates that it has granted, the newest first.
     met: VecDeque<u64>,
@@ -68,8 +57,24 @@ pub struct PoolConnection {
 }
 
 impl PoolConnection {
-    pub fn new(socket: Connection) -> Arc<Self> {
-        Arc::new(Self { socket, inbox: Mutex::default() })
+    pub fn to(address: &PoolAddress) -> io::Result<Arc<Self>> {
+        let socket = Connection::to(&address.path)?;
+        // A host runs whatever code comes back, and anyone might have taken a free name.
+        let user = socket.peer()?.user;
+        if user != 0 && user != own_user() && Some(user) != address.user {
+            let message = format!("it belongs to user {user}, whom the client does not trust");
+            return Err(io::Error::other(message));
+        }
+        Ok(Arc::new(Self { socket, inbox: Mutex::default() }))
+    }
+
+    /// Makes the mailbox for the lease with this number.
+    pub fn mailbox(&self, number: u64) -> Arc<Mailbox> {
+        let mailbox = Arc::<Mailbox>::default();
+        let leases = &mut lock(&self.inbox).leases;
+        leases.retain(|_, lease| lease.strong_count() > 0);
+        leases.insert(number, Arc::downgrade(&mailbox));
+        mailbox
     }
 
     pub fn send(&self, message: &FromHost, fds: &[BorrowedFd<'_>]) -> io::Result<()> {
@@ -94,12 +99,14 @@ impl PoolConnection {
         while !inbox.is_over {
             let news = match self.socket.try_receive(ToHost::LIMIT) {
                 Ok(None) => break,
-                Ok(Some(packet)) if packet.bytes.is_empty() => Err("the pool has ended".into()),
+                Ok(Some(packet)) if packet.bytes.is_empty() => {
+                    Err(io::Error::other("the pool has ended"))
+                }
                 Ok(Some(packet)) => match ToHost::decode(&packet.bytes) {
                     Ok(message) => Ok((message, packet)),
-                    Err(violation) => Err(violation.to_string()),
+                    Err(violation) => Err(io::Error::other(violation.to_string())),
                 },
-                Err(error) => Err(error.to_string()),
+                Err(error) => Err(error),
             };
             inbox.sort(news);
         }
