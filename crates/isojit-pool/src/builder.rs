@@ -1,6 +1,6 @@
 //! A pool's options.
 
-use crate::options::Options;
+use crate::options::{Logger, Options};
 use crate::pool::Pool;
 use isojit::{Error, Isolate, LogLevel, Sandbox};
 use std::ffi::OsString;
@@ -12,13 +12,25 @@ use std::time::Duration;
 pub struct PoolBuilder {
     isolate: Isolate,
     options: Options,
+    logger: Logger,
+}
+
+fn to_log_crate(level: LogLevel, message: &str) {
+    match level {
+        LogLevel::Info => log::info!(target: "isojit", "{message}"),
+        _ => log::warn!(target: "isojit", "{message}"),
+    }
 }
 
 impl Pool {
     /// Begins to configure a pool that listens at `socket`, and whose compilers run in `isolate`.
     /// That must be a process.
     pub fn builder(socket: impl Into<PathBuf>, isolate: Isolate) -> PoolBuilder {
-        PoolBuilder { isolate, options: Options::new(socket.into()) }
+        PoolBuilder {
+            isolate,
+            options: Options::new(socket.into()),
+            logger: Box::new(to_log_crate),
+        }
     }
 }
 
@@ -38,7 +50,7 @@ impl PoolBuilder {
     /// The [setup](isojit::ClientBuilder::setup) of the first warm isolates. Later ones have that of
     /// the latest host.
     pub fn setup(mut self, setup: impl Into<Vec<u8>>) -> Self {
-        self.options.setup = setup.into();
+        self.options.spec.setup = setup.into().into();
         self
     }
 
@@ -50,20 +62,20 @@ impl PoolBuilder {
 
     /// The memory at which an isolate is killed, whatever its host allows. By default there is no limit.
     pub fn memory_limit(mut self, bytes: impl Into<Option<u64>>) -> Self {
-        self.options.memory_limit = bytes.into();
+        self.options.spec.limits.memory = bytes.into();
         self
     }
 
     /// Replaces an isolate after this many tasks, of all hosts together.
     pub fn recycle_after_tasks(mut self, tasks: u64) -> Self {
-        self.options.recycle_tasks = Some(tasks);
+        self.options.spec.recycle_tasks = Some(tasks);
         self
     }
 
     /// Replaces an isolate that holds more than this between tasks. The default is three quarters of
     /// the memory limit.
     pub fn recycle_above_memory(mut self, bytes: u64) -> Self {
-        self.options.recycle_bytes = Some(bytes);
+        self.options.spec.recycle_bytes = Some(bytes);
         self
     }
 
@@ -84,13 +96,13 @@ impl PoolBuilder {
     /// How long a compiler gets to give up the task of a host that has gone, before it is killed. The
     /// default is 50 ms.
     pub fn cancel_grace(mut self, time: Duration) -> Self {
-        self.options.cancel_grace = time;
+        self.options.spec.cancel_grace = Some(time);
         self
     }
 
     /// How long an isolate gets to start and make its compiler. The default is 30 s.
     pub fn start_timeout(mut self, time: Duration) -> Self {
-        self.options.start_timeout = time;
+        self.options.spec.start_timeout = time;
         self
     }
 
@@ -102,19 +114,19 @@ impl PoolBuilder {
 
     /// As [for a client](isojit::ClientBuilder::sandbox). The default is [`Sandbox::Off`].
     pub fn sandbox(mut self, sandbox: Sandbox) -> Self {
-        self.options.sandbox = sandbox;
+        self.options.spec.sandbox = sandbox;
         self
     }
 
     /// Lets a confined compiler read this file, or all that is in this folder. It may be repeated.
     pub fn sandbox_read(mut self, path: impl Into<PathBuf>) -> Self {
-        self.options.sandbox_paths.push(path.into());
+        self.options.spec.sandbox_paths.push(path.into());
         self
     }
 
     /// Passes this variable of the process's on to a confined isolate. It may be repeated.
     pub fn sandbox_env(mut self, name: impl Into<OsString>) -> Self {
-        self.options.sandbox_variables.push(name.into());
+        self.options.spec.listed_variables.push(name.into());
         self
     }
 
@@ -132,10 +144,10 @@ impl PoolBuilder {
         self
     }
 
-    /// Takes the pool's messages, which otherwise go to the `log` crate. It runs on the pool's thread,
-    /// so every host waits while it does.
+    /// Takes the pool's messages, which otherwise go to the `log` crate. It runs on a thread of its own. While
+    /// it is 1,024 messages behind, further ones are dropped and [counted](crate::PoolStatus::log_lines_dropped).
     pub fn log(mut self, logger: impl Fn(LogLevel, &str) + Send + Sync + 'static) -> Self {
-        self.options.logger = Some(Box::new(logger));
+        self.logger = Box::new(logger);
         self
     }
 
@@ -143,7 +155,7 @@ impl PoolBuilder {
     ///
     /// A socket that a dead pool has left is replaced. One at which a process listens is an error.
     pub fn start(mut self) -> Result<Pool, Error> {
-        self.options.validate()?;
-        Pool::start(self.isolate, self.options)
+        self.options.settle()?;
+        Pool::start(self.isolate, self.options, self.logger)
     }
 }

@@ -48,7 +48,9 @@ pub struct PoolStatus {
     pub failed_starts: u64,
     /// Connections and requests that were refused.
     pub refusals: u64,
-    /// The latest of all these failures, in words.
+    /// Messages that were dropped, as the log was not read.
+    pub log_lines_dropped: u64,
+    /// The latest failure, in words.
     pub last_failure: Option<String>,
 }
 

@@ -1,18 +1,18 @@
 //! What hosts say to the pool. None of it is trusted to be well-formed.
 
-use super::isolate::PooledIsolate;
 use super::lease::{HostId, Request};
 use super::state::{Host, State};
 use isojit::FailureKind;
 use isojit_channel::linux::named_socket::{Connection, Peer, own_user};
 use isojit_channel::linux::sealed::{self, Sealed};
 use isojit_channel::{LeaseControl, Packet};
-use isojit_protocol::pool::{End, FromHost, Message, Needs, SETUP_LIMIT, ToHost, VERSION};
+use isojit_process::Verdict;
+use isojit_protocol::handshake::{VERSION, other_version};
+use isojit_protocol::pool::{End, FromHost, Message, Needs, SETUP_LIMIT, ToHost};
 use slotmap::Key;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::time::Instant;
 
 /// A host that has more to say waits for its next turn.
 const MESSAGES_A_TURN: usize = 4;
@@ -60,6 +60,10 @@ impl State {
             (self.hosts[id].joined.is_some(), !self.joining.contains(&id));
         match message {
             FromHost::Join { .. } if packet.lacks_fds => return Err(NO_DESCRIPTORS.into()),
+            FromHost::Join { version, .. } if version != VERSION => {
+                return Err(other_version("the host", version, "the pool"));
+            }
+            FromHost::Ping {} => _ = self.tell(id, &ToHost::Pong {}, &[]),
             FromHost::Join { needs, .. } if !has_joined => {
                 self.join(id, needs, packet.fds.pop())?
             }
@@ -106,7 +110,7 @@ impl State {
         }
         let file = file.map(|file| Sealed::open(file, SETUP_LIMIT, 0)).transpose();
         let file = file.map_err(|error| format!("its setup cannot be used: {error}"))?;
-        let setup = self.setups.of(file.as_ref().map_or(&[], Sealed::bytes));
+        let setup = self.setups.of(file.as_ref().map_or(&[], Sealed::bytes), &self.options.spec);
         let (has_started, outage) = (setup.has_started(), self.outage(&setup));
         self.hosts[id].joined = Some((setup, needs));
         if has_started {
@@ -127,9 +131,7 @@ impl State {
             return;
         };
         let suits = match &*setup.outcome.borrow() {
-            Some(Ok(introduction)) => {
-                introduction.check(&mut needs.identity.clone(), needs.sandbox)
-            }
+            Some(Ok(introduction)) => introduction.check(needs.identity.as_deref(), needs.sandbox),
             _ => Ok(()),
         };
         match suits {
@@ -180,7 +182,7 @@ impl State {
             number,
             setup: setup.clone(),
             needs_fresh,
-            asked_at: Instant::now(),
+            asked_at: self.now,
             control,
             fds,
         };
@@ -195,14 +197,16 @@ impl State {
             self.tell(id, &ToHost::Ended { lease, end: End::Returned {} }, &[]);
             return;
         };
-        if isolate.killed.is_none() {
-            let message = format!("isolate {} was killed at its host's request", isolate.pid());
-            let end =
-                if backtrace { PooledIsolate::kill_after_backtrace } else { PooledIsolate::kill };
-            end(isolate, FailureKind::Crashed, message.clone());
+        let is_first = !isolate.is_condemned();
+        let message = format!("isolate {} was killed at its host's request", isolate.pid());
+        let verdict = Verdict::new(FailureKind::Crashed, &message);
+        if !backtrace {
+            isolate.supervised.kill(verdict);
+        } else if is_first {
+            isolate.supervised.kill_after_backtrace(verdict);
+        }
+        if is_first {
             self.report(|counts| &mut counts.killed_for_hosts, message);
-        } else if !backtrace {
-            isolate.child.kill();
         }
     }
 }

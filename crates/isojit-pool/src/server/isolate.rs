@@ -1,54 +1,33 @@
-//! One of the pool's processes, from its start to its end.
+//! One of the pool's isolates: what lending adds to its life.
 
 use super::lease::Lease;
 use super::setups::Setup;
-use crate::options::{FILE_LIMIT, Options};
 use crate::status::{IsolateState, IsolateStatus};
-use isojit::{FailureKind, Sandbox};
-use isojit_channel::linux::gauge::Gauges;
-use isojit_channel::linux::process::{Child, Exit, Output, Program, limit_files};
-use isojit_channel::{Control, Packet, Socket};
-use isojit_protocol::handshake::{FEATURE_LEASES, FEATURE_RELAY, Hello};
+use isojit_channel::Socket;
+use isojit_channel::linux::process::limit_files;
+use isojit_process::{Launched, Launcher, Life, Purpose, Supervised};
+use isojit_protocol::Sandbox;
 use isojit_protocol::introduction::Introduction;
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
 use std::rc::Rc;
-use std::time::{Duration, Instant};
-
-/// The command of a pool's isolates.
-pub struct Launcher {
-    pub program: Program,
-    /// For messages.
-    pub name: String,
-}
-
-/// What a readable descriptor of an isolate means.
-#[derive(Clone, Copy)]
-pub enum Readable {
-    Output,
-    Message,
-    /// The isolate has ended, and its wrapper may not have.
-    WrappedDeath,
-    Death,
-}
+use std::sync::Arc;
+use std::time::Instant;
 
 /// What an isolate has once it is up.
 pub struct Up {
-    pub pid: u32,
     pub introduction: Introduction,
-    pub gauges: Gauges,
-    /// For its hosts.
+    /// Its number in `/proc`, and the files there by which its hosts measure it.
+    pub folder: u32,
     pub gauge_files: [File; 2],
     pub at: Instant,
 }
 
 pub struct PooledIsolate {
+    pub supervised: Supervised,
+    pub socket: Arc<Socket>,
     pub number: u64,
     pub setup: Rc<Setup>,
-    pub child: Child,
-    pub socket: Socket,
-    output: Output,
     pub born: Instant,
     pub up: Option<Up>,
     pub lease: Option<Lease>,
@@ -56,17 +35,8 @@ pub struct PooledIsolate {
     pub idle_since: Instant,
     pub is_fresh: bool,
     pub tasks: u64,
-    /// Charged while it starts, and again while it ends.
-    pub waited: Duration,
-    /// It is lent no more.
-    pub is_ending: bool,
     /// The pool means it to exit, so that is no crash.
     pub is_dismissed: bool,
-    /// Why the pool has killed it, and how its task fails.
-    pub killed: Option<(FailureKind, String)>,
-    pub may_speak: bool,
-    may_print: bool,
-    wrapped_has_died: bool,
     file_limit: u64,
 }
 
@@ -75,132 +45,82 @@ impl PooledIsolate {
         launcher: &mut Launcher,
         number: u64,
         setup: Rc<Setup>,
-        options: &Options,
+        now: Instant,
     ) -> io::Result<Self> {
-        // This channel only brings the settings and the setup.
-        let (control, memory) =
-            Control::create(&options.settings().greeting(&options.sandbox_paths, &setup.bytes))?;
-        let ((socket, theirs), mut hello) = (Socket::pair()?, Hello::ours("", None));
-        hello.features = FEATURE_LEASES | FEATURE_RELAY;
-        socket.send(&hello.encode(), &[memory.as_fd(), control.notifier()])?;
-        socket.ask_for_senders(true)?;
-        let born = Instant::now();
-        let (child, output) = launcher.program.spawn(theirs)?;
+        // Its channel only brings the settings and the setup.
+        let Launched { isolate, socket, .. } = launcher.launch(&setup.spec, Purpose::Lending)?;
         Ok(Self {
-            number,
-            setup,
-            child,
+            supervised: isolate,
             socket,
-            output,
-            born,
+            number,
+            file_limit: setup.spec.code_file_limit,
+            setup,
+            born: now,
             up: None,
             lease: None,
-            idle_since: born,
+            idle_since: now,
             is_fresh: true,
             tasks: 0,
-            waited: Duration::ZERO,
-            is_ending: false,
             is_dismissed: false,
-            killed: None,
-            may_speak: true,
-            may_print: true,
-            wrapped_has_died: false,
-            file_limit: FILE_LIMIT,
         })
     }
 
     pub fn state(&self) -> IsolateState {
-        match (&self.up, &self.lease) {
-            _ if self.is_ending => IsolateState::Ending,
-            (None, _) => IsolateState::Starting,
-            (_, None) => IsolateState::Idle,
-            (_, Some(_)) => IsolateState::Lent,
+        match self.supervised.life() {
+            Life::Starting(_) => IsolateState::Starting,
+            Life::Up if self.lease.is_none() => IsolateState::Idle,
+            Life::Up => IsolateState::Lent,
+            _ => IsolateState::Ending,
         }
     }
 
     pub fn pid(&self) -> u32 {
-        self.up.as_ref().map_or(self.child.pid(), |up| up.pid)
+        self.supervised.pid().expect("it is a child")
     }
 
-    pub fn memory(&self) -> Option<u64> {
-        self.up.as_ref()?.gauges.memory.held()
+    /// Whether the pool has killed it.
+    pub fn is_condemned(&self) -> bool {
+        self.supervised.fate.verdict().is_some()
     }
 
     pub fn status(&self, host: Option<u32>) -> IsolateStatus {
-        let confined = self.up.as_ref().is_some_and(|up| up.introduction.is_confined());
         IsolateStatus {
             pid: self.pid(),
             state: self.state(),
             host,
             tasks: self.tasks,
-            memory: self.memory(),
-            confined,
+            memory: self.supervised.memory(),
+            confined: self.up.as_ref().is_some_and(|up| up.introduction.is_confined()),
         }
     }
 
-    /// A death comes last, so that what the isolate has said is heard first.
-    pub fn descriptors(&self) -> impl Iterator<Item = (Readable, BorrowedFd<'_>)> {
-        let all = [
-            (Readable::Output, self.may_print.then(|| self.output.as_fd())),
-            (Readable::Message, self.may_speak.then(|| self.socket.as_fd())),
-            (Readable::WrappedDeath, self.child.wrapped().filter(|_| !self.wrapped_has_died)),
-            (Readable::Death, Some(self.child.as_fd())),
-        ];
-        all.into_iter().filter_map(|(meaning, fd)| Some((meaning, fd?)))
-    }
-
-    /// While it is lent, its output goes to its host instead.
-    pub fn read_output(&mut self) {
-        self.may_print = self.output.drain(|_| {});
-    }
-
-    pub fn note_wrapped_death(&mut self) {
-        self.wrapped_has_died = true;
-        self.begin_to_end();
-    }
-
-    pub fn begin_to_end(&mut self) {
-        if !std::mem::replace(&mut self.is_ending, true) {
-            self.waited = Duration::ZERO;
-        }
-    }
-
-    /// The error is why its start fails.
-    pub fn read_hello(
-        &mut self,
-        packet: &Packet,
-        options: &Options,
-    ) -> Result<Introduction, String> {
-        let mut introduction = Introduction::decode(&packet.bytes)?;
-        if introduction.features & FEATURE_LEASES == 0 {
-            return Err("its isojit is too old to know of pools".into());
-        }
-        introduction.check(&mut None, options.sandbox == Sandbox::Required)?;
-        let pid = packet.sender.ok_or("the kernel does not say which process has answered")?;
-        let mut find = || {
-            self.socket.ask_for_senders(false)?;
-            let gauges = self.child.find_isolate(pid)?;
-            io::Result::Ok((gauges.open_files()?, gauges))
+    /// Reads its half of the handshake, and gives that if it is now up.
+    pub fn read_hello(&mut self, now: Instant) -> Option<Introduction> {
+        let mut introduction = self.supervised.read_hello(None)?;
+        let gauges = self.supervised.gauges.as_ref().expect("it is a child");
+        let folder = gauges.folder;
+        let gauge_files = match gauges.open_files() {
+            Ok(files) => files,
+            Err(error) => {
+                self.supervised.refuse(format!("it cannot be held to limits: {error}"));
+                return None;
+            }
         };
-        let (gauge_files, gauges) =
-            find().map_err(|error| format!("it cannot be held to limits: {error}"))?;
-        introduction.held = gauges.memory.held();
-        if options.sandbox == Sandbox::Off {
-            introduction.shortfall = Some("the pool runs without the sandbox".into());
+        // A host may recycle by memory where the pool does not.
+        introduction.held = self.supervised.memory();
+        if self.setup.spec.sandbox == Sandbox::Off && !introduction.is_relay() {
+            introduction.remark = "the pool runs without the sandbox".into();
         }
-        self.idle_since = Instant::now();
-        self.up = Some(Up {
-            pid,
-            introduction: introduction.clone(),
-            gauges,
-            gauge_files,
-            at: self.idle_since,
-        });
-        Ok(introduction)
+        self.supervised.come_up();
+        self.supervised.may_speak = true;
+        self.idle_since = now;
+        self.up = Some(Up { introduction: introduction.clone(), folder, gauge_files, at: now });
+        Some(introduction)
     }
 
+    /// A host cannot ask for more than the isolate was started with.
     pub fn limit_files(&mut self, bytes: u64) -> io::Result<()> {
-        let bytes = bytes.min(FILE_LIMIT);
+        let bytes = bytes.min(self.setup.spec.code_file_limit);
         if bytes != self.file_limit {
             limit_files(self.pid(), bytes)?;
             self.file_limit = bytes;
@@ -211,33 +131,6 @@ impl PooledIsolate {
     /// Asks one that is not lent to exit.
     pub fn dismiss(&mut self) {
         self.is_dismissed = true;
-        self.begin_to_end();
-        // One that is still starting has no state worth an orderly exit.
-        if self.up.is_some() { self.socket.hang_up() } else { self.child.kill() }
-    }
-
-    /// The first reason stands.
-    pub fn kill(&mut self, kind: FailureKind, reason: String) {
-        self.killed.get_or_insert((kind, reason));
-        self.begin_to_end();
-        self.child.kill();
-    }
-
-    /// The same, but it first gets a moment to print where it is.
-    pub fn kill_after_backtrace(&mut self, kind: FailureKind, reason: String) {
-        self.killed.get_or_insert((kind, reason));
-        self.begin_to_end();
-        self.child.ask_where();
-    }
-
-    /// Why a dead isolate never came up.
-    pub fn why_it_failed_to_start(&mut self, exit: Exit) -> String {
-        self.read_output();
-        let cause =
-            self.killed.take().map_or_else(|| format!("it {exit} before the handshake"), |it| it.1);
-        match self.output.tail().trim_end() {
-            "" => cause,
-            output => format!("{cause}\nits output:\n{output}"),
-        }
+        self.supervised.dismiss();
     }
 }

@@ -1,64 +1,39 @@
 //! Holding isolates and leases to the pool's limits, by sampling.
 
 use super::isolate::PooledIsolate;
-use super::lease::Overdue;
+use super::stalls::{Allowed, Overdue};
 use super::state::{Counter, State};
 use crate::options::Options;
 use crate::status::IsolateState;
 use isojit::FailureKind;
 use isojit_channel::linux::memory::MemoryGuard;
-use isojit_protocol::mib;
-use std::time::Duration;
-
-/// How long an isolate gets to exit, or a wrapper to follow its isolate.
-const EXIT_GRACE: Duration = Duration::from_secs(1);
+use isojit_process::{Activity, Elapsed, Signs, Verdict, guard_memory};
 
 impl State {
     /// Ends an isolate that is about to use up the memory of the pool's cgroup or machine.
     pub fn guard_memory(&mut self, guard: &mut MemoryGuard) {
-        let mut living: Vec<_> =
-            self.isolates.iter_mut().filter(|it| it.killed.is_none()).collect();
-        let gauges: Vec<_> = living.iter().map(|it| it.up.as_ref().map(|up| &up.gauges)).collect();
-        if let Some((index, reason)) = guard.look(&gauges) {
-            let message = format!("isolate {} was killed: {reason}", living[index].pid());
-            living[index].kill(FailureKind::OutOfMemory, reason);
+        let isolates = self.isolates.iter_mut().map(|isolate| &mut isolate.supervised);
+        if let Some(killed) = guard_memory(guard, isolates)
+            && let (Some(pid), Some(verdict)) = (killed.pid(), killed.fate.verdict())
+        {
+            let message = format!("isolate {pid} was killed: {}", verdict.reason);
             self.report(|counts| &mut counts.over_memory, message);
         }
     }
 
     /// Charges the time since the last tick.
-    pub fn charge(&mut self, time: Duration) {
+    pub fn charge(&mut self, elapsed: Elapsed) {
         let is_wanted = !self.queue.is_empty();
         for at in 0..self.isolates.len() {
-            let (isolate, options) = (&mut self.isolates[at], &self.options);
-            isolate.waited += time;
-            match isolate.state() {
-                IsolateState::Starting if isolate.waited >= options.start_timeout => {
-                    let reason = format!(
-                        "it did not answer the handshake within {:?}",
-                        options.start_timeout
-                    );
-                    isolate.kill(FailureKind::TimedOut, reason);
-                }
-                IsolateState::Ending
-                    if isolate.child.may_be_answering()
-                        && options.memory_limit.is_none_or(|it| isolate.memory() <= Some(it)) => {}
-                IsolateState::Ending
-                    if isolate.killed.is_some() || isolate.waited >= EXIT_GRACE =>
-                {
-                    isolate.child.kill();
-                    isolate.child.kill_directly();
-                }
-                IsolateState::Lent => {
-                    if let Some((counter, kind, reason)) =
-                        offence(isolate, time, is_wanted, options)
-                    {
-                        let message = format!("isolate {} was killed: {reason}", isolate.pid());
-                        isolate.kill(kind, reason);
-                        self.report(counter, message);
-                    }
-                }
-                _ => {}
+            let isolate = &mut self.isolates[at];
+            isolate.supervised.pass_time(elapsed);
+            if isolate.state() == IsolateState::Lent
+                && let Some((counter, verdict)) =
+                    offence(isolate, elapsed, is_wanted, &self.options)
+            {
+                let message = format!("isolate {} was killed: {}", isolate.pid(), verdict.reason);
+                isolate.supervised.kill(verdict);
+                self.report(counter, message);
             }
         }
     }
@@ -66,29 +41,28 @@ impl State {
 
 fn offence(
     isolate: &mut PooledIsolate,
-    time: Duration,
+    elapsed: Elapsed,
     is_wanted: bool,
     options: &Options,
-) -> Option<(Counter, FailureKind, String)> {
-    if let Some(limit) = options.memory_limit
-        && let Some(held) = isolate.memory().filter(|&held| held > limit)
-    {
-        let (held, limit) = (held.div_ceil(1 << 20), mib(limit));
-        let reason = format!("the isolate held {held} MiB, over the pool's limit of {limit} MiB");
-        return Some((|counts| &mut counts.over_memory, FailureKind::OutOfMemory, reason));
+) -> Option<(Counter, Verdict)> {
+    // The host times each task. To the pool, all that an isolate does is one.
+    let activity = Activity::Working { serial: 0, limits: options.spec.limits, should_stop: false };
+    if let Some(verdict) = isolate.supervised.charge(activity, Signs::default(), elapsed) {
+        return Some((|counts| &mut counts.over_memory, verdict));
     }
-    Some(match isolate.lease.as_mut()?.charge(time, is_wanted, options)? {
-        Overdue::Abandoned => (
-            |counts| &mut counts.killed_for_hosts,
-            FailureKind::Cancelled,
-            "its host had gone, and it did not stop".into(),
-        ),
+    let allowed = Allowed { stall: options.stall_limit, cancel_grace: options.spec.cancel_grace() };
+    Some(match isolate.lease.as_mut()?.charge(elapsed.running, is_wanted, allowed)? {
+        Overdue::Abandoned => {
+            let verdict =
+                Verdict::new(FailureKind::Cancelled, "its host had gone, and it did not stop");
+            (|counts| &mut counts.killed_for_hosts, verdict)
+        }
         Overdue::Stalled(what) => {
             let reason = format!(
                 "the pool took the isolate back, as {what} for {:?} while others waited",
-                options.stall_limit
+                allowed.stall
             );
-            (|counts| &mut counts.stalls, FailureKind::Bailout, reason)
+            (|counts| &mut counts.stalls, Verdict::new(FailureKind::Bailout, reason))
         }
     })
 }

@@ -10,8 +10,9 @@ mod placing;
 mod queue;
 mod run;
 mod setups;
+mod stalls;
 mod state;
 
-pub use isolate::Launcher;
-pub use orders::Orders;
+pub use orders::{Order, Orders, orders};
 pub use run::Server;
+pub use state::Log;

@@ -6,10 +6,11 @@ use super::queue::Turn;
 use super::setups::Setup;
 use super::state::State;
 use crate::status::IsolateState::{Ending, Idle, Lent, Starting};
+use isojit_channel::linux::os;
 use isojit_protocol::pool::{Message, ToHost, ToIsolate};
 use std::os::fd::AsFd;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// A setup that has an isolate takes another setup's only once that is this idle, or it has waited this
 /// long. Otherwise two busy setups would replace each other's isolates at every turn.
@@ -53,7 +54,6 @@ impl State {
                 Step::Welcome(host) => self.welcome(host),
             }
         }
-        self.just_failed.clear();
         let (next, slice) =
             (self.queue.in_order().next().map(|(_, it)| it), self.options.time_slice);
         for isolate in &self.isolates {
@@ -114,7 +114,7 @@ impl State {
                 None => {}
             }
             let (at, oldest) = self.idle().min_by_key(|(_, it)| it.idle_since)?;
-            let waited = request.asked_at.elapsed().max(oldest.idle_since.elapsed());
+            let waited = self.now - request.asked_at.min(oldest.idle_since);
             if *needs_fresh || !self.has(setup) || waited >= SETUP_PATIENCE {
                 return Some(Step::Dismiss(at));
             }
@@ -174,7 +174,7 @@ impl State {
         if self.staying() > self.options.warm {
             let (at, oldest) = self.idle().min_by_key(|(_, it)| it.idle_since)?;
             return Some((
-                self.options.idle_timeout.saturating_sub(oldest.idle_since.elapsed()),
+                self.options.idle_timeout.saturating_sub(self.now - oldest.idle_since),
                 Step::Dismiss(at),
             ));
         }
@@ -182,7 +182,7 @@ impl State {
             .warm_setup
             .as_ref()
             .filter(|_| self.staying() < self.options.warm && self.has_room())?;
-        let pause = self.warm_back_off.left().max(setup.back_off.get().left());
+        let pause = self.warm_back_off.left(self.now).max(setup.back_off.get().left(self.now));
         Some((pause.unwrap_or_default(), Step::Start(setup.clone())))
     }
 
@@ -203,20 +203,26 @@ impl State {
             );
         }
         let up = isolate.up.as_ref().expect("it is idle");
-        if let Err(reason) = up.introduction.check(&mut needs.identity, needs.sandbox) {
+        if let Err(reason) = up.introduction.check(needs.identity.as_deref(), needs.sandbox) {
             return self.refuse(
                 id,
                 Some(number),
                 &format!("the pool's isolate does not suit: {reason}"),
             );
         }
+        needs.identity.get_or_insert_with(|| up.introduction.identity.clone());
         self.queue.count_service();
         let request = self.withdraw(id, number).expect("it waits");
-        let (isolate, waited) = (&self.isolates[at], request.asked_at.elapsed().as_nanos() as u64);
+        let waited = (self.now - request.asked_at).as_nanos() as u64;
+        let isolate = &self.isolates[at];
         let up = isolate.up.as_ref().expect("it is idle");
-        let (pid, folder, introduction) = (up.pid, up.gauges.folder, up.introduction.clone());
-        let granted =
-            ToHost::Granted { lease: number, isolate: isolate.number, pid, folder, introduction };
+        let granted = ToHost::Granted {
+            lease: number,
+            isolate: isolate.number,
+            pid: isolate.pid(),
+            folder: up.folder,
+            introduction: up.introduction.clone(),
+        };
         if !self.tell(id, &granted, &up.gauge_files.each_ref().map(AsFd::as_fd)) {
             return;
         }
@@ -230,15 +236,15 @@ impl State {
             )
             .is_err()
         {
-            isolate.begin_to_end();
-            isolate.child.kill();
+            isolate.supervised.note_exiting();
         }
         self.warm_setup = Some(request.setup.clone());
-        (isolate.lease, isolate.is_fresh, isolate.idle_since) =
-            (Some(Lease::new(request)), false, Instant::now());
+        isolate.lease = Some(Lease::new(request, os::now()));
+        isolate.is_fresh = false;
+        isolate.idle_since = self.now;
         let counts = &mut self.counts;
-        (counts.leases, counts.total_wait_ns) =
-            (counts.leases + 1, counts.total_wait_ns.saturating_add(waited));
+        counts.leases += 1;
+        counts.total_wait_ns = counts.total_wait_ns.saturating_add(waited);
         counts.longest_wait_ns = counts.longest_wait_ns.max(waited);
     }
 }

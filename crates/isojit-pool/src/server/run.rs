@@ -1,21 +1,19 @@
 //! The pool's one thread. It never waits for a host or an isolate, and ticks only while there is work.
 
-use super::isolate::{Launcher, Readable};
-use super::orders::Orders;
-use super::state::State;
+use super::orders::{Inbox, Order};
+use super::state::{Log, State};
 use crate::options::Options;
 use crate::status::IsolateState;
 use isojit::{FailureKind, LogLevel};
 use isojit_channel::linux::listener::{Connections, Listener};
 use isojit_channel::linux::memory::MemoryGuard;
 use isojit_channel::linux::process::reap_orphans;
-use isojit_channel::wait_readable;
+use isojit_process::{Launcher, Readable, TICK, Ticker, Verdict, wait_for};
 use slotmap::KeyData;
 use std::os::fd::AsFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
-const TICK: Duration = Duration::from_millis(10);
 /// After an isolate's death, the rest of its group is looked for this long.
 const ORPHAN_TIME: Duration = Duration::from_secs(1);
 const ACCEPTS_A_TURN: usize = 16;
@@ -28,8 +26,7 @@ pub struct Server {
     rests_until_tick: bool,
     /// What is left of the time to drain.
     drain: Duration,
-    /// `None` while it does not tick.
-    last_tick: Option<Instant>,
+    ticker: Ticker,
     last_death: Option<Instant>,
     memory: MemoryGuard,
 }
@@ -40,33 +37,35 @@ impl Server {
         launcher: Launcher,
         listener: Listener,
         connections: Connections,
+        log: Log,
     ) -> Self {
-        let state = State::new(options, launcher, connections);
+        let state = State::new(options, launcher, connections, log, Instant::now());
         Self {
             state,
             listener: Some(listener),
             rests_until_tick: false,
             drain: Duration::MAX,
-            last_tick: None,
+            ticker: Ticker::default(),
             last_death: None,
             memory: MemoryGuard::default(),
         }
     }
 
-    pub fn run(mut self, orders: &Orders) {
-        orders.obey_here();
-        if catch_unwind(AssertUnwindSafe(|| self.run_until_drained(orders))).is_err() {
-            self.state.options.warn("the pool has ended, as isojit panicked");
-            for isolate in &self.state.isolates {
-                isolate.child.kill_directly();
-                isolate.child.reap();
+    pub fn run(mut self, orders: Inbox) {
+        if catch_unwind(AssertUnwindSafe(|| self.run_until_drained(&orders))).is_err() {
+            self.state
+                .log
+                .push((LogLevel::Warning, "the pool has ended, as isojit panicked".into()));
+            for isolate in &mut self.state.isolates {
+                isolate.supervised.destroy();
             }
         }
-        self.state.hosts.values().for_each(|host| host.connection.hang_up());
-        orders.close();
+        for host in self.state.hosts.values() {
+            host.connection.hang_up();
+        }
     }
 
-    fn run_until_drained(&mut self, orders: &Orders) {
+    fn run_until_drained(&mut self, orders: &Inbox) {
         loop {
             if self.state.is_draining {
                 self.drain();
@@ -80,20 +79,17 @@ impl Server {
                 || self.rests_until_tick
                 || !self.state.queue.is_empty()
                 || self.state.isolates.iter().any(|it| it.state() != IsolateState::Idle);
-            self.last_tick = is_busy.then(|| self.last_tick.unwrap_or_else(Instant::now));
-            let until_tick = self.last_tick.map(|last| TICK.saturating_sub(last.elapsed()));
+            self.ticker.set_interval(is_busy.then_some(TICK), self.state.now);
+            let until_tick = self.ticker.until_due(Instant::now());
             let until_due = until_tick.map(|time| time.min(self.memory.until_look()));
             self.wait(orders, until_due.or(self.state.until_resize()));
-            if is_busy && self.memory.until_look().is_zero() {
+            if is_busy {
                 self.state.guard_memory(&mut self.memory);
             }
-            if let Some(elapsed) =
-                self.last_tick.map(|last| last.elapsed()).filter(|&it| it >= TICK)
-            {
-                // A long gap means that this process was stopped or starved, and likely the others too.
-                self.state.charge(elapsed.min(2 * TICK));
-                self.drain = self.drain.saturating_sub(elapsed);
-                (self.last_tick, self.rests_until_tick) = (Some(Instant::now()), false);
+            if let Some(elapsed) = self.ticker.tick(self.state.now) {
+                self.state.charge(elapsed);
+                self.drain = self.drain.saturating_sub(elapsed.wall);
+                self.rests_until_tick = false;
             }
         }
     }
@@ -114,58 +110,72 @@ impl Server {
         for isolate in
             state.isolates.iter_mut().filter(|it| it.lease.is_some() && self.drain.is_zero())
         {
-            isolate.kill(FailureKind::Bailout, "the pool has shut down".into());
+            isolate.supervised.kill(Verdict::new(FailureKind::Bailout, "the pool has shut down"));
         }
     }
 
     /// Says whether more may soon end.
     fn reap_orphans(&mut self) -> bool {
         let isolates = &self.state.isolates;
-        self.last_death.take_if(|death| death.elapsed() >= ORPHAN_TIME);
+        self.last_death.take_if(|death| self.state.now - *death >= ORPHAN_TIME);
         self.state.options.adopts_orphans
-            && reap_orphans(|pid| isolates.iter().any(|it| it.child.pid() == pid))
+            && reap_orphans(|pid| {
+                isolates
+                    .iter()
+                    .any(|it| it.supervised.child().is_some_and(|child| child.pid() == pid))
+            })
             && self.last_death.is_some()
     }
 
     /// Sleeps until something happens, and takes note of it.
-    fn wait(&mut self, orders: &Orders, timeout: Option<Duration>) {
+    fn wait(&mut self, orders: &Inbox, timeout: Option<Duration>) {
         let state = &mut self.state;
-        let (meanings, mut fds): (Vec<_>, Vec<_>) = (state.isolates.iter().enumerate())
-            .flat_map(|(at, it)| it.descriptors().map(move |(meaning, fd)| ((at, meaning), fd)))
-            .unzip();
-        fds.extend([state.connections.as_fd(), orders.as_fd()]);
-        fds.extend(self.listener.as_ref().filter(|_| !self.rests_until_tick).map(AsFd::as_fd));
-        let ready = wait_readable(&fds, timeout);
+        let listener = if self.rests_until_tick { None } else { self.listener.as_ref() };
+        let others =
+            [Some(state.connections.as_fd()), listener.map(AsFd::as_fd), Some(orders.as_fd())];
+        let ready = wait_for(state.isolates.iter().map(|it| &it.supervised), &others, timeout);
+        state.now = Instant::now();
         let mut removed = 0;
-        for (&(at, meaning), _) in meanings.iter().zip(&ready).filter(|(_, ready)| **ready) {
+        for (at, meaning) in ready.isolates {
             let at = at - removed;
             match meaning {
-                Readable::Output => state.isolates[at].read_output(),
+                // While it is lent, its output goes to its host instead.
+                Readable::Output => state.isolates[at].supervised.read_output(|_| {}),
                 Readable::Message => _ = state.hear_isolate(at),
-                Readable::WrappedDeath => state.isolates[at].note_wrapped_death(),
+                Readable::WrappedDeath => state.isolates[at].supervised.note_wrapped_death(),
                 Readable::Death => {
                     removed += usize::from(state.note_death(at));
-                    self.last_death = Some(Instant::now());
+                    self.last_death = Some(state.now);
                 }
             }
         }
-        let is_ready = |index: usize| ready.get(meanings.len() + index) == Some(&true);
-        if is_ready(0) {
-            state
-                .connections
-                .readable()
-                .into_iter()
-                .for_each(|key| state.hear_host(KeyData::from_ffi(key).into()));
+        let [has_spoken, has_connected, has_ordered] = ready.others[..] else { unreachable!() };
+        if has_spoken {
+            for key in state.connections.readable() {
+                state.hear_host(KeyData::from_ffi(key).into());
+            }
         }
-        if is_ready(2) {
+        if has_connected {
             self.accept();
         }
-        if is_ready(1) {
-            // Not under the lock of the orders, since it may call the logger.
-            self.state.place_before_status();
-            if let Some(time) = orders.take(|| self.state.status()) {
-                (self.listener, self.state.is_draining, self.drain) =
-                    (None, true, self.drain.min(time));
+        if has_ordered {
+            for order in orders.take() {
+                self.obey(order);
+            }
+        }
+    }
+
+    fn obey(&mut self, order: Order) {
+        match order {
+            Order::Status(answer) => {
+                self.state.place_before_status();
+                // Its owner waits for nothing else.
+                let _ = answer.send(self.state.status());
+            }
+            Order::Drain(time) => {
+                self.listener = None;
+                self.state.is_draining = true;
+                self.drain = self.drain.min(time);
             }
         }
     }

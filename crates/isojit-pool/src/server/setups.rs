@@ -1,16 +1,19 @@
 //! The setups that hosts and isolates have. Equal bytes are kept once.
 
-use isojit_protocol::BackOff;
+use isojit_process::{BackOff, IsolateSpec, StartWarnings};
 use isojit_protocol::introduction::Introduction;
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::rc::{Rc, Weak};
+use std::sync::Arc;
 
 pub struct Setup {
-    pub bytes: Rc<[u8]>,
+    /// The pool's, with this setup.
+    pub spec: Arc<IsolateSpec>,
     /// How the latest start with it went.
     pub outcome: RefCell<Option<Result<Introduction, String>>>,
     pub back_off: Cell<BackOff>,
+    pub warnings: RefCell<StartWarnings>,
     table: Weak<Table>,
 }
 
@@ -34,28 +37,28 @@ impl PartialEq for Setup {
 impl Drop for Setup {
     fn drop(&mut self) {
         if let Some(table) = self.table.upgrade() {
-            table.borrow_mut().remove(&self.bytes);
+            table.borrow_mut().remove(&self.spec.setup);
         }
     }
 }
 
-type Table = RefCell<HashMap<Rc<[u8]>, Weak<Setup>>>;
+type Table = RefCell<HashMap<Arc<[u8]>, Weak<Setup>>>;
 
 #[derive(Default)]
 pub struct Setups(Rc<Table>);
 
 impl Setups {
-    pub fn of(&self, bytes: &[u8]) -> Rc<Setup> {
+    pub fn of(&self, bytes: &[u8], spec: &IsolateSpec) -> Rc<Setup> {
         let known = self.0.borrow().get(bytes).and_then(Weak::upgrade);
         known.unwrap_or_else(|| {
-            let (outcome, back_off) = Default::default();
             let setup = Rc::new(Setup {
-                bytes: bytes.into(),
-                outcome,
-                back_off,
+                spec: IsolateSpec { setup: bytes.into(), ..spec.clone() }.into(),
+                outcome: RefCell::default(),
+                back_off: Cell::default(),
+                warnings: RefCell::default(),
                 table: Rc::downgrade(&self.0),
             });
-            self.0.borrow_mut().insert(setup.bytes.clone(), Rc::downgrade(&setup));
+            self.0.borrow_mut().insert(setup.spec.setup.clone(), Rc::downgrade(&setup));
             setup
         })
     }

@@ -1,6 +1,6 @@
 //! All that a pool's thread keeps, and the changes that several of its jobs make.
 
-use super::isolate::{Launcher, PooledIsolate};
+use super::isolate::PooledIsolate;
 use super::lease::{HostId, Request};
 use super::queue::{Queue, Turn};
 use super::setups::{Setup, Setups};
@@ -9,12 +9,14 @@ use crate::status::PoolStatus;
 use isojit::LogLevel;
 use isojit_channel::linux::listener::Connections;
 use isojit_channel::linux::named_socket::{Connection, Peer};
-use isojit_protocol::BackOff;
+use isojit_process::{BackOff, Launcher, LogQueue};
 use isojit_protocol::pool::{Message, Needs, ToHost, short_reason};
 use slotmap::SlotMap;
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::BorrowedFd;
 use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Instant;
 
 pub struct Host {
     pub connection: Connection,
@@ -28,7 +30,12 @@ pub struct Host {
 /// Counts one kind of failure.
 pub type Counter = fn(&mut PoolStatus) -> &mut u64;
 
+pub type Log = Arc<LogQueue<(LogLevel, String)>>;
+
 pub struct State {
+    /// What time it is. The loop sets it when it wakes, and nothing else reads the clock.
+    pub now: Instant,
+    pub log: Log,
     pub options: Options,
     pub launcher: Launcher,
     pub connections: Connections,
@@ -38,15 +45,11 @@ pub struct State {
     pub queue: Queue<Request>,
     pub isolates: Vec<PooledIsolate>,
     pub setups: Setups,
-    /// Setups whose start has failed since the isolates were last placed.
-    pub just_failed: Vec<Rc<Setup>>,
     /// What warm isolates are started with.
     pub warm_setup: Option<Rc<Setup>>,
     /// So that isolates which die by themselves are not warmed up without pause.
     pub warm_back_off: BackOff,
     pub is_draining: bool,
-    /// What the latest isolate lacked of the sandbox. A warning is due whenever that changes.
-    pub shortfall: Option<String>,
     /// Of the latest isolate.
     pub last_number: u64,
     /// Its counters are current. The rest is filled in on request.
@@ -54,25 +57,30 @@ pub struct State {
 }
 
 impl State {
-    pub fn new(options: Options, launcher: Launcher, connections: Connections) -> Self {
+    pub fn new(
+        options: Options,
+        launcher: Launcher,
+        connections: Connections,
+        log: Log,
+        now: Instant,
+    ) -> Self {
         let setups = Setups::default();
-        let (hosts, joining, isolates, warm_back_off, shortfall, counts) = Default::default();
         Self {
-            warm_setup: Some(setups.of(&options.setup)),
-            just_failed: Vec::new(),
-            queue: Queue::new(),
-            is_draining: false,
-            last_number: 0,
+            now,
+            log,
+            warm_setup: Some(setups.of(&options.spec.setup, &options.spec)),
             options,
             launcher,
             connections,
-            hosts,
-            joining,
-            isolates,
+            hosts: SlotMap::default(),
+            joining: BTreeSet::new(),
+            queue: Queue::new(),
+            isolates: Vec::new(),
             setups,
-            warm_back_off,
-            shortfall,
-            counts,
+            warm_back_off: BackOff::default(),
+            is_draining: false,
+            last_number: 0,
+            counts: PoolStatus::default(),
         }
     }
 
@@ -82,6 +90,7 @@ impl State {
             capacity: self.options.isolates,
             isolates: self.isolates.iter().map(|it| it.status(host_of(it))).collect(),
             hosts: self.hosts.values().filter(|host| host.joined.is_some()).count(),
+            log_lines_dropped: self.log.dropped(),
             ..self.counts.clone()
         }
     }
@@ -96,7 +105,8 @@ impl State {
         *counter(&mut self.counts) += 1;
         let message = short_reason(&message);
         if self.counts.last_failure.as_ref() != Some(&message) {
-            self.options.log(level, self.counts.last_failure.insert(message));
+            self.counts.last_failure = Some(message.clone());
+            self.log.push((level, message));
         }
     }
 
@@ -131,9 +141,13 @@ impl State {
         host.connection.hang_up();
         self.joining.remove(&id);
         self.counts.hosts_waiting -= usize::from(!host.waiting.is_empty());
-        host.waiting.into_values().for_each(|turn| drop(self.queue.remove(turn)));
+        for turn in host.waiting.into_values() {
+            self.queue.remove(turn);
+        }
         let leases = self.isolates.iter_mut().filter_map(|isolate| isolate.lease.as_mut());
-        leases.filter(|lease| lease.host == id).for_each(|lease| lease.release());
+        for lease in leases.filter(|lease| lease.host == id) {
+            lease.release();
+        }
     }
 
     /// The isolate that a host has under that number.
