@@ -18,7 +18,7 @@ thread_local! {
 }
 
 fn start_cluster(isolate: Isolate, options: &[String]) -> String {
-    let compiler = isolate.__command().unwrap();
+    let compiler = isojit_process::Command::try_from(isolate).unwrap();
     let start_worker = |_| {
         let mut worker = Command::new(isojitd_beside(SCRIPTED));
         worker.args(["worker", "--listen=127.0.0.1:0", "--isolates=4", "--stall-limit=120s"]);

@@ -7,9 +7,8 @@ pub mod messages {
 }
 mod pieces;
 
+pub use isojit_protocol::handshake::VERSION;
 pub use pieces::{Assembler, MESSAGE_BYTES, PIECE_BYTES, in_pieces};
 
-/// The newest version of the messages.
-pub const VERSION: u32 = 1;
 /// The header by which a proxy can order its queue.
 pub const PRIORITY_HEADER: &str = "isojit-priority";

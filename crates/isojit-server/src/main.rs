@@ -1,6 +1,7 @@
 //! The `isojitd` program. It links no compiler: it runs the one that it is given.
 #![forbid(unsafe_code)]
 
+mod log;
 mod options;
 mod pool;
 mod relay;
@@ -10,19 +11,12 @@ mod streams;
 mod worker;
 
 use clap::Parser;
-use isojit_dump::printable;
 use options::{Cli, Command};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sd_notify::NotifyState;
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 type Trouble = Box<dyn std::error::Error>;
-
-/// A reader that has gone away must not end the pool.
-fn log(message: &str) {
-    let _ = io::stderr().write_all(format!("isojitd: {}\n", printable(message)).as_bytes());
-}
 
 /// For a pool or a worker.
 fn prepare_to_serve() {
@@ -35,13 +29,13 @@ fn prepare_to_serve() {
     // Each host takes a descriptor, and the usual soft limit is 1,024.
     let limit = getrlimit(Resource::Nofile);
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
-        log(&format!("cannot raise the limit on descriptors: {error}"));
+        log::say(&format!("cannot raise the limit on descriptors: {error}"));
     }
 }
 
 fn tell_systemd() {
     if let Err(error) = sd_notify::notify(false, &[NotifyState::Ready]) {
-        log(&format!("cannot tell systemd that it is ready: {error}"));
+        log::say(&format!("cannot tell systemd that it is ready: {error}"));
     }
 }
 
@@ -52,6 +46,9 @@ fn main() -> ExitCode {
         Command::Relay(options) => relay::run(&options),
         Command::Status(options) => status::print(&options),
     };
-    done.inspect_err(|trouble| log(&trouble.to_string()))
-        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    if let Err(trouble) = &done {
+        log::say(&trouble.to_string());
+    }
+    log::close();
+    if done.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

@@ -5,6 +5,7 @@ use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand};
 use humantime::Duration;
 use isojit::{Isolate, Sandbox};
+use isojit_process::IsolateSpec;
 use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -109,6 +110,20 @@ impl CompilerOptions {
     pub fn isolate(&self) -> Isolate {
         self.command[1..].iter().fold(Isolate::command(&self.command[0]), Isolate::arg)
     }
+
+    pub fn spec(&self) -> IsolateSpec {
+        let mut spec = IsolateSpec {
+            sandbox: self.sandbox,
+            sandbox_paths: self.sandbox_read.clone(),
+            listed_variables: self.sandbox_env.clone(),
+            recycle_tasks: self.recycle_after_tasks,
+            recycle_bytes: self.recycle_above_memory.map(|size| size.as_u64()),
+            ..IsolateSpec::default()
+        };
+        spec.limits.memory = self.memory_limit.map(|size| size.as_u64());
+        spec.start_timeout = self.start_timeout.map_or(spec.start_timeout, Into::into);
+        spec
+    }
 }
 
 #[derive(Args)]
@@ -162,6 +177,10 @@ pub struct RelayOptions {
     pub url: String,
     #[command(flatten)]
     pub security: Security,
+    /// Without TLS, whoever listens on loopback must be this process's user or root. Trust this user too,
+    /// by name or number. It may be repeated.
+    #[arg(long, value_name = "USER", value_parser = user, conflicts_with = "tls")]
+    pub trust_user: Vec<u32>,
     /// The cluster counts as away once tries have failed for this long.
     #[arg(long, value_name = "TIME", default_value = "2s")]
     pub patience: Duration,

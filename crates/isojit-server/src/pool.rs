@@ -20,14 +20,19 @@ pub fn run(options: PoolOptions) -> Result<(), Trouble> {
     let quiet = options.quiet;
     let log_at = move |level, message: &str| {
         if !(quiet && level == LogLevel::Info) {
-            log(message);
+            log::say_and_wait(message);
+        }
+    };
+    let inform = |message: &str| {
+        if !quiet {
+            log::say(message);
         }
     };
     let pool = Arc::new(builder(options)?.log(log_at).start()?);
-    log_at(LogLevel::Info, &format!("listening at {socket:?}"));
+    inform(&format!("listening at {socket:?}"));
     crate::tell_systemd();
     signals.forever().next();
-    log_at(LogLevel::Info, "draining");
+    inform("draining");
     let hurried = pool.clone();
     std::thread::Builder::new()
         .spawn(move || signals.forever().next().map(|_| hurried.shutdown(Shutdown::Cancel)))?;

@@ -47,6 +47,12 @@ fn in_words(status: &PoolStatus) -> String {
              {stalls} stalled, {failed_starts} failed to start, {refusals} refused"
         ),
     ]);
+    if status.log_lines_dropped > 0 {
+        lines.insert(
+            lines.len() - 1,
+            format!("log       {} lines dropped", status.log_lines_dropped),
+        );
+    }
     lines.extend(
         status.last_failure.iter().map(|failure| format!("  latest: {}", printable(failure))),
     );

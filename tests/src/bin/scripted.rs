@@ -76,9 +76,9 @@ fn use_cache() {
 
 fn main() {
     if std::env::args().nth(1).as_deref() == Some("--from-the-future") {
-        // The handshake's fixed layout: versions 7 to 9, and nothing else.
+        // The handshake's fixed layout: version 7, and nothing else.
         let hello =
-            [&b"isojit\0\0"[..], &7u32.to_ne_bytes(), &9u32.to_ne_bytes(), &[0; 24]].concat();
+            [&b"isojit\0\0"[..], &7u32.to_ne_bytes(), &7u32.to_ne_bytes(), &[0; 24]].concat();
         // SAFETY: it only writes the buffer to the inherited socket.
         unsafe { libc::write(3, hello.as_ptr().cast(), hello.len()) };
         loop {

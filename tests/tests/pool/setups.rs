@@ -85,7 +85,11 @@ fn a_status_shows_what_the_pool_does_for_a_host_that_came_just_before() {
     pool.signal(libc::SIGSTOP);
     let [host, asker] = [(); 2].map(|()| Connection::to(&place.socket).unwrap());
     let needs = Needs { identity: None, sandbox: false, file_limit: u64::MAX };
-    host.send(&FromHost::Join { version: 1, needs }.encode(), &[]).unwrap();
+    host.send(
+        &FromHost::Join { version: isojit_protocol::handshake::VERSION, needs }.encode(),
+        &[],
+    )
+    .unwrap();
     asker.send(&FromHost::Status {}.encode(), &[]).unwrap();
     pool.signal(libc::SIGCONT);
     let file = asker.await_packet(ToHost::LIMIT, Some(PATIENCE)).unwrap().fds.remove(0);

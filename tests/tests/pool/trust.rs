@@ -97,7 +97,7 @@ impl Raw {
     fn join(place: &Place) -> Self {
         let raw = Self(Connection::to(&place.socket).unwrap());
         let needs = Needs { identity: None, sandbox: false, file_limit: u64::MAX };
-        raw.send(&FromHost::Join { version: 1, needs }, &[]);
+        raw.send(&FromHost::Join { version: isojit_protocol::handshake::VERSION, needs }, &[]);
         assert!(matches!(raw.hear(), Some(ToHost::Welcome { .. })));
         raw
     }

@@ -104,7 +104,7 @@ fn the_cache_entry_opens_whole() {
     assert_eq!((queries.len(), queries[0].kind, &queries[0].question[..]), (1, 1, &b"code"[..]));
     assert_eq!(
         Some(queries[0].answer),
-        isojit::__cluster::hash_reply(isojit_protocol::down::ANSWER, b"CODE")
+        isojit_cache::hash_reply(isojit_protocol::down::ANSWER, b"CODE")
     );
 }
 
@@ -138,16 +138,6 @@ fn has_only_grown(header: &str) {
             "{piece}"
         );
     }
-}
-
-#[test]
-fn a_released_isolate_works_with_this_client() {
-    run(CLIENT, &["--isolate", PEER, &frozen("0.1", "exchange.txt")]);
-}
-
-#[test]
-fn a_released_client_works_with_this_isolate() {
-    run(PEER, &[&frozen("0.1", "exchange.txt"), CLIENT]);
 }
 
 #[test]

@@ -2,12 +2,13 @@
 
 use super::stream::{Broken, Stream};
 use bytemuck::bytes_of;
-use isojit::__cluster::{Host, hash_reply};
 use isojit::{FailureKind, ProfileId};
+use isojit_cache::hash_reply;
 use isojit_channel::linux::os::now;
 use isojit_channel::linux::process::exit_now;
 use isojit_channel::linux::sealed;
 use isojit_channel::{ChannelError, SeenOffer, Wake};
+use isojit_process::inside::Host;
 use isojit_protocol::relay::{Turns, decode_death, encode_death, handle_offsets, restamp};
 use isojit_protocol::{
     Failed, Offer, Query, Stamp, Success, Terms, Violation, down, service, split, up, wants,
@@ -50,13 +51,15 @@ impl From<ChannelError> for Stop {
     }
 }
 
-struct Attempt<'a, 'h> {
-    host: &'a mut Host<'h>,
+struct Attempt<'a> {
+    host: &'a mut Host,
     offer: Offer,
     serial: u64,
     /// The worker's times count from when it got the task. The two clocks need not agree.
     sent_at: u64,
     has_started: bool,
+    /// The host may have stopped watching closely, and so must be woken when the task starts.
+    may_have_waited: bool,
     has_sent_cancel: bool,
     turns: Turns,
     file: Option<File>,
@@ -65,29 +68,30 @@ struct Attempt<'a, 'h> {
 
 /// Runs a claimed offer. If the stream breaks once the task has started, this process ends as its isolate has.
 pub fn run(
-    host: &mut Host<'_>,
+    host: &mut Host,
     stream: Option<&mut Stream>,
     seen: SeenOffer,
     offered: &mut Vec<u8>,
     most_memory: u64,
+    may_have_waited: bool,
 ) -> Result<(), Stop> {
-    let (turns, file, file_bytes, has_started, has_sent_cancel) = Default::default();
-    let (serial, sent_at) = (seen.serial, now());
+    let serial = seen.serial;
     let mut offer: Offer = split(offered)?.0;
     offer.memory_limit = isojit_protocol::lower_limit(offer.memory_limit, most_memory);
     let mut attempt = Attempt {
         host,
         offer,
         serial,
-        sent_at,
-        has_started,
-        has_sent_cancel,
-        turns,
-        file,
-        file_bytes,
+        sent_at: now(),
+        has_started: false,
+        may_have_waited,
+        has_sent_cancel: false,
+        turns: Turns::default(),
+        file: None,
+        file_bytes: 0,
     };
-    attempt.host.end().set_phase("");
-    if attempt.host.end().is_cancelled(serial) {
+    attempt.host.end.set_phase("");
+    if attempt.host.end.is_cancelled(serial) {
         return attempt.end_as_cancelled();
     }
     let stream = stream.ok_or_else(|| Broken::lost("the offer has changed"))?;
@@ -109,13 +113,13 @@ pub fn run(
     }
 }
 
-impl Attempt<'_, '_> {
+impl Attempt<'_> {
     fn stamp(&self) -> Stamp {
         Stamp { context: self.offer.context, time: now() }
     }
 
     fn tell_worker(&mut self, stream: &mut Stream, kind: Kind, payload: &[u8]) -> Result<(), Stop> {
-        let end = self.host.end();
+        let end = &self.host.end;
         Ok(stream.send(kind, payload, || end.show_life())?)
     }
 
@@ -127,8 +131,8 @@ impl Attempt<'_, '_> {
     ) -> Result<(), Stop> {
         let (offer, mut start) = (self.offer, size_of::<Offer>());
         if !offer.is_whole() {
-            self.host.end().send(up::FETCH, &[], &[], Wake::Now)?;
-            match self.host.end().receive(offered)? {
+            self.host.end.send(up::FETCH, &[], &[], Wake::Now)?;
+            match self.host.end.receive(offered)? {
                 down::REQUEST => start = 0,
                 tag => return Err(Violation::unexpected(tag).into()),
             }
@@ -156,7 +160,7 @@ impl Attempt<'_, '_> {
 
     fn follow(&mut self, stream: &mut Stream) -> Result<(), Stop> {
         while !self.turns.is_over() {
-            self.host.end().show_life();
+            self.host.end.show_life();
             self.pass_on_cancel(stream)?;
             match stream.receive()? {
                 None => {}
@@ -176,7 +180,7 @@ impl Attempt<'_, '_> {
     }
 
     fn pass_on_cancel(&mut self, stream: &mut Stream) -> Result<(), Stop> {
-        if !self.has_sent_cancel && self.host.end().is_cancelled(self.serial) {
+        if !self.has_sent_cancel && self.host.end.is_cancelled(self.serial) {
             self.has_sent_cancel = true;
             self.tell_worker(stream, Kind::Cancel(Empty {}), &[])?;
         }
@@ -193,7 +197,7 @@ impl Attempt<'_, '_> {
         if (tag == up::STARTED) == self.has_started {
             return Err(Violation::unexpected(tag).into());
         }
-        frame.phase.iter().for_each(|phase| self.host.end().set_phase(phase));
+        frame.phase.iter().for_each(|phase| self.host.end.set_phase(phase));
         let (Stamp { context, time }, sent_at) = (self.stamp(), self.sent_at);
         restamp(tag, &mut message, |it| Stamp {
             context,
@@ -203,7 +207,7 @@ impl Attempt<'_, '_> {
         let waits = match tag {
             up::STARTED => {
                 self.has_started = true;
-                self.host.count_job();
+                self.host.jobs += 1;
                 false
             }
             up::CACHED | up::OUTPUT_DROPPED => false,
@@ -215,7 +219,7 @@ impl Attempt<'_, '_> {
         };
         match tag {
             up::PHASE => {
-                self.host.end().set_phase(&String::from_utf8_lossy(split::<Stamp>(&message)?.1))
+                self.host.end.set_phase(&String::from_utf8_lossy(split::<Stamp>(&message)?.1))
             }
             up::SUCCESS if split::<Success>(&message)?.0.in_file != 0 => self.send_file(),
             up::QUERY => {
@@ -226,16 +230,16 @@ impl Attempt<'_, '_> {
             _ => {}
         }
         let wake = match self.turns.is_over() {
-            _ if waits => Wake::Now,
-            true if self.host.end().open_offers() < FEW_OFFERS => Wake::Now,
+            _ if waits || tag == up::STARTED && self.may_have_waited => Wake::Now,
+            true if self.host.end.open_offers() < FEW_OFFERS => Wake::Now,
             true => Wake::Soon,
             false => Wake::Never,
         };
-        self.host.end().send(tag, &[], &message, wake)?;
+        self.host.end.send(tag, &[], &message, wake)?;
         if !waits {
             return Ok(());
         }
-        let tag = self.host.end().receive(&mut message)?;
+        let tag = self.host.end.receive(&mut message)?;
         if tag == down::ASK {
             self.rename_handle(&mut message, 0);
         }
@@ -266,18 +270,19 @@ impl Attempt<'_, '_> {
             return Ok(None);
         }
         let id = u64::from_le(split(question)?.0);
-        let copy = self.host.profiles().and_then(|store| store.encode(ProfileId::from_bits(id)));
+        let copy =
+            self.host.profiles.as_ref().and_then(|store| store.encode(ProfileId::from_bits(id)));
         let copy = copy.unwrap_or_default();
         if self.offer.wants & wants::PROFILE_COPIES != 0 {
             // One that is over the limit is left out of the recording, as an isolate would leave it.
-            let _ = self.host.end().send(up::PROFILE, &id.to_le_bytes(), &copy, Wake::Never);
+            let _ = self.host.end.send(up::PROFILE, &id.to_le_bytes(), &copy, Wake::Never);
         }
-        let answer = match self.host.profiles() {
+        let answer = match self.host.profiles.as_ref() {
             Some(store) if query.kind == service::WITH_REASONS => store.with_reasons(&copy),
             _ => copy,
         };
         Ok(Some(answer)
-            .filter(|it| it.len() as u64 <= self.host.settings().message_limit)
+            .filter(|it| it.len() as u64 <= self.host.settings.message_limit)
             .or(Some(Vec::new())))
     }
 
@@ -291,15 +296,10 @@ impl Attempt<'_, '_> {
                 if let hash_map::Entry::Vacant(unanswered) = answers.entry(asked) {
                     let record =
                         Query { stamp: self.stamp(), kind: query.kind, service: service::RUNTIME };
-                    self.host.end().send(
-                        up::QUERY,
-                        bytes_of(&record),
-                        &query.question,
-                        Wake::Now,
-                    )?;
-                    let tag = self.host.end().receive(&mut reply)?;
+                    self.host.end.send(up::QUERY, bytes_of(&record), &query.question, Wake::Now)?;
+                    let tag = self.host.end.receive(&mut reply)?;
                     unanswered.insert(hash_reply(tag, &reply));
-                    self.host.end().show_life();
+                    self.host.end.show_life();
                 }
                 if answers[&asked].is_none_or(|hash| hash != *query.answer_hash) {
                     continue 'entries;
@@ -311,7 +311,7 @@ impl Attempt<'_, '_> {
     }
 
     fn add_to_file(&mut self, bytes: &[u8]) {
-        let limit = self.host.settings().file_limit;
+        let limit = self.host.settings.file_limit;
         self.file_bytes += bytes.len() as u64;
         if self.file_bytes > limit {
             let reason = format!("the worker sent a file past the limit of {limit} bytes");
@@ -340,21 +340,21 @@ impl Attempt<'_, '_> {
     fn end_as_cancelled(&mut self) -> Result<(), Stop> {
         let stamp = self.stamp();
         if !self.has_started {
-            self.host.end().send(up::STARTED, bytes_of(&stamp), &[], Wake::Never)?;
+            self.host.end.send(up::STARTED, bytes_of(&stamp), &[], Wake::Never)?;
         }
         let failed = Failed { stamp, trace: 0, kind: FailureKind::Cancelled as u32, permanent: 0 };
         let reason = b"the task was cancelled";
-        Ok(self.host.end().send(up::FAILURE, bytes_of(&failed), reason, Wake::Now)?)
+        Ok(self.host.end.send(up::FAILURE, bytes_of(&failed), reason, Wake::Now)?)
     }
 
     /// The host then does all that it does when an isolate of its own has died.
     fn die(&mut self, kind: u32, reason: &str, output: &str) -> ! {
-        let limit = self.host.settings().message_limit as usize;
+        let limit = self.host.settings.message_limit as usize;
         let reason = &reason[..reason.floor_char_boundary(limit)];
         let output =
             &output[output.ceil_char_boundary(output.len().saturating_sub(limit - reason.len()))..];
         // If the host does not hear it, it still learns of this process's end.
-        let _ = self.host.end().send(up::DIED, &[], &encode_death(kind, reason, output), Wake::Now);
+        let _ = self.host.end.send(up::DIED, &[], &encode_death(kind, reason, output), Wake::Now);
         exit_now(1)
     }
 }

@@ -1,24 +1,24 @@
 //! Getting a worker's attention, and knowing when to give up.
 
+use super::dial::{Client, Dialler};
 use super::stream::{Broken, Call, Outgoing, Stream};
+use crate::Trouble;
 use crate::options::RelayOptions;
-use crate::streams::{FRAME_BYTES, WINDOW_BYTES};
+use crate::security::Security;
 use isojit_cache::Hasher;
-use isojit_protocol::handshake::{FEATURE_CONFINED, FEATURE_LISTED_PATHS, FEATURE_READS};
+use isojit_protocol::handshake::other_version;
 use isojit_protocol::pool::SETUP_LIMIT;
 use isojit_protocol::{RECORD_ALLOWANCE, Settings, lower_limit};
 use isojit_server::messages::end::Cause;
 use isojit_server::messages::message::Kind;
-use isojit_server::messages::worker_client::WorkerClient;
 use isojit_server::messages::{self, Empty, Join, Ready};
-use isojit_server::{MESSAGE_BYTES, PRIORITY_HEADER, VERSION};
-use std::net::IpAddr;
+use isojit_server::{PRIORITY_HEADER, VERSION};
 use std::time::{Duration, Instant};
-use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
 
 /// Room for the queries of a cache's entries, and for a death, whatever the host's limit is.
 const LEAST_LIMIT: usize = 96 << 20;
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+const LONGEST_LOOK: Duration = Duration::from_millis(500);
 
 /// Tries that have failed in a row.
 struct Failures {
@@ -28,7 +28,9 @@ struct Failures {
 
 pub struct Cluster {
     url: String,
-    client: WorkerClient<Channel>,
+    security: Security,
+    dialler: Dialler,
+    client: Client,
     setup: Vec<u8>,
     setup_hash: Vec<u8>,
     /// What the host has been told of the compiler. Every worker is held to it.
@@ -40,41 +42,22 @@ pub struct Cluster {
     failures: Option<Failures>,
 }
 
-fn endpoint(options: &RelayOptions) -> Result<Endpoint, String> {
-    let url = &options.url;
-    let malformed = || format!("{url:?} is not of the form http://HOST:PORT or https://HOST:PORT");
-    let endpoint = Endpoint::from_shared(url.clone()).map_err(|_| malformed())?;
-    let host = endpoint.uri().host().ok_or_else(malformed)?.trim_matches(['[', ']']);
-    let is_loopback = host == "localhost" || host.parse().is_ok_and(|it: IpAddr| it.is_loopback());
-    let endpoint = match (endpoint.uri().scheme_str(), options.security.keys(url, is_loopback)?) {
-        (Some("http"), None) => endpoint,
-        (Some("https"), Some(keys)) => {
-            let tls = ClientTlsConfig::new().ca_certificate(keys.authority).identity(keys.own);
-            let tls = tls.domain_name(host).timeout(*options.silence_limit);
-            endpoint.tls_config(tls).map_err(crate::security::unusable)?
-        }
-        (Some("http" | "https"), _) => return Err("an https URL and --tls go together".into()),
-        _ => return Err(malformed()),
-    };
-    // Pings find a lost proxy while the stream is in its queue, where there are no heartbeats.
-    Ok(endpoint
-        .connect_timeout(*options.silence_limit)
-        .http2_keep_alive_interval(Duration::from_secs(1))
-        .keep_alive_timeout(*options.silence_limit)
-        .max_frame_size(FRAME_BYTES)
-        .initial_stream_window_size(WINDOW_BYTES))
-}
-
 impl Cluster {
     /// Learns what the compiler is. The error is why the relay's start fails.
-    pub fn reach(options: &RelayOptions, settings: Settings, setup: &[u8]) -> Result<Self, String> {
+    pub fn reach(
+        options: &RelayOptions,
+        settings: Settings,
+        setup: &[u8],
+    ) -> Result<Self, Trouble> {
         if setup.len() as u64 > SETUP_LIMIT {
             return Err("the setup for a cluster can have at most 16 MiB".into());
         }
-        let channel = endpoint(options)?.connect_lazy();
+        let dialler = Dialler::new(options)?;
         let mut cluster = Self {
             url: options.url.clone(),
-            client: WorkerClient::new(channel).max_decoding_message_size(MESSAGE_BYTES),
+            security: options.security.clone(),
+            client: dialler.client(),
+            dialler,
             setup: setup.into(),
             setup_hash: Hasher::default().add(setup).finish().into(),
             introduced: None,
@@ -86,9 +69,6 @@ impl Cluster {
         while cluster.introduced.is_none() {
             match cluster.join(None, settings, || true) {
                 Ok(joined) => cluster.introduced = joined.map(|(_, ready)| ready),
-                Err(Broken { cause: Some(Cause::FailedStart), reason }) => {
-                    return Err(format!("a worker at {} says: {reason}", cluster.url));
-                }
                 Err(broken) => cluster.pause_after(&broken)?,
             }
         }
@@ -119,11 +99,17 @@ impl Cluster {
         let mut stream = Stream::open(call, limit.max(LEAST_LIMIT), self.silence_limit);
         let tick = || _ = is_wanted();
         stream.send(Kind::Join(self.needs(settings)), &[], tick)?;
+        let since = Instant::now();
         while is_wanted() {
-            match stream.receive()? {
+            // Hundreds may wait for a busy cluster, so each looks at its host the less the longer it waits.
+            match stream.receive_within((since.elapsed() / 4).min(LONGEST_LOOK))? {
                 None | Some((Kind::Output(_), _)) => {}
                 Some((Kind::WantsSetup(_), _)) => {
                     stream.send(Kind::Setup(Empty {}), &self.setup, tick)?
+                }
+                Some((Kind::Ready(Ready { version, .. }), _)) if version != VERSION => {
+                    let reason = other_version("the worker", version, "this relay");
+                    return Err(Broken { cause: Some(Cause::Declined), reason });
                 }
                 Some((Kind::Ready(ready), _)) => return Ok(Some((stream, ready))),
                 Some(_) => return Err(Broken::nonsense("a message came before it was ready")),
@@ -135,12 +121,11 @@ impl Cluster {
     fn needs(&self, settings: Settings) -> Join {
         // Every worker must offer what the first did, where the host relies on that.
         let needs_sandbox = settings.sandbox.max(self.owner.sandbox) == 2;
-        let sandbox = if needs_sandbox { FEATURE_CONFINED | FEATURE_LISTED_PATHS } else { 0 };
         let offered = self.introduced.as_ref().map_or(0, |it| it.confinement);
         Join {
             version: VERSION,
             identity: self.introduced.as_ref().map(|it| it.identity.clone()),
-            confinement: offered & (sandbox | FEATURE_READS),
+            confinement: if needs_sandbox { offered } else { 0 },
             settings: Some(messages::Settings {
                 setup_hash: self.setup_hash.clone(),
                 message_limit: settings.message_limit,
@@ -157,25 +142,34 @@ impl Cluster {
     }
 
     /// Counts a try that has failed. The error says that the cluster is away.
-    pub fn pause_after(&mut self, broken: &Broken) -> Result<(), String> {
+    pub fn pause_after(&mut self, broken: &Broken) -> Result<(), Trouble> {
         let now = Instant::now();
         let failures = self.failures.get_or_insert(Failures { first: now, last: now });
         let so_far = now - failures.first;
         if so_far >= self.patience {
-            // With TLS 1.3 a refusal comes after the handshake, and may be lost with the connection.
-            let is_unexplained = self.url.starts_with("https")
-                && self.introduced.is_none()
-                && broken.cause.is_none();
-            let hint = if is_unexplained {
-                " (is it up, and does it trust this host's certificate?)"
-            } else {
-                ""
-            };
-            return Err(format!("cannot use the cluster at {}: {}{hint}", self.url, broken.reason));
+            return Err(self.explain(broken).into());
+        }
+        if broken.cause == Some(Cause::FailedStart) {
+            // Whatever balances connections may then lead to another worker.
+            self.client = self.dialler.client();
         }
         // The first try again is at once, and pauses then about double.
         std::thread::sleep(so_far.min(LONGEST_PAUSE));
         failures.last = Instant::now();
         Ok(())
+    }
+
+    fn explain(&self, Broken { cause, reason }: &Broken) -> String {
+        let url = &self.url;
+        let reason = match (cause, self.security.lapse()) {
+            (Some(Cause::FailedStart), _) => return format!("a worker at {url} says: {reason}"),
+            (None, Some(lapse)) => lapse,
+            // With TLS 1.3 a refusal comes after the handshake, and may be lost with the connection.
+            (None, None) if url.starts_with("https") && self.introduced.is_none() => {
+                format!("{reason} (is it up, and does it trust this host's certificate?)")
+            }
+            _ => reason.clone(),
+        };
+        format!("cannot use the cluster at {url}: {reason}")
     }
 }

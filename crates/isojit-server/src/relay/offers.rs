@@ -4,12 +4,12 @@
 use super::attempt::{self, Stop};
 use super::cluster::Cluster;
 use super::stream::{Broken, Stream};
-use isojit::__cluster::{Host, Relay};
 use isojit_channel::SeenOffer;
 use isojit_channel::linux::process::exit_now;
 use isojit_dump::Escaped;
+use isojit_process::inside::{Greeting, Host, Thresholds, Usage, Work};
 use isojit_protocol::Terms;
-use isojit_protocol::handshake::Hello;
+use isojit_protocol::handshake::{Hello, flags};
 use isojit_protocol::relay::UNREACHABLE;
 use std::io::Write;
 use std::time::{Duration, Instant};
@@ -30,32 +30,41 @@ fn priority_of(offer: SeenOffer) -> i32 {
     bytemuck::cast::<_, Terms>(offer.terms).priority
 }
 
-impl Relay for Relaying {
-    fn introduce(&self) -> Hello {
+impl Work for Relaying {
+    /// It says what the isolates behind it are.
+    fn get_ready(&mut self, _: &Greeting) -> Hello {
         let ready = self.cluster.introduced.clone().unwrap_or_default();
-        let mut hello = Hello::ours(&ready.identity, None);
-        (hello.features, hello.remark) = (ready.confinement, ready.remark);
-        hello
+        let confinement = ready.confinement & (flags::CONFINED | flags::READS_LISTED_PATHS);
+        Hello {
+            flags: confinement | flags::RELAYS,
+            identity: ready.identity,
+            refusal: None,
+            remark: ready.remark,
+        }
     }
 
-    fn serve(&mut self, host: &mut Host<'_>) {
-        let (mut held, mut offered) = (None::<Held>, Vec::new());
+    fn run(&mut self, mut host: Host, _: &mut Usage, _: Thresholds) -> (Host, bool) {
+        let mut held = None::<Held>;
+        let mut offered = Vec::new();
         while let Ok(seen) = host
-            .end()
+            .end
             .await_offer(held.as_ref().and_then(|_| Instant::now().checked_add(self.linger)))
         {
             held.take_if(|held| seen.is_none() || held.since.elapsed() >= held.slice);
             let Some(seen) = seen else { continue };
             // To a pool, the wait for a worker is work.
-            host.end().set_job(seen.serial, false);
-            let served = self.serve_next(host, seen, &mut held, &mut offered);
+            host.end.set_job(seen.serial, false);
+            let served = self.serve_next(&mut host, seen, &mut held, &mut offered);
             isojit_protocol::trim(&mut offered);
             if let Err(broken) = served {
                 held = None;
-                host.end().show_life();
-                self.cluster.pause_after(&broken).unwrap_or_else(|reason| give_up(&reason));
+                host.end.show_life();
+                self.cluster
+                    .pause_after(&broken)
+                    .unwrap_or_else(|reason| give_up(&reason.to_string()));
             }
         }
+        (host, true)
     }
 }
 
@@ -69,12 +78,13 @@ impl Relaying {
     /// After an error, no task has started.
     fn serve_next(
         &mut self,
-        host: &mut Host<'_>,
+        host: &mut Host,
         seen: SeenOffer,
         held: &mut Option<Held>,
         offered: &mut Vec<u8>,
     ) -> Result<(), Broken> {
-        let (settings, end) = (host.settings(), host.end());
+        let Host { settings, ref end, .. } = *host;
+        let may_have_waited = held.is_none();
         if held.is_none() && !end.is_cancelled(seen.serial) {
             let is_wanted = || {
                 end.show_life();
@@ -94,13 +104,20 @@ impl Relaying {
         };
         end.set_job(offer.serial, false);
         let stream = held.as_mut().map(|it| &mut it.stream);
-        let outcome = attempt::run(host, stream, offer, offered, self.cluster.owner.memory_limit);
-        host.end().set_job(offer.serial, true);
+        let outcome = attempt::run(
+            host,
+            stream,
+            offer,
+            offered,
+            self.cluster.owner.memory_limit,
+            may_have_waited,
+        );
+        host.end.set_job(offer.serial, true);
         match outcome {
             Ok(()) => self.cluster.note_success(),
             Err(Stop::HostHasGone) => *held = None,
             Err(Stop::Broken(broken)) => {
-                host.end().reopen(offer);
+                host.end.reopen(offer);
                 return Err(broken);
             }
         }

@@ -61,8 +61,8 @@ impl Stream {
         Self { sender, incoming, assembler, silence: Duration::ZERO, silence_limit }
     }
 
-    fn count_tick(&mut self) -> Result<(), Broken> {
-        self.silence += TICK;
+    fn count_silence(&mut self, time: Duration) -> Result<(), Broken> {
+        self.silence += time;
         let reason = || format!("the worker has been silent for {:?}", self.silence_limit);
         if self.silence < self.silence_limit { Ok(()) } else { Err(Broken::lost(reason())) }
     }
@@ -73,7 +73,7 @@ impl Stream {
         for message in in_pieces(kind, payload) {
             let mut sent = pin!(sender.send(message));
             while run_for(sent.as_mut(), TICK).is_none() {
-                self.count_tick()?;
+                self.count_silence(TICK)?;
                 tick();
             }
             self.silence = Duration::ZERO;
@@ -84,18 +84,24 @@ impl Stream {
 
     /// Waits for at most a tick.
     pub fn receive(&mut self) -> Result<Option<(Kind, Vec<u8>)>, Broken> {
+        self.receive_within(TICK)
+    }
+
+    /// The same for `time`, if that is longer.
+    pub fn receive_within(&mut self, time: Duration) -> Result<Option<(Kind, Vec<u8>)>, Broken> {
+        let time = time.max(TICK);
         let lost = |status: Status| Broken::lost(describe(&status));
         let received = match &mut self.incoming {
             Incoming::Queued(call) => {
-                if let Some(response) = run_for(Pin::new(call), TICK) {
+                if let Some(response) = run_for(Pin::new(call), time) {
                     self.incoming = Incoming::Open(response.map_err(lost)?.into_inner().into());
                 }
                 return Ok(None);
             }
-            Incoming::Open(messages) => run_for(pin!(messages.message()), TICK),
+            Incoming::Open(messages) => run_for(pin!(messages.message()), time),
             Incoming::Closed => Some(Ok(None)),
         };
-        let Some(received) = received else { return self.count_tick().map(|()| None) };
+        let Some(received) = received else { return self.count_silence(time).map(|()| None) };
         self.silence = Duration::ZERO;
         match received.map_err(lost)?.ok_or_else(|| Broken::lost("the stream has ended"))? {
             Message { kind: Some(Kind::End(end @ End { .. })), .. } => {

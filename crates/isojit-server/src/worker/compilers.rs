@@ -1,175 +1,192 @@
-//! A worker's isolates, each with the client that supervises it, kept by their hosts' settings.
+//! A worker's compilers, kept by their hosts' settings.
 
-use super::ends::end;
-use super::forward::ToHost;
+use super::cache::Cache;
+use super::compiler::Compiler;
 use super::slots::Slots;
+use super::supervisor::Supervisor;
+use super::task::lower;
 use crate::Trouble;
 use crate::options::WorkerOptions;
-use isojit::{Cache, Client, ClientBuilder, FailureAction, Sandbox};
-use isojit_channel::lock;
-use isojit_dump::Escaped;
-use isojit_protocol::handshake::{FEATURE_CONFINED, FEATURE_LISTED_PATHS, FEATURE_READS};
+use isojit::Sandbox;
+use isojit_cache::SEARCH_PATHS;
+use isojit_process::{Command, IsolateSpec, Purpose};
+use isojit_protocol::handshake::flags;
 use isojit_server::VERSION;
-use isojit_server::messages::end::Cause;
-use isojit_server::messages::message::Kind;
-use isojit_server::messages::{Empty, End, Ready, Settings};
+use isojit_server::messages::{End, Ready, Settings};
+use parking_lot::Mutex;
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
-use tokio::task::spawn_blocking;
+use tokio::sync::{OwnedMutexGuard, Semaphore};
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 /// For so many setups, the worker remembers what its compiler says of itself.
 const KNOWN_SETUPS: usize = 256;
+/// So many starts can run that have no slot, and only learn what a setup's compiler is.
+const FIRST_STARTS: usize = 8;
 
-pub struct Compiler {
-    pub client: Client,
-    pub settings: Settings,
-    pub setup: Arc<[u8]>,
-    /// Who gets what the isolate prints.
-    pub host: Arc<Mutex<Weak<ToHost>>>,
-    pub has_worked: bool,
+/// Runs what blocks on a thread for such work.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    tokio::task::spawn_blocking(work).await.expect("a panic ends the process")
 }
 
 pub struct Compilers {
-    options: Arc<WorkerOptions>,
+    /// With the worker's own limits, and no setup.
+    pub spec: Arc<IsolateSpec>,
+    command: Command,
+    supervisor: Arc<Supervisor>,
+    cache: Option<Arc<Cache>>,
     slots: Arc<Slots>,
+    time_slice: Duration,
     /// The one that has been idle longest comes first.
-    idle: Mutex<VecDeque<Compiler>>,
+    idle: Mutex<VecDeque<(Settings, Compiler)>>,
+    /// These two are by the setups' hashes.
     known: Mutex<HashMap<Vec<u8>, Ready>>,
-    /// Held for a start that has no slot, so there is at most one isolate more than there are slots.
-    pub extra: tokio::sync::Mutex<()>,
-}
-
-/// The lower of two limits, of which 0 is none.
-pub fn lower(asked: u64, allowed: Option<u64>) -> Option<u64> {
-    allowed.into_iter().chain((asked != 0).then_some(asked)).min()
-}
-
-fn builder(options: &WorkerOptions) -> ClientBuilder {
-    let compiler = &options.compiler;
-    let mut builder = Client::builder(compiler.isolate())
-        .__forwards()
-        .on_failure(FailureAction::Silent)
-        .log(|_, message| tracing::warn!("{}", Escaped(message)))
-        .idle_timeout(compiler.idle_timeout.map_or(IDLE_TIMEOUT, Into::into))
-        .memory_limit(compiler.memory_limit.map(|size| size.as_u64()))
-        .sandbox(compiler.sandbox);
-    builder = compiler
-        .start_timeout
-        .map(Into::into)
-        .into_iter()
-        .fold(builder, ClientBuilder::start_timeout);
-    builder = compiler.sandbox_read.iter().fold(builder, ClientBuilder::sandbox_read);
-    builder = compiler.sandbox_env.iter().fold(builder, ClientBuilder::sandbox_env);
-    let cache = options.cache.as_ref().map(|folder| {
-        let cache =
-            options.cache_size.iter().fold(Cache::new(folder), |it, size| it.size(size.as_u64()));
-        let cache = options.cache_ignore_reads.iter().fold(cache, Cache::ignore_reads);
-        options.cache_build.as_deref().into_iter().fold(cache, Cache::build_name)
-    });
-    cache.into_iter().fold(builder, ClientBuilder::cache)
+    turns: Mutex<HashMap<Vec<u8>, Weak<tokio::sync::Mutex<()>>>>,
+    pub first_starts: Semaphore,
 }
 
 impl Compilers {
-    /// It starts no isolate, for want of a setup, but checks all else.
-    pub fn new(options: Arc<WorkerOptions>, slots: Arc<Slots>) -> Result<Self, Trouble> {
-        let (mut program, name) =
-            options.compiler.isolate().__command()?.prepare(None, u64::MAX)?;
-        program.pin().map_err(|error| format!("cannot start the isolate {name}: {error}"))?;
-        builder(&options).lazy_start(true).start()?;
-        let (idle, known, extra) = Default::default();
-        Ok(Self { options, slots, idle, known, extra })
+    /// It starts no isolate, but checks all else.
+    pub fn new(options: &WorkerOptions, slots: Arc<Slots>) -> Result<Self, Trouble> {
+        let mut spec = options.compiler.spec();
+        spec.limits.deadline = options.deadline.map(Into::into);
+        // Any host may have a cache.
+        spec.watches_reads = true;
+        spec.only_variables = options.cache.is_some().then_some(&SEARCH_PATHS);
+        spec.settle()?;
+        let idle_timeout = options.compiler.idle_timeout.map_or(IDLE_TIMEOUT, Into::into);
+        let compilers = Self {
+            spec: spec.into(),
+            command: options.compiler.isolate().try_into()?,
+            supervisor: Supervisor::start(idle_timeout)?,
+            cache: Cache::open(options)?,
+            slots,
+            time_slice: *options.time_slice,
+            idle: Mutex::default(),
+            known: Mutex::default(),
+            turns: Mutex::default(),
+            first_starts: Semaphore::new(FIRST_STARTS),
+        };
+        let Self { command, spec, supervisor, cache, .. } = &compilers;
+        Compiler::new(command, spec.clone(), supervisor.clone(), cache.as_ref())
+            .map_err(|end| end.reason)?;
+        Ok(compilers)
+    }
+
+    /// The worker's spec, with what a host asks for.
+    pub fn spec_for(&self, settings: &Settings, setup: Vec<u8>) -> Arc<IsolateSpec> {
+        let own = &*self.spec;
+        Arc::new(IsolateSpec {
+            setup: setup.into(),
+            message_limit: settings.message_limit as usize,
+            measures_costs: settings.costs,
+            code_file_limit: lower(settings.file_limit, None).unwrap_or(own.code_file_limit),
+            recycle_tasks: lower(settings.recycle_tasks, own.recycle_tasks),
+            recycle_bytes: lower(settings.recycle_bytes, own.recycles_above()),
+            ..own.clone()
+        })
     }
 
     pub fn take_idle(&self, settings: &Settings) -> Option<Compiler> {
-        let mut idle = lock(&self.idle);
-        let at = idle.iter().rposition(|it| it.settings == *settings)?;
-        idle.remove(at)
+        let mut idle = self.idle.lock();
+        let at = idle.iter().rposition(|(its, _)| its == settings)?;
+        idle.remove(at).map(|(_, compiler)| compiler)
     }
 
     /// What a compiler with this setup has said of itself.
     pub fn known(&self, settings: &Settings) -> Option<Ready> {
-        lock(&self.known).get(&settings.setup_hash).cloned()
+        self.known.lock().get(&settings.setup_hash).cloned()
     }
 
-    pub async fn start(&self, settings: Settings, setup: Arc<[u8]>) -> Result<Compiler, End> {
-        self.make_room(0).await;
-        let (host, compiler) = (Arc::<Mutex<Weak<ToHost>>>::default(), &self.options.compiler);
-        let gets_output = host.clone();
-        let mut builder = builder(&self.options)
-            .setup(&*setup)
-            .message_limit(settings.message_limit as usize)
-            .detailed_summaries(settings.costs)
-            .output(move |bytes| {
-                let host = lock(&gets_output).upgrade();
-                host.inspect(|host| host.send(Kind::Output(Empty {}), bytes));
-            });
-        builder = lower(settings.file_limit, None)
-            .into_iter()
-            .fold(builder, ClientBuilder::code_file_limit);
-        let tasks = lower(settings.recycle_tasks, compiler.recycle_after_tasks);
-        builder = tasks.into_iter().fold(builder, ClientBuilder::recycle_after_tasks);
-        let by_limit = compiler.memory_limit.map(|size| size.as_u64() / 4 * 3);
-        let bytes = compiler.recycle_above_memory.map(|size| size.as_u64()).or(by_limit);
-        builder = lower(settings.recycle_bytes, bytes)
-            .into_iter()
-            .fold(builder, ClientBuilder::recycle_above_memory);
-        let started = spawn_blocking(|| builder.start()).await.expect("a panic ends the process");
-        let client = started.map_err(|error| end(Cause::FailedStart, &error.to_string()))?;
-        Ok(Compiler { client, settings, setup, host, has_worked: false })
+    /// Of the streams that find one setup unknown, one starts it while the others wait. Other setups go on.
+    pub async fn turn_at(&self, settings: &Settings) -> OwnedMutexGuard<()> {
+        let turn = {
+            let mut turns = self.turns.lock();
+            turns.retain(|_, turn| turn.strong_count() > 0);
+            let turn = turns.get(&settings.setup_hash).and_then(Weak::upgrade).unwrap_or_default();
+            turns.insert(settings.setup_hash.clone(), Arc::downgrade(&turn));
+            turn
+        };
+        turn.lock_owned().await
+    }
+
+    /// Makes a compiler, and waits until its isolate is up.
+    pub async fn start(
+        &self,
+        spec: Arc<IsolateSpec>,
+        purpose: Purpose<'static>,
+    ) -> Result<Compiler, End> {
+        let command = self.command.clone();
+        let supervisor = self.supervisor.clone();
+        let cache = self.cache.clone();
+        blocking(move || {
+            let mut compiler = Compiler::new(&command, spec, supervisor, cache.as_ref())?;
+            compiler.await_isolate(purpose, &compiler.stop())?;
+            Ok(compiler)
+        })
+        .await
+    }
+
+    /// Only finds out whether such a compiler starts.
+    pub async fn try_start(
+        &self,
+        spec: Arc<IsolateSpec>,
+        purpose: Purpose<'static>,
+    ) -> Result<(), End> {
+        let mut compiler = self.start(spec, purpose).await?;
+        blocking(move || compiler.end_isolate()).await;
+        Ok(())
     }
 
     /// What a relay is told of a compiler.
-    pub fn introduce(&self, compiler: &Compiler) -> Ready {
-        let introduction = compiler.client.__introduction().expect("it has started");
-        let shortfall = introduction.shortfall.as_deref().and_then(|it| it.split_once(": "));
-        let remark = match shortfall {
-            _ if self.options.compiler.sandbox == Sandbox::Off => {
-                "the worker runs without the sandbox"
-            }
-            shortfall => shortfall.map_or("", |(_, why)| why),
-        };
+    pub fn introduce(&self, settings: &Settings, compiler: &Compiler) -> Ready {
+        let introduction = compiler.introduction.clone().expect("it has started");
         let ready = Ready {
             version: VERSION,
-            confinement: introduction.features
-                & (FEATURE_CONFINED | FEATURE_LISTED_PATHS | FEATURE_READS),
-            remark: remark.into(),
-            slice_ns: self.options.time_slice.as_nanos().try_into().unwrap_or(u64::MAX),
             identity: introduction.identity,
+            confinement: introduction.flags & (flags::CONFINED | flags::READS_LISTED_PATHS),
+            remark: match self.spec.sandbox {
+                Sandbox::Off => "the worker runs without the sandbox".into(),
+                _ => introduction.remark,
+            },
+            slice_ns: self.time_slice.as_nanos().try_into().unwrap_or(u64::MAX),
         };
-        let mut known = lock(&self.known);
+        let mut known = self.known.lock();
         if known.len() >= KNOWN_SETUPS {
             known.clear();
         }
-        known.insert(compiler.settings.setup_hash.clone(), ready.clone());
+        known.insert(settings.setup_hash.clone(), ready.clone());
         ready
     }
 
     /// `own_slots` is 1 if the caller's slot is about to be free, and otherwise 0.
-    pub async fn put_back(&self, compiler: Compiler, own_slots: usize) {
-        lock(&self.idle).push_back(compiler);
+    pub async fn put_back(&self, settings: Settings, compiler: Compiler, own_slots: usize) {
+        self.idle.lock().push_back((settings, compiler));
         self.make_room(own_slots).await;
     }
 
     /// Ends the idle ones for which no slot is left.
-    async fn make_room(&self, own_slots: usize) {
+    pub async fn make_room(&self, own_slots: usize) {
         self.keep_only((self.slots.count + own_slots).saturating_sub(self.slots.busy())).await;
     }
 
-    /// It waits for the cache's last writes.
+    /// It waits for the cache's last writes, unless the disk has stopped answering.
     pub async fn end_all(&self) {
         self.keep_only(0).await;
+        if let Some(cache) = self.cache.clone() {
+            blocking(move || cache.folder.close()).await;
+        }
     }
 
     async fn keep_only(&self, count: usize) {
         let surplus: Vec<_> = {
-            let mut idle = lock(&self.idle);
+            let mut idle = self.idle.lock();
             let surplus = idle.len().saturating_sub(count);
             idle.drain(..surplus).collect()
         };
-        if !surplus.is_empty() {
-            let _ = spawn_blocking(|| drop(surplus)).await;
+        for (_, mut compiler) in surplus {
+            blocking(move || compiler.end_isolate()).await;
         }
     }
 }

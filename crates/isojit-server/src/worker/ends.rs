@@ -13,6 +13,10 @@ pub fn declined(reason: &str) -> End {
     end(Cause::Declined, reason)
 }
 
+pub fn failed_start(reason: impl std::fmt::Display) -> End {
+    end(Cause::FailedStart, &reason.to_string())
+}
+
 pub fn bad_message(what: &str) -> End {
     end(Cause::BadMessage, &format!("the worker cannot use what it was sent: {what}"))
 }

@@ -1,22 +1,23 @@
-//! The way from an isolate's dispatcher, which may block, to its host's stream.
+//! The way from the thread of a task, which may block, to its host's stream.
 
 use super::ends::{bad_message, stalled};
+use super::task::Task;
 use crate::streams::run_for;
 use bytemuck::bytes_of;
-use isojit::__cluster::{Forward, Frame};
+use crossbeam_channel::{Receiver, Select};
 use isojit_cache::Query;
 use isojit_channel::linux::os::now;
-use isojit_channel::lock;
+use isojit_channel::linux::reads::Access;
 use isojit_protocol::relay::restamp;
-use isojit_protocol::{Stamp, up};
+use isojit_protocol::{Stamp, up, wants};
 use isojit_server::messages::message::Kind;
 use isojit_server::messages::{self, Empty, End, Entries, Message, entries};
 use isojit_server::{PIECE_BYTES, in_pieces};
+use parking_lot::Mutex;
 use std::collections::VecDeque;
 use std::pin::pin;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use tokio::sync::{SetOnce, mpsc};
 
@@ -41,7 +42,7 @@ impl ToHost {
 
     /// Sends it with the next message, or at the next [`ToHost::flush`].
     fn post(&self, kind: Kind, payload: Vec<u8>) {
-        let mut held = lock(&self.held);
+        let mut held = self.held.lock();
         if held.len() < MOST_HELD && payload.len() <= HELD_BYTES {
             return held.push_back(Message { kind: Some(kind), payload });
         }
@@ -51,7 +52,7 @@ impl ToHost {
 
     /// Sends what is held, as far as that needs no wait.
     pub fn flush(&self) {
-        let mut held = lock(&self.held);
+        let mut held = self.held.lock();
         while !held.is_empty()
             && let Ok(room) = self.sender.try_reserve()
         {
@@ -61,7 +62,7 @@ impl ToHost {
 
     /// It blocks while the network is behind.
     pub fn send(&self, kind: Kind, payload: &[u8]) {
-        let held = std::mem::take(&mut *lock(&self.held));
+        let held = std::mem::take(&mut *self.held.lock());
         let messages = held.into_iter().chain(in_pieces(kind, payload));
         for message in messages.take_while(|_| !self.ended.initialized()) {
             match run_for(pin!(self.sender.send(message)), self.stall_limit) {
@@ -73,10 +74,21 @@ impl ToHost {
     }
 }
 
-/// One task's.
+/// A message for the host. Its stamp has the worker's time.
+#[derive(Clone, Copy)]
+pub struct Frame<'a> {
+    pub tag: u8,
+    pub message: &'a [u8],
+    /// The bytes of the file that a success names.
+    pub file: Option<&'a [u8]>,
+    /// The compiler's last phase, if it waits for a reply or has died.
+    pub phase: Option<&'a str>,
+}
+
+/// One task's way to its host.
 pub struct Forwarded {
     host: Arc<ToHost>,
-    replies: Mutex<Receiver<(Kind, Vec<u8>)>>,
+    replies: Receiver<(Kind, Vec<u8>)>,
     received_at: u64,
     has_started: AtomicBool,
     has_outcome: AtomicBool,
@@ -84,35 +96,70 @@ pub struct Forwarded {
 
 impl Forwarded {
     pub fn new(host: Arc<ToHost>, replies: Receiver<(Kind, Vec<u8>)>) -> Self {
-        let (has_started, has_outcome) = Default::default();
-        Self { host, replies: replies.into(), received_at: now(), has_started, has_outcome }
+        Self {
+            host,
+            replies,
+            received_at: now(),
+            has_started: false.into(),
+            has_outcome: false.into(),
+        }
     }
 
     /// Whether the host has been sent a success, a failure or a death.
     pub fn has_outcome(&self) -> bool {
-        // Relaxed: the message that follows it, or the ticket, is what orders it.
+        // Relaxed: the message that follows it, or the task's end, is what orders it.
         self.has_outcome.load(Ordering::Relaxed)
     }
 
     fn await_reply<T>(&self, take: impl FnOnce(Kind, Vec<u8>) -> Option<T>) -> Option<T> {
         let limit = self.host.stall_limit;
-        let replies = (!self.host.ended.initialized()).then(|| lock(&self.replies))?;
-        let trouble = match replies.recv_timeout(limit) {
-            Ok((kind, payload)) => match take(kind, payload) {
-                None => bad_message("a reply is of the wrong kind"),
-                reply => return reply,
-            },
-            Err(RecvTimeoutError::Timeout) => stalled("has left the compiler waiting", limit),
-            Err(RecvTimeoutError::Disconnected) => return None,
+        if self.host.ended.initialized() {
+            return None;
+        }
+        // A plain `recv` first yields the core, which beside a busy process costs a whole time slice.
+        let mut select = Select::new();
+        select.recv(&self.replies);
+        let trouble = match select.select_timeout(limit) {
+            Ok(ready) => {
+                let (kind, payload) = ready.recv(&self.replies).ok()?;
+                match take(kind, payload) {
+                    None => bad_message("a reply is of the wrong kind"),
+                    reply => return reply,
+                }
+            }
+            Err(_) => stalled("has left the compiler waiting", limit),
         };
         self.host.end(Some(trouble));
         None
     }
-}
 
-impl Forward for Forwarded {
-    fn send(&self, Frame { tag, message, file, phase }: Frame<'_>) {
-        // Relaxed: one dispatcher uses it.
+    /// Sends a message that needs no reply and has no file.
+    pub fn post(&self, tag: u8, message: &[u8]) {
+        self.send(Frame { tag, message, file: None, phase: None });
+    }
+
+    /// `dropped` counts what came faster than the network took it.
+    pub fn send_output(&self, bytes: &[u8], dropped: u64) {
+        if !bytes.is_empty() {
+            self.host.send(Kind::Output(Empty {}), bytes);
+        }
+        if dropped != 0 {
+            self.post(up::OUTPUT_DROPPED, bytes_of(&dropped));
+        }
+    }
+
+    /// Tells a host with a cache what a task's outcome may depend on.
+    pub fn send_reads(&self, task: &Task, accesses: &[Access]) {
+        if task.offer.wants & wants::READS != 0 {
+            for access in accesses {
+                self.post(up::READ, &access.encode());
+            }
+        }
+    }
+
+    /// `STARTED` may come twice, if the cache was asked in vain.
+    pub fn send(&self, Frame { tag, message, file, phase }: Frame<'_>) {
+        // Relaxed: one thread uses it.
         if tag == up::STARTED && self.has_started.swap(true, Ordering::Relaxed) {
             return;
         }
@@ -134,25 +181,27 @@ impl Forward for Forwarded {
         }
     }
 
-    fn reply(&self) -> Option<(u8, Vec<u8>)> {
+    /// The tag and the bytes of the host's reply, or `None` if the host has gone.
+    pub fn reply(&self) -> Option<(u8, Vec<u8>)> {
         self.await_reply(|kind, payload| match kind {
             Kind::Frame(frame) => Some((frame.tag.try_into().ok()?, payload)),
             _ => None,
         })
     }
 
-    fn choose(&self, entries: &[Vec<Query>]) -> Option<usize> {
+    /// The first of the cache's entries whose queries the host answers as they were answered then.
+    pub fn choose<'a>(&self, entries: impl Iterator<Item = &'a [Query]>) -> Option<usize> {
         let query = |query: &Query| entries::Query {
             kind: query.kind,
             question: query.question.clone(),
             answer_hash: query.answer.into(),
         };
         let entry =
-            |queries: &Vec<_>| entries::Entry { queries: queries.iter().map(query).collect() };
-        let entries = Entries { entries: entries.iter().map(entry).collect() };
+            |queries: &[Query]| entries::Entry { queries: queries.iter().map(query).collect() };
+        let entries = Entries { entries: entries.map(entry).collect() };
         // A host answers queries only for a task that has started.
         let stamp = Stamp { context: 0, time: now() };
-        self.send(Frame { tag: up::STARTED, message: bytes_of(&stamp), ..Frame::default() });
+        self.post(up::STARTED, bytes_of(&stamp));
         self.host.send(Kind::Check(Empty {}), &prost::Message::encode_to_vec(&entries));
         let choice =
             self.await_reply(|kind, _| if let Kind::Choice(it) = kind { Some(it) } else { None });

@@ -1,7 +1,7 @@
 //! What Prometheus can read of a worker.
 
 use super::slots::Slots;
-use isojit::{Code, Error, Ticket};
+use super::task::Ran;
 use isojit_server::messages::end::Cause;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -15,6 +15,7 @@ pub struct Metrics {
     tasks: ByLabel,
     ends: ByLabel,
     hits: Counter,
+    dropped_lines: Counter,
     busy: Gauge,
     waiting: Gauge,
 }
@@ -35,14 +36,21 @@ impl Metrics {
         registry.register("isolates", "The most isolates at work", most);
         registry.register("isolates_busy", "Isolates that a stream holds", busy.clone());
         registry.register("streams_waiting", "Streams that wait for an isolate", waiting.clone());
-        Self { registry, tasks, ends, hits, busy, waiting }
+        let dropped_lines = Counter::default();
+        registry.register(
+            "log_lines_dropped",
+            "Lines that the log was too slow for",
+            dropped_lines.clone(),
+        );
+        Self { registry, tasks, ends, hits, dropped_lines, busy, waiting }
     }
 
-    pub fn count_task(&self, ticket: &Ticket, outcome: &Result<Code, Error>) {
-        let failed = |error: &Error| error.failure().map_or("dequeued", |it| it.kind().name());
-        let outcome = outcome.as_ref().err().map_or("success", failed);
-        self.tasks.get_or_create(&[("outcome", outcome.into())]).inc();
-        self.hits.inc_by(ticket.summary().is_some_and(|it| it.is_cached()).into());
+    /// With `None`, no compiler has had it.
+    pub fn count_task(&self, ran: Option<&Ran>) {
+        self.tasks
+            .get_or_create(&[("outcome", ran.map_or("dequeued", |ran| ran.outcome).into())])
+            .inc();
+        self.hits.inc_by(ran.is_some_and(|ran| ran.is_cached).into());
     }
 
     pub fn count_end(&self, cause: Cause) {
@@ -52,6 +60,7 @@ impl Metrics {
     pub fn text(&self, slots: &Slots) -> String {
         self.busy.set(slots.busy() as i64);
         self.waiting.set(slots.waiting() as i64);
+        self.dropped_lines.inc_by(crate::log::dropped() - self.dropped_lines.get());
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &self.registry)
             .expect("it writes a string");

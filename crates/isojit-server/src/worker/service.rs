@@ -81,10 +81,11 @@ impl worker_server::Worker for Service {
 
 pub fn pages(worker: Arc<Worker>) -> Router {
     let measured = worker.clone();
-    // HAProxy takes a 404 to mean that running streams may finish.
-    let ready = async move || match worker.slots.is_closed() {
-        true => (StatusCode::NOT_FOUND, "draining\n"),
-        false => (StatusCode::OK, "ready\n"),
+    // HAProxy acts on a 404 at once, and lets running streams finish.
+    let ready = async move || match &*worker.readiness.trouble.borrow() {
+        _ if worker.slots.is_closed() => (StatusCode::NOT_FOUND, "draining\n"),
+        Some(_) => (StatusCode::NOT_FOUND, "its compiler does not start\n"),
+        None => (StatusCode::OK, "ready\n"),
     };
     let metrics = async move || {
         let kind = "application/openmetrics-text; version=1.0.0; charset=utf-8";

@@ -1,10 +1,10 @@
 //! The right to use an isolate. A proxy should send no more streams than there are, but each of its replicas
 //! counts by itself, and a host may have no proxy.
 
-use isojit_channel::lock;
+use parking_lot::Mutex;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use tokio::sync::{Notify, oneshot};
 
 /// Smaller goes first: the higher priority, and then the earlier stream.
@@ -42,7 +42,7 @@ impl Slots {
     pub async fn take(self: &Arc<Self>, priority: i32) -> Result<Slot, &'static str> {
         let (granted, turn) = oneshot::channel();
         let slot = {
-            let mut queue = lock(&self.queue);
+            let mut queue = self.queue.lock();
             if queue.is_closed {
                 return Err(DRAINING);
             } else if queue.busy == self.count && queue.waiting.len() >= self.most_waiting {
@@ -69,21 +69,21 @@ impl Slots {
     }
 
     pub fn close(&self) {
-        let mut queue = lock(&self.queue);
+        let mut queue = self.queue.lock();
         queue.is_closed = true;
         self.grant(&mut queue);
     }
 
     pub fn is_closed(&self) -> bool {
-        lock(&self.queue).is_closed
+        self.queue.lock().is_closed
     }
 
     pub fn busy(&self) -> usize {
-        lock(&self.queue).busy
+        self.queue.lock().busy
     }
 
     pub fn waiting(&self) -> usize {
-        lock(&self.queue).waiting.len()
+        self.queue.lock().waiting.len()
     }
 
     pub async fn all_free(&self) {
@@ -95,7 +95,7 @@ impl Slots {
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        let mut queue = lock(&self.slots.queue);
+        let mut queue = self.slots.queue.lock();
         if queue.waiting.remove(&self.rank).is_none() {
             queue.busy -= 1;
             self.slots.grant(&mut queue);

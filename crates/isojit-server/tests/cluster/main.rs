@@ -1,9 +1,9 @@
 //! Workers and relays as their operator uses them, with this test's executable as the compiler.
 
 mod cache;
-mod compat;
 mod lives;
 mod namespaces;
+mod released;
 mod security;
 mod slow_link;
 mod streams;

@@ -2,6 +2,7 @@
 
 use crate::{host, relay, worker};
 use isojit::{Client, FailureKind};
+use isojit_server::VERSION;
 use isojit_server::messages::end::Cause;
 use isojit_server::messages::message::Kind;
 use isojit_server::messages::worker_client::WorkerClient;
@@ -50,7 +51,10 @@ fn a_bad_or_oversized_message_ends_one_stream_with_its_cause() {
     let join = |hash: &[u8]| {
         let settings =
             Settings { setup_hash: hash.into(), message_limit: 100_000, ..Settings::default() };
-        message(Kind::Join(Join { version: 1, settings: Some(settings), ..Join::default() }), "")
+        message(
+            Kind::Join(Join { version: VERSION, settings: Some(settings), ..Join::default() }),
+            "",
+        )
     };
     let good = || join(&isojit_cache::Hasher::default().add("").finish());
     let piece = || message(Kind::Piece(Empty {}), vec![0; 60_000]);
@@ -99,7 +103,7 @@ type Reply = Result<Response<BoxStream<Message>>, Status>;
 
 fn play(request: Request<Streaming<Message>>, part: Vec<Message>) -> Reply {
     let (sender, messages) = tokio::sync::mpsc::unbounded_channel();
-    sender.send(message(Kind::Ready(Ready::default()), "")).unwrap();
+    sender.send(message(Kind::Ready(Ready { version: VERSION, ..Ready::default() }), "")).unwrap();
     tokio::spawn(async move {
         let mut incoming = request.into_inner();
         while let Ok(Some(message)) = incoming.message().await {
@@ -136,7 +140,7 @@ fn a_workers_nonsense_fails_one_task_and_one_that_never_started_is_tried_again()
         frame(11, vec![0; 5000]),
         message(Kind::Check(Empty {}), [0xff; 3]),
         message(Kind::File(Empty {}), vec![0; 5000]),
-        message(Kind::Ready(Ready::default()), ""),
+        message(Kind::Ready(Ready { version: VERSION, ..Ready::default() }), ""),
         Message::default(),
     ];
     let mut parts = Vec::from_iter(nonsense.iter().map(|it| vec![started(), it.clone()]));

@@ -117,9 +117,10 @@ fn the_least_recently_used_go_and_other_files_stay() {
     let rig = start();
     assert!(cached(&rig, 3));
     (10..23).for_each(|number| assert!(!cached(&rig, number)));
-    assert!(
-        !is_cached(&rig, task("emit-many 40000")) && rig.log()[0].contains("over half of its size")
-    );
+    assert!(!is_cached(&rig, task("emit-many 40000")));
+    eventually(|| {
+        rig.log().first().is_some_and(|warning| warning.contains("over half of its size"))
+    });
     drop(rig);
     assert_eq!(folder.cache().usage().unwrap().bytes, SIZE / 8 * 7);
     let rig = start();

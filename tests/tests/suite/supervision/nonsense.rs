@@ -5,7 +5,7 @@ use isojit::{Client, ClientBuilder, ErrorKind, FailureKind, Isolate};
 use isojit_tests::{PATIENCE, Rig, failure};
 
 const START: &str = "client-hello\nsettings size=u64:0\nsetup
-    isolate-hello text:isojit hex:0000 u32:1 u32:1 u64:0 u64:0 u64:0\n";
+    isolate-hello text:isojit hex:0000 u32:2 u32:2 u64:0 u64:0 u64:0\n";
 
 /// The fields of the offer of a task that `Rig::go` has named with one letter.
 fn offer(context: &str) -> String {

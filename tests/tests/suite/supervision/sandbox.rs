@@ -2,7 +2,7 @@
 
 use super::MIB;
 use crate::suite::{SCRIPTED, answers, confined, process, thread};
-use isojit::{Client, ClientBuilder, Isolate, Sandbox, Task};
+use isojit::{ClientBuilder, Isolate, Sandbox, Task};
 use isojit_tests::{Rig, eventually, failure, text};
 use std::net::{TcpListener, UdpSocket};
 use std::os::unix::net::UnixListener;
@@ -144,14 +144,6 @@ fn only_listed_variables_reach_it() {
 
 #[test]
 fn less_than_all_of_it_is_an_error_or_a_warning() {
-    // The peer leaves marks in its working directory.
-    let folder = tempfile::tempdir().unwrap();
-    let old = || {
-        let exchange = concat!(env!("CARGO_MANIFEST_DIR"), "/compat/0.1/exchange.txt");
-        Client::builder(
-            Isolate::command(crate::suite::compat::PEER).arg(exchange).current_dir(folder.path()),
-        )
-    };
     let cases: [(_, &[&Path], _, _); 3] = [
         ("seccomp", &[], "the isolate is not confined: seccomp", 0),
         ("landlock", &[Path::new("/usr")], "cannot read all listed paths: Landlock", 1),
@@ -165,14 +157,6 @@ fn less_than_all_of_it_is_an_error_or_a_warning() {
         eventually(|| rig.log().iter().any(|message| message.contains(cause)));
         assert_eq!(rig.stats().isolates_confined, confined);
     }
-    let error = old()
-        .setup("fast")
-        .message_limit(1 << 20)
-        .sandbox(Sandbox::Required)
-        .start()
-        .unwrap_err()
-        .to_string();
-    assert!(error.contains("too old to know of the sandbox"), "{error}");
     assert!(thread().sandbox(Sandbox::BestEffort).start().is_err());
 }
 

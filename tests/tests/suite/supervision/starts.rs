@@ -25,7 +25,7 @@ fn a_failed_start_names_its_cause_and_shows_the_output() {
             ["\"true\"", "status 0 before the handshake"],
         ),
         (process().setup("identity build 2").identity("build 1"), ["\"build 2\"", "\"build 1\""]),
-        (future, ["versions 1 to 1", "7 to 9"]),
+        (future, ["speaks protocol version 7", "this program version 2"]),
     ] {
         let error = builder.start().unwrap_err();
         assert!(
