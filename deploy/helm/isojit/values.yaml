@@ -36,6 +36,13 @@ service:
 
 clusterDomain: cluster.local
 
+# Pods listen on IPv6 and on IPv4. Turn it off only where the nodes' kernels have no IPv6 at all.
+ipv6: true
+
+# In an update, a new pod must have been ready for this long before an old one ends. HAProxy takes a few seconds
+# to find a worker in DNS and to check it.
+minReadySeconds: 15
+
 tls:
   # Whoever is on the way can choose hosts' machine code if this is off.
   enabled: true

@@ -27,7 +27,9 @@ securityContext:
 {{- $name := printf "%s-workers" .Release.Name }}
 {{- $workers := printf "%s.%s.svc.%s:7411" $name .Release.Namespace .Values.clusterDomain }}
 {{- $tls := ternary "ssl crt /etc/isojit/tls/tls.crt ca-file /etc/isojit/tls/ca.crt verify required alpn h2" "" .Values.tls.enabled }}
-{{- $toWorkers := ternary (printf "%s check-proto h1 verifyhost %s" $tls $name) "" .Values.tls.enabled -}}
+{{- $toWorkers := ternary (printf "%s check-proto h1 sni str(%s) check-sni %s verifyhost %s" $tls $name $name $name) "" .Values.tls.enabled }}
+{{- $any := ternary "::" "" .Values.ipv6 }}
+{{- $both := ternary "v4v6" "" .Values.ipv6 -}}
 global
     maxconn {{ int .Values.proxy.maxConnections }}
     hard-stop-after {{ int .Values.worker.drainSeconds }}s
@@ -38,12 +40,12 @@ resolvers cluster
     hold valid 2s
 
 frontend relays from hosts
-    bind :7410 proto h2 {{ $tls }}
+    bind {{ $any }}:7410 {{ $both }} proto h2 {{ $tls }}
     use_backend introduce if { path_end /Introduce }
     default_backend compile
 
 frontend metrics from common
-    bind :9464
+    bind {{ $any }}:9464 {{ $both }}
     monitor-uri /ready
     http-request use-service prometheus-exporter
 

@@ -16,6 +16,7 @@ metadata:
   labels: {{- $labels | nindent 4 }}
 spec:
   replicas: {{ int .Values.proxy.replicas }}
+  minReadySeconds: {{ int .Values.minReadySeconds }}
   strategy:
     rollingUpdate: {maxUnavailable: 0}
   selector:

@@ -1,5 +1,6 @@
 {{- $labels := include "isojit.labels" (list . "worker") }}
 {{- $worker := .Values.worker }}
+{{- $any := ternary "[::]" "0.0.0.0" .Values.ipv6 }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -9,6 +10,7 @@ spec:
   {{- if not .Values.scaling.enabled }}
   replicas: {{ int $worker.replicas }}
   {{- end }}
+  minReadySeconds: {{ int .Values.minReadySeconds }}
   strategy:
     rollingUpdate: {maxUnavailable: 0}
   selector:
@@ -29,8 +31,8 @@ spec:
           image: {{ required "worker.image is required" $worker.image | quote }}
           command: [isojitd, worker]
           args:
-            - --listen=0.0.0.0:7411
-            - --metrics=0.0.0.0:9464
+            - --listen={{ $any }}:7411
+            - --metrics={{ $any }}:9464
             - --isolates={{ int $worker.isolates }}
             - {{ printf "--memory-limit=%v" $worker.memoryLimit | quote }}
             - --drain-timeout={{ int $worker.drainSeconds }}s
