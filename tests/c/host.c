@@ -119,6 +119,14 @@ static void ignores_or_reaps_children(void) {
     }
 }
 
+// Behind a proxy each task may meet another compiler, so there the client must have kept its relay.
+static int keeps_isolate(isojit_client *client, pid_t first) {
+    pid_t now = pid_of(client);
+    isojit_stats stats = {.struct_size = sizeof stats};
+    OK(isojit_client_stats(client, &stats));
+    return is_remote(scripted) ? stats.isolates_started == 1 : now == first;
+}
+
 static void *start_client(void *first_pid) {
     isojit_client *client = plain();
     *(pid_t *)first_pid = pid_of(client);
@@ -130,7 +138,7 @@ static void starts_on_a_thread_that_exits(void) {
     pid_t first;
     void *client;
     CHECK(!pthread_create(&thread, NULL, start_client, &first) && !pthread_join(thread, &client));
-    CHECK(pid_of(client) == first);
+    CHECK(keeps_isolate(client, first));
 }
 
 // A child that runs `host`, and the isolate of which it tells.
@@ -174,7 +182,7 @@ static void gets_ctrl_c(void) {
     signal(SIGINT, on_signal);
     isojit_client *client = plain();
     pid_t isolate = pid_of(client);
-    CHECK(kill(-getpid(), SIGINT) == 0 && signals == 1 && pid_of(client) == isolate);
+    CHECK(kill(-getpid(), SIGINT) == 0 && signals == 1 && keeps_isolate(client, isolate));
 }
 
 static void forks_with_work_in_flight(void) {

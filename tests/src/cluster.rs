@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
@@ -19,30 +19,61 @@ pub struct Server {
     pub child: Child,
     /// Where it listens.
     pub address: SocketAddr,
+    /// What copies its output from a small pipe to its log, if anything does.
+    pub log_reader: Option<Child>,
     folder: tempfile::TempDir,
 }
 
+fn end_with_this_thread(command: &mut Command) -> &mut Command {
+    // SAFETY: it makes one system call, which takes no pointer.
+    unsafe {
+        command.pre_exec(|| match libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) {
+            0 => Ok(()),
+            _ => Err(std::io::Error::last_os_error()),
+        })
+    }
+}
+
+/// Signals a child that has not been reaped.
+pub fn signal(child: &Child, signal: i32) {
+    // SAFETY: it only signals that child.
+    assert_eq!(unsafe { libc::kill(child.id() as i32, signal) }, 0);
+}
+
 impl Server {
-    fn spawn(command: &mut Command, address: SocketAddr, folder: tempfile::TempDir) -> Self {
-        let log = File::create(folder.path().join("log")).unwrap();
-        // SAFETY: it makes one system call, which takes no pointer.
-        unsafe {
-            command.pre_exec(|| match libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) {
-                0 => Ok(()),
-                _ => Err(std::io::Error::last_os_error()),
-            })
-        };
-        let child = command.stdout(log.try_clone().unwrap()).stderr(log).spawn();
-        Self {
-            child: child.unwrap_or_else(|error| panic!("{command:?}: {error}")),
-            address,
-            folder,
-        }
+    fn spawn(
+        command: &mut Command,
+        address: SocketAddr,
+        folder: tempfile::TempDir,
+        has_reader: bool,
+    ) -> Self {
+        let mut log = OwnedFd::from(File::create(folder.path().join("log")).unwrap());
+        let log_reader = has_reader.then(|| {
+            let (reader, writer) = std::io::pipe().unwrap();
+            // SAFETY: it only shrinks the pipe.
+            unsafe { libc::fcntl(writer.as_raw_fd(), libc::F_SETPIPE_SZ, 4096) };
+            let file = std::mem::replace(&mut log, writer.into());
+            end_with_this_thread(Command::new("cat").stdin(reader).stdout(file)).spawn().unwrap()
+        });
+        let child =
+            end_with_this_thread(command).stdout(log.try_clone().unwrap()).stderr(log).spawn();
+        let child = child.unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        Self { child, address, log_reader, folder }
     }
 
     /// Runs a whole command of `isojitd worker`, and waits until it listens.
     pub fn worker(command: &mut Command) -> Self {
-        let mut worker = Self::spawn(command, ([0; 4], 0).into(), tempfile::tempdir().unwrap());
+        Self::start_worker(command, false)
+    }
+
+    /// The same, with a [`Server::log_reader`].
+    pub fn worker_with_log_reader(command: &mut Command) -> Self {
+        Self::start_worker(command, true)
+    }
+
+    fn start_worker(command: &mut Command, has_reader: bool) -> Self {
+        let mut worker =
+            Self::spawn(command, ([0; 4], 0).into(), tempfile::tempdir().unwrap(), has_reader);
         let start = Instant::now();
         loop {
             let log = worker.log();
@@ -78,7 +109,7 @@ impl Server {
         std::fs::write(&site, example.lines().map(change).collect::<String>()).unwrap();
         haproxy.args(["-db", "-n", "1000", "-f", &format!("{DEPLOY}/haproxy.cfg"), "-f"]).arg(site);
         let address = bind.split(' ').next().and_then(|it| it.parse().ok());
-        Self::spawn(&mut haproxy, address.unwrap_or(([0; 4], 0).into()), folder)
+        Self::spawn(&mut haproxy, address.unwrap_or(([0; 4], 0).into()), folder, false)
     }
 
     /// The same on a free port of loopback.
@@ -117,16 +148,17 @@ impl Server {
     }
 
     /// Sends it a signal.
-    pub fn signal(&self, signal: i32) {
-        // SAFETY: it only signals a child that has not been reaped.
-        assert_eq!(unsafe { libc::kill(self.child.id() as i32, signal) }, 0);
+    pub fn signal(&self, number: i32) {
+        signal(&self.child, number);
     }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
-        // Either fails only if it has been reaped.
-        let _ = (self.child.kill(), self.child.wait());
+        for child in [&mut self.child].into_iter().chain(&mut self.log_reader) {
+            // Either fails only if it has been reaped.
+            let _ = (child.kill(), child.wait());
+        }
         if std::thread::panicking() {
             eprintln!("{} printed:\n{}", self.address, self.log());
         }

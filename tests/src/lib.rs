@@ -3,6 +3,7 @@
 
 mod against_ir;
 pub mod cluster;
+pub mod dead_disk;
 pub mod decode;
 pub mod forbidden;
 mod grammar;

@@ -24,7 +24,8 @@ pub fn main() {
     }
     if let Some(folder) = one("cache") {
         let size = one("size").map_or(1 << 30, |size| size.parse().unwrap());
-        builder = builder.cache(all("name").fold(Cache::new(folder).size(size), Cache::build_name));
+        let cache = all("ignored").fold(Cache::new(folder).size(size), Cache::ignore_reads);
+        builder = builder.cache(all("name").fold(cache, Cache::build_name));
     }
     let builder = builder.setup(one("setup").unwrap_or_default());
     let client = builder.log(|_, message| eprintln!("{message}")).start().unwrap();

@@ -1,6 +1,7 @@
-//! Imports run one way: from each folder only to those below it, and in no circle between files.
+//! Imports run one way: from each folder only to those below it, and in no circle between files. Each part
+//! is also held to what `docs/architecture.md` says that it must not know.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 const WORKSPACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
@@ -9,6 +10,7 @@ const WORKSPACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 fn files(folder: &str) -> BTreeMap<String, String> {
     let paths =
         std::fs::read_dir(Path::new(WORKSPACE).join(folder)).unwrap().map(|it| it.unwrap().path());
+    let paths = paths.filter(|path| path.is_file());
     let read = |path: std::path::PathBuf| {
         let text = std::fs::read_to_string(&path).unwrap();
         let code: Vec<_> =
@@ -58,26 +60,95 @@ fn check_files(folder: &str, allowed: &[(&str, &str)]) {
     }
 }
 
+const CLIENT: &str = "crates/isojit/src/client";
+
 #[test]
 fn the_client() {
-    let (root, folders) = (
-        "crates/isojit/src/client",
-        ["api", "dispatch", "supervise", "state", "schedule", "model"],
-    );
-    check_folders(root, "crate::client::", &folders);
+    let folders = ["api", "cache", "dispatch", "source", "supervise", "state", "schedule", "model"];
+    check_folders(CLIENT, "crate::client::", &folders);
+    check_folders(CLIENT, "crate::client::", &[&["source/pool"], &folders[3..]].concat());
     // The crate's root exports the API, which would be a way round.
     let api = ["Client", "ClientBuilder", "ClientStats", "Isolate", "Replay", "Shutdown", "Ticket"];
-    for folder in folders.map(|folder| format!("{root}/{folder}")) {
-        // `Client::builder` gives a builder, which gives a client.
-        check_files(&folder, &[("client", "builder")]);
-        for (file, code) in files(&folder) {
+    // `Client::builder` gives a builder, which gives a client. A seam's methods are given the state that holds it.
+    let circles = [
+        ("client", "builder"),
+        ("source", "shared"),
+        ("source", "isolate"),
+        ("front_stage", "shared"),
+    ];
+    for folder in folders.into_iter().chain(["source/pool"]) {
+        check_files(&format!("{CLIENT}/{folder}"), &circles);
+        for (file, code) in files(&format!("{CLIENT}/{folder}")) {
             assert!(named_after(&code, "crate::").iter().all(|name| !api.contains(name)), "{file}");
         }
     }
-    for (file, code) in files(&format!("{root}/schedule")) {
+}
+
+/// The words of some code in lower case, with names taken apart.
+fn words(code: &str) -> BTreeSet<String> {
+    let mut spaced = String::new();
+    for (character, before) in code.chars().zip(" ".chars().chain(code.chars())) {
+        if character.is_uppercase() && before.is_lowercase() {
+            spaced.push(' ');
+        }
+        spaced.push(if character.is_alphabetic() { character.to_ascii_lowercase() } else { ' ' });
+    }
+    spaced.split_whitespace().map(Into::into).collect()
+}
+
+fn must_not_know(folder: &str, unknown: &[&[&str]]) {
+    for (file, code) in files(folder) {
+        let words = words(&code);
+        for word in unknown.concat() {
+            assert!(!words.contains(word), "{folder}/{file} knows of {word:?}");
+        }
+    }
+}
+
+#[test]
+fn each_part_is_spared_what_it_must_not_know() {
+    let sources =
+        &["pool", "lease", "leases", "lent", "grant", "relay", "cluster", "worker", "launcher"][..];
+    let cache = &["cache", "cached", "caching", "miss", "draft"][..];
+    let forwarding = &["forward", "forwards", "forwarding", "forwarder"][..];
+    let events = &["event", "listener", "callbacks", "compilable"][..];
+    let client = |folder| format!("{CLIENT}/{folder}");
+    must_not_know(&client("api"), &[forwarding]);
+    must_not_know(&client("cache"), &[sources, forwarding]);
+    must_not_know(&client("dispatch"), &[sources, cache, forwarding]);
+    must_not_know(&client("source"), &[events, forwarding]);
+    must_not_know(&client("source/pool"), &[events, cache, forwarding]);
+    must_not_know(&client("supervise"), &[sources, cache, forwarding]);
+    must_not_know(&client("state"), &[sources, cache, forwarding]);
+    must_not_know(
+        &client("schedule"),
+        &[sources, cache, &["mutex", "lock", "instant", "now", "linux"]],
+    );
+    must_not_know(&client("model"), &[sources, forwarding]);
+    must_not_know("crates/isojit/src/compiler", &[sources, cache, forwarding]);
+}
+
+#[test]
+fn no_owner_is_built_on_another_and_their_common_part_is_told_the_time() {
+    for folder in ["isojit-server/src/worker", "isojit-server/src/relay", "isojit-pool/src/server"]
+    {
+        for (file, code) in files(&format!("crates/{folder}")) {
+            assert!(!named_after(&code, "isojit::").contains(&"Client"), "{folder}/{file}");
+        }
+    }
+    for folder in ["", "/client/api", "/client/model", "/compiler"] {
+        for (file, code) in files(&format!("crates/isojit/src{folder}")) {
+            assert!(!code.contains("pub fn __") && !code.contains("pub mod __"), "{folder}/{file}");
+        }
+    }
+    let mut files = files("crates/isojit-process/src");
+    // Its waits are for a real thread.
+    files.remove("log_queue");
+    for (file, code) in files {
+        let product = code.split("#[cfg(test)]").next().unwrap();
         assert!(
-            !["Mutex", "Instant", "linux::"].iter().any(|it| code.contains(it)),
-            "{file} is not plain data"
+            !product.contains("now()") && !product.contains(".elapsed()"),
+            "{file} reads a clock"
         );
     }
 }

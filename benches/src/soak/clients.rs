@@ -1,16 +1,18 @@
 //! The soak's clients, and the pool and the worker that some of them use.
 
+use super::freezes::{self, Frozen};
 use super::grammar::Grammar;
 use super::script::{self, CLEAN, SCRIBBLING};
-use super::{pool, runtime};
+use super::{Tally, count, pool, runtime};
 use crate::Outcome;
 use crate::cluster::servers::{Server, isojitd_beside};
 use crate::helper::Helper;
+use fastrand::Rng;
 use isojit::{Cache, Client, Isolate, Sandbox};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Place {
@@ -82,8 +84,24 @@ impl Servers {
         pool.hear()?;
         let options = ["--listen=127.0.0.1:0", "--isolates=2", "--memory-limit=256MiB"];
         let mut worker = Command::new(isojitd_beside(&own));
-        let worker = Server::worker(worker.arg("worker").args(options).arg("--").arg(&own));
+        let worker =
+            Server::worker_with_log_reader(worker.arg("worker").args(options).arg("--").arg(&own));
         Ok(Self { pool, worker, folder: folder.into() })
+    }
+
+    /// Now and then stops the pool, the worker or the reader of its log, until `end`.
+    pub fn freeze_until(&self, end: Instant, mut random: Rng, tally: &Tally) {
+        let sleep = |time: Duration| {
+            std::thread::sleep(time.min(end.saturating_duration_since(Instant::now())))
+        };
+        let log_reader = self.worker.log_reader.as_ref().expect("it was started with one");
+        while Instant::now() < end {
+            sleep(Duration::from_millis(random.u64(..3000)));
+            let victim = [&self.pool.child, &self.worker.child, log_reader][random.usize(..3)];
+            let _frozen = Frozen::new(victim, random.bool());
+            count(&tally.freezes);
+            sleep(freezes::length(&mut random));
+        }
     }
 
     /// What the pool has counted, and whether either has ended by itself.

@@ -5,6 +5,7 @@
 
 mod chaos;
 mod clients;
+mod freezes;
 mod pool;
 mod runtime;
 mod script;
@@ -46,6 +47,7 @@ struct Tally {
     successes: AtomicU64,
     kills: AtomicU64,
     stops: AtomicU64,
+    freezes: AtomicU64,
     shortages: AtomicU64,
     failed_for_shortage: AtomicU64,
     lost: AtomicU64,
@@ -68,7 +70,13 @@ fn poll_once(client: &Client) {
     std::thread::sleep(Duration::from_micros(500));
 }
 
-fn round(subjects: &[Subject], length: Duration, random: &mut Rng, tally: &Tally) {
+fn round(
+    subjects: &[Subject],
+    servers: &Servers,
+    length: Duration,
+    random: &mut Rng,
+    tally: &Tally,
+) {
     let end = Instant::now() + length;
     std::thread::scope(|scope| {
         for &Subject { ref client, kind } in subjects {
@@ -91,6 +99,8 @@ fn round(subjects: &[Subject], length: Duration, random: &mut Rng, tally: &Tally
                 }
             });
         }
+        let for_freezes = random.fork();
+        scope.spawn(move || servers.freeze_until(end, for_freezes, tally));
         let mut random = random.fork();
         while Instant::now() < end {
             let _shortage = shortage::perhaps(&mut random, tally);
@@ -121,7 +131,7 @@ pub fn run(seconds: u64, seed: u64) -> Outcome<Report> {
     let (running, mut memory, mut live_handles) = (machine::descriptors()?, Vec::new(), 0);
     let mut pooled = Vec::new();
     for _ in 0..ROUNDS {
-        round(&subjects, Duration::from_secs(seconds) / ROUNDS, &mut random, &tally);
+        round(&subjects, &servers, Duration::from_secs(seconds) / ROUNDS, &mut random, &tally);
         pooled.push(std::mem::take(tally.pooled.get_mut()));
         let _ = std::fs::remove_dir_all(&bundles);
         chaos::reap_orphans();
@@ -157,6 +167,7 @@ pub fn run(seconds: u64, seed: u64) -> Outcome<Report> {
     report.count("successes", tally.successes.into_inner());
     report.count("kills", tally.kills.into_inner() + in_pool("isolates_killed"));
     report.count("stops", tally.stops.into_inner() + in_pool("isolates_stopped"));
+    report.count("freezes", tally.freezes.into_inner() + in_pool("logs_stopped"));
     report.count("shortages", tally.shortages.into_inner());
     report.count("failed_for_shortage", tally.failed_for_shortage.into_inner());
     for (name, faults) in [

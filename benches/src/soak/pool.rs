@@ -5,7 +5,7 @@
 
 use super::clients::PLAIN;
 use super::grammar::Grammar;
-use super::{CLEAN, Tally, chaos, runtime, script};
+use super::{CLEAN, Tally, chaos, freezes, runtime, script};
 use crate::helper::Helper;
 use crate::rounds::Report;
 use crate::{Outcome, machine};
@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{Write, stdin};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 const HOSTS: usize = 64;
@@ -108,7 +108,14 @@ impl PoolPart {
 
 fn lend(folder: &Path, mut random: Rng, goes_on: impl Fn() -> bool) -> Outcome<()> {
     let ledger = Ledger::open(folder)?;
+    // While this is locked, the pool's logger is stuck.
+    let log = Arc::new(Mutex::new(()));
+    let mut log_stopped = None;
     let _pool = Pool::builder(folder.join("pool"), Isolate::current_exe())
+        .log({
+            let log = log.clone();
+            move |_, _| drop(log.lock())
+        })
         .isolates(ISOLATES)
         .sandbox(if random.bool() { Sandbox::Required } else { Sandbox::Off })
         .memory_limit(256 << 20)
@@ -127,6 +134,10 @@ fn lend(folder: &Path, mut random: Rng, goes_on: impl Fn() -> bool) -> Outcome<(
                 chaos::children(false).into_iter().filter(is_there).count() > ISOLATES,
             );
             std::thread::sleep(Duration::from_millis(2));
+        }
+        if random.u32(..200) == 0 && log_stopped.take().is_none() {
+            log_stopped = Some(log.lock());
+            ledger.add("logs_stopped", 1);
         }
         let tally = Tally::default();
         chaos::strike(&mut random, &tally);
@@ -233,6 +244,7 @@ fn drive(folder: &Path, length: Duration, mut random: Rng, ledger: &Ledger) -> O
                 ledger.add("pools_killed", 1);
             }
             2 => {
+                let until = Instant::now() + freezes::length(&mut random);
                 pool.1 = pool.signal(Signal::STOP).map(|()| Some(until))?;
                 ledger.add("pools_stopped", 1);
             }

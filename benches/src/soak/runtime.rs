@@ -240,13 +240,21 @@ fn may_end_with(error: &Error, seed: u64, is_cancelled: bool) -> bool {
     };
     match failure.kind() {
         // A wrapper passes the signal on in its own way.
-        FailureKind::Crashed => ["SIGKILL", "status 137", "the pool has ended"]
-            .iter()
-            .any(|it| failure.reason().contains(it)),
+        FailureKind::Crashed => {
+            ["SIGKILL", "status 137", "the pool has ended", "stopped answering", "worker was lost"]
+                .iter()
+                .any(|it| failure.reason().contains(it))
+        }
         FailureKind::TimedOut => true,
         FailureKind::Cancelled => is_cancelled,
         FailureKind::Protocol => false,
-        _ if is_shortage(error) || failure.reason().contains("the pool took") => true,
+        _ if is_shortage(error)
+            || ["the pool took", "the worker took"]
+                .iter()
+                .any(|it| failure.reason().contains(it)) =>
+        {
+            true
+        }
         _ => match script::ending(seed) {
             Ending::Code => false,
             Ending::Oversized => failure.reason().contains("over the message limit"),

@@ -8,7 +8,7 @@ use wasmtime::{Engine, Module};
 #[derive(Clone)]
 pub struct IsolatedEngine {
     engine: Engine,
-    /// A hash of the engine's settings, which no request names.
+    /// A hash of the engine's settings.
     settings: u64,
     client: Arc<Client>,
 }

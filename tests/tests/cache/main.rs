@@ -2,6 +2,7 @@
 
 mod builds;
 mod crowd;
+mod disk;
 mod inputs;
 mod room;
 

@@ -3,6 +3,7 @@
 mod caps;
 mod deaths;
 mod fairness;
+mod outages;
 mod setups;
 mod socket;
 mod trust;

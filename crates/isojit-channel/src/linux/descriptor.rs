@@ -39,3 +39,16 @@ pub(crate) fn pair_made_by(
     let (first, second) = named(call, result)?;
     Ok((above_standard_streams(first)?, above_standard_streams(second)?))
 }
+
+/// The standard error, without `std`'s lock, which a forked child can find held for ever.
+pub struct StandardError;
+
+impl io::Write for StandardError {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        Ok(rustix::io::write(io::stderr(), bytes)?)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -66,6 +66,17 @@ fn with_fds<T>(change: impl FnOnce(&mut BTreeSet<RawFd>) -> T) -> T {
     result
 }
 
+/// Runs `work` while no thread forks, and no other runs such work.
+pub(super) fn without_forks(work: impl FnOnce()) {
+    with_fds(|_| work());
+}
+
+/// A number that differs in each forked child. It counts from the first [`Origin`] on.
+pub(super) fn generation() -> u64 {
+    // Relaxed: it changes only in a child that has one thread.
+    FORKS.load(Ordering::Relaxed)
+}
+
 /// The process in which something was made.
 #[derive(Clone, Copy, Debug)]
 pub struct Origin(u64);

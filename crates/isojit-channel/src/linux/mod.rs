@@ -4,6 +4,7 @@ mod backtrace;
 pub mod clock;
 pub mod descriptor;
 pub mod fork;
+pub mod fork_lock;
 pub mod futex;
 pub mod gauge;
 pub mod listener;

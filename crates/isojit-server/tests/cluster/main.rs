@@ -1,12 +1,14 @@
 //! Workers and relays as their operator uses them, with this test's executable as the compiler.
 
 mod cache;
+mod deployed;
 mod lives;
 mod namespaces;
 mod released;
 mod security;
 mod slow_link;
 mod streams;
+mod waits;
 
 use isojit::{Client, ClientBuilder, Isolate};
 use isojit_server::messages::worker_server::{Worker, WorkerServer};

@@ -2,14 +2,14 @@
 
 use super::lines::Lines;
 use super::phase_times::PhaseTimes;
-use crate::{Compilation, Error, Event, EventKind, Interest, Listener, Stage, lock};
+use crate::{Compilation, Error, Event, EventKind, Interest, Listener, Stage};
 use isojit_channel::linux::descriptor::above_standard_streams;
+use isojit_channel::linux::fork_lock::ForkLock;
 use isojit_channel::linux::os::machine_name;
 use serde::Serialize;
 use std::collections::HashMap;
 use std::io::Write;
 use std::path::Path;
-use std::sync::Mutex;
 use std::time::UNIX_EPOCH;
 
 /// The rest of a longer trace is left out.
@@ -21,13 +21,13 @@ pub struct EventLog {
     /// This machine's name.
     host: String,
     /// Of the attempts that run, by their tasks' ids.
-    phases: Mutex<HashMap<u64, PhaseTimes>>,
+    phases: ForkLock<HashMap<u64, PhaseTimes>>,
 }
 
 impl EventLog {
     /// Writes to `out`.
     pub fn new(out: impl Write + Send + 'static) -> Self {
-        Self { lines: Lines::new(out), host: machine_name(), phases: Mutex::default() }
+        Self { lines: Lines::new(out), host: machine_name(), phases: ForkLock::default() }
     }
 
     /// Creates or replaces the file at `path`.
@@ -70,9 +70,9 @@ impl Listener for EventLog {
     fn on_event(&self, compilation: &Compilation<'_>, event: &Event<'_>) {
         let (id, time) = (compilation.id(), compilation.compile_time());
         if let Event::Phase { name } = event {
-            return lock(&self.phases).entry(id).or_default().begin(name, time);
+            return self.phases.lock().entry(id).or_default().begin(name, time);
         } else if let Event::TierFinished { stage: Stage::Backend, .. } = event {
-            lock(&self.phases).entry(id).and_modify(|phases| phases.end(time));
+            self.phases.lock().entry(id).and_modify(|phases| phases.end(time));
         }
         let mut line = Object(Vec::with_capacity(512));
         line.put("event", event.kind().name());
@@ -127,7 +127,7 @@ impl Listener for EventLog {
         }
         if matches!(event, Event::Success { .. } | Event::Failure { .. }) {
             line.put_some("cached", compilation.is_cached().then_some(true));
-            let phases = lock(&self.phases).remove(&id);
+            let phases = self.phases.lock().remove(&id);
             line.put_some("phases", phases.map(|phases| phases.finish(time)));
         }
         let dump_time = compilation.dump_time().as_nanos() as u64;

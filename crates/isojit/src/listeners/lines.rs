@@ -1,19 +1,29 @@
 //! Writing whole lines to a stream of the host's, which may be in any state.
 
-use crate::{Error, lock};
+use crate::{Error, ErrorKind};
+use isojit_channel::linux::descriptor::StandardError;
+use isojit_channel::linux::fork_lock::ForkLock;
 use isojit_channel::linux::signals::without_write_signals;
+use std::any::Any;
 use std::collections::VecDeque;
+use std::fs::File;
 use std::io::{self, Write};
-use std::sync::Mutex;
+use std::sync::{Arc, MutexGuard};
 
 /// While this much waits for a stream that would block, new lines are dropped.
 const BACKLOG_BYTES: usize = 4 << 20;
 
 /// Each line is written and flushed at once, so a crash of the host loses none.
-pub struct Lines(Mutex<Stream>);
+pub struct Lines {
+    stream: ForkLock<Stream>,
+    /// Set if the stream has no state of its own, and so outlasts a fork in the middle of a line.
+    reopen: Option<Box<dyn Fn() -> Out + Send + Sync>>,
+}
+
+type Out = Box<dyn Write + Send>;
 
 struct Stream {
-    out: Box<dyn Write + Send>,
+    out: Out,
     /// What a stream that does not block has yet to take.
     backlog: VecDeque<u8>,
     dropped: u64,
@@ -22,6 +32,10 @@ struct Stream {
 }
 
 impl Stream {
+    fn new(out: Out) -> Self {
+        Self { out, backlog: VecDeque::new(), dropped: 0, failure: None }
+    }
+
     fn write_backlog(&mut self) {
         let Self { out, backlog, failure: None, .. } = self else { return };
         let written = without_write_signals(|| {
@@ -43,13 +57,37 @@ impl Stream {
 }
 
 impl Lines {
-    pub fn new(out: impl Write + Send + 'static) -> Self {
-        let (backlog, dropped, failure) = Default::default();
-        Self(Mutex::new(Stream { out: Box::new(out), backlog, dropped, failure }))
+    pub fn new<W: Write + Send + 'static>(out: W) -> Self {
+        let mut out = Some(out);
+        let any: &mut dyn Any = &mut out;
+        if let Some(file) = any.downcast_mut::<Option<File>>().and_then(Option::take) {
+            let file = Arc::new(file);
+            Self::stateless(move || Box::new(file.clone()))
+        } else if any.is::<Option<io::Stderr>>() {
+            Self::stateless(|| Box::new(StandardError))
+        } else {
+            let out = Box::new(out.expect("only a file is taken"));
+            Self { stream: ForkLock::new(Stream::new(out)), reopen: None }
+        }
+    }
+
+    fn stateless(open: impl Fn() -> Out + Send + Sync + 'static) -> Self {
+        Self { stream: ForkLock::new(Stream::new(open())), reopen: Some(Box::new(open)) }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Stream> {
+        self.stream.lock_or(|| match &self.reopen {
+            Some(reopen) => Stream::new(reopen()),
+            None => {
+                let message = "the stream was being written when this process was forked";
+                let failure = Some(Error::new(ErrorKind::Forked, message));
+                Stream { failure, ..Stream::new(Box::new(io::sink())) }
+            }
+        })
     }
 
     pub fn write(&self, line: &[u8]) {
-        let stream = &mut *lock(&self.0);
+        let stream = &mut *self.lock();
         if stream.failure.is_some() {
             return;
         }
@@ -63,7 +101,7 @@ impl Lines {
 
     /// Tries again what waits, and says whether every line has been written.
     pub fn check(&self) -> Result<(), Error> {
-        let stream = &mut *lock(&self.0);
+        let stream = &mut *self.lock();
         stream.write_backlog();
         if let Some(failure) = &stream.failure {
             return Err(failure.clone());
@@ -79,7 +117,7 @@ impl Lines {
 
 impl Drop for Lines {
     fn drop(&mut self) {
-        let stream = &mut *lock(&self.0);
+        let stream = &mut *self.lock();
         if !stream.backlog.is_empty() {
             stream.write_backlog();
         }

@@ -1,9 +1,9 @@
 //! Attempts as spans of the `tracing` crate.
 
-use crate::{Compilation, Event, Interest, Listener, lock};
+use crate::{Compilation, Event, Interest, Listener};
+use isojit_channel::linux::fork_lock::ForkLock;
 use isojit_dump::Escaped;
 use std::collections::HashMap;
-use std::sync::Mutex;
 use tracing::field::{Empty, display};
 use tracing::{Dispatch, Span, debug, dispatcher, info, info_span, warn};
 
@@ -16,7 +16,7 @@ use tracing::{Dispatch, Span, debug, dispatcher, info, info_span, warn};
 #[derive(Default)]
 pub struct TracingListener {
     /// By the tasks' ids.
-    open: Mutex<HashMap<u64, Span>>,
+    open: ForkLock<HashMap<u64, Span>>,
 }
 
 impl TracingListener {
@@ -29,7 +29,7 @@ impl TracingListener {
         let (id, submitter) = (compilation.id(), compilation.submitter());
         let task = display(Escaped(compilation.name()));
         let end = |outcome: &str| {
-            let span = lock(&self.open).remove(&id).unwrap_or_else(Span::none);
+            let span = self.open.lock().remove(&id).unwrap_or_else(Span::none);
             span.record("outcome", outcome)
                 .record("elapsed_us", compilation.elapsed().as_micros() as u64);
             span
@@ -43,11 +43,11 @@ impl TracingListener {
                     task, id, tier, attempt, pid, cached = compilation.is_cached().then_some(true),
                     outcome = Empty, elapsed_us = Empty
                 );
-                lock(&self.open).insert(id, span);
+                self.open.lock().insert(id, span);
             }
             Event::TierFinished { stage, graph } => {
                 let (span, nodes) =
-                    (lock(&self.open).get(&id).and_then(Span::id), graph.map(|it| it.node_count()));
+                    (self.open.lock().get(&id).and_then(Span::id), graph.map(|it| it.node_count()));
                 debug!(target: "isojit", parent: span, stage = stage.name(), nodes, "stage finished");
             }
             Event::Success { .. } => drop(end("success")),

@@ -1,10 +1,10 @@
 //! Totals over many compilations.
 
-use crate::{Compilation, Event, EventKind, Interest, Listener, NameForm, Stage, lock};
+use crate::{Compilation, Event, EventKind, Interest, Listener, NameForm, Stage};
+use isojit_channel::linux::fork_lock::ForkLock;
 use isojit_dump::Escaped;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::Mutex;
 
 /// Reasons are free text, so past this many different ones the rest share a row.
 const MOST_ROWS: usize = 1000;
@@ -16,7 +16,7 @@ const ROW_BYTES: usize = 1024;
 #[derive(Default)]
 pub struct StatisticsListener {
     detailed: bool,
-    totals: Mutex<Totals>,
+    totals: ForkLock<Totals>,
 }
 
 #[derive(Default)]
@@ -60,7 +60,7 @@ impl StatisticsListener {
 
     /// How often it has heard an event.
     pub fn count(&self, event: EventKind) -> u64 {
-        lock(&self.totals).events.get(&event).copied().unwrap_or(0)
+        self.totals.lock().events.get(&event).copied().unwrap_or(0)
     }
 }
 
@@ -135,7 +135,7 @@ impl Listener for StatisticsListener {
             }
             _ => {}
         }
-        let mut totals = lock(&self.totals);
+        let mut totals = self.totals.lock();
         *totals.events.entry(event.kind()).or_default() += 1;
         let is_last = matches!(event, Event::Success { .. } | Event::Failure { .. });
         totals.cached += u64::from(is_last && compilation.is_cached());
@@ -169,7 +169,7 @@ impl fmt::Display for StatisticsListener {
         for event in [Queued, Started, Dequeued, Success, Failure, Retry] {
             writeln!(f, "  {event:<26}{:>8}", self.count(event))?;
         }
-        let totals = lock(&self.totals);
+        let totals = self.totals.lock();
         if totals.cached > 0 {
             writeln!(f, "  {:<26}{:>8}", "cached", totals.cached)?;
         }

@@ -1,11 +1,11 @@
 //! One line a finished compilation.
 
 use super::lines::Lines;
-use crate::{Compilation, Event, EventKind, Figure, Interest, Listener, Stage, lock};
+use crate::{Compilation, Event, EventKind, Figure, Interest, Listener, Stage};
+use isojit_channel::linux::fork_lock::ForkLock;
 use isojit_dump::Escaped;
 use std::collections::HashMap;
 use std::io::Write;
-use std::sync::Mutex;
 use std::time::Duration;
 
 /// Prints one aligned line a finished attempt: the time in all and in each stage, the nodes after
@@ -17,7 +17,7 @@ use std::time::Duration;
 /// ```
 pub struct TraceListener {
     lines: Lines,
-    stages: Mutex<HashMap<u64, Stages>>,
+    stages: ForkLock<HashMap<u64, Stages>>,
 }
 
 #[derive(Default)]
@@ -30,7 +30,7 @@ struct Stages {
 impl TraceListener {
     /// Prints to `out`.
     pub fn new(out: impl Write + Send + 'static) -> Self {
-        Self { lines: Lines::new(out), stages: Mutex::default() }
+        Self { lines: Lines::new(out), stages: ForkLock::default() }
     }
 
     /// Prints to standard error.
@@ -39,7 +39,7 @@ impl TraceListener {
     }
 
     fn print(&self, compilation: &Compilation<'_>, verb: &str, ending: &str) {
-        let stages = lock(&self.stages).remove(&compilation.id()).unwrap_or_default();
+        let stages = self.stages.lock().remove(&compilation.id()).unwrap_or_default();
         let total = compilation.compile_time();
         let milliseconds = |time: Option<Duration>| {
             time.map_or("-".into(), |time| format!("{:.2}", time.as_secs_f64() * 1e3))
@@ -73,7 +73,7 @@ impl Listener for TraceListener {
     fn on_event(&self, compilation: &Compilation<'_>, event: &Event<'_>) {
         match *event {
             Event::TierFinished { stage, graph } => {
-                let mut all = lock(&self.stages);
+                let mut all = self.stages.lock();
                 let (stages, nodes) = (
                     all.entry(compilation.id()).or_default(),
                     graph.map(|graph| graph.node_count()),

@@ -118,7 +118,7 @@ fn the_least_recently_used_go_and_other_files_stay() {
     assert!(cached(&rig, 3));
     (10..23).for_each(|number| assert!(!cached(&rig, number)));
     assert!(!is_cached(&rig, task("emit-many 40000")));
-    eventually(|| {
+    isojit_tests::eventually(|| {
         rig.log().first().is_some_and(|warning| warning.contains("over half of its size"))
     });
     drop(rig);

@@ -43,22 +43,18 @@ fn a_crash_names_its_functions_and_keeps_its_signal() {
     }
 }
 
+/// Unlike a deadline, a limit on CPU time cannot pass before the compiler has got there.
 #[test]
 fn a_time_out_shows_where_it_was() {
     for rig in rigs() {
-        for (script, part) in [("spin", COMMIT), ("sleep", "nanosleep")] {
-            // On a busy machine it may not have got that far, and then gets longer.
-            let trace = (0..12).find_map(|doublings| {
-                let task = Task::new("t", format!("say there; {script}"))
-                    .deadline(SHORT * (1 << doublings));
-                let ticket = rig.submit(task).unwrap();
-                assert_eq!(failure(&ticket).kind(), FailureKind::TimedOut);
-                rig.history
-                    .trace(&ticket)
-                    .filter(|trace| trace.contains(part) && trace.contains(COMPILE))
-            });
-            has_in_order(&trace.unwrap(), &["the isolate is out of time", part, COMPILE]);
-        }
+        let task = Task::new("t", "phase loop; spin").deadline(None).cpu_limit(3 * SHORT);
+        let ticket = rig.submit(task).unwrap();
+        assert_eq!(failure(&ticket).kind(), FailureKind::TimedOut);
+        assert!(failure(&ticket).reason().ends_with("in phase loop"));
+        has_in_order(
+            &rig.history.trace(&ticket).unwrap(),
+            &["the isolate is out of time", COMMIT, COMPILE],
+        );
     }
 }
 

@@ -1,34 +1,23 @@
 //! Deadlines, memory and recycling.
 
 use super::{MIB, SHORT, signal};
-use crate::suite::{answers, process, thread};
+use crate::suite::{process, thread};
 use isojit::{ErrorKind, FailureKind, Task};
 use isojit_tests::{PATIENCE, Rig, failure, text};
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-/// Deadlines to try in turn, where the compiler has to get somewhere before one passes.
-fn growing(first: Duration) -> impl Iterator<Item = Duration> {
-    std::iter::successors(Some(first), |last| Some(2 * *last)).take_while(|it| it.as_secs() < 6)
-}
-
+/// `clock.rs` has just when a deadline passes, and what is not charged to it.
 #[test]
 fn a_compiler_that_spins_or_sleeps_times_out_and_not_early() {
     let rig = Rig::start(process());
-    for script in ["phase loop; spin", "phase loop; sleep"] {
-        // On a busy machine it may not have reached the phase, and then gets longer.
-        let named_the_phase = growing(SHORT).any(|deadline| {
-            let (start, task) = (Instant::now(), Task::new("t", script).deadline(deadline));
-            let (ticket, next) = (rig.submit(task).unwrap(), rig.go("emit next"));
-            let said = failure(&ticket).to_string();
-            assert!(start.elapsed() >= deadline);
-            assert_eq!(text(&next), "next");
-            let passed = format!("timed_out: the deadline of {deadline:?} passed");
-            let came_too_early = said == passed;
-            assert!(came_too_early || said == passed + " in phase loop", "{said}");
-            !came_too_early
-        });
-        assert!(named_the_phase);
+    for script in ["spin", "sleep"] {
+        let start = Instant::now();
+        let ticket = rig.submit(Task::new("t", script).deadline(SHORT)).unwrap();
+        let next = rig.go("emit next");
+        assert_eq!(failure(&ticket).to_string(), "timed_out: the deadline of 40ms passed");
+        assert!(start.elapsed() >= SHORT);
+        assert_eq!(text(&next), "next");
     }
 }
 
@@ -38,26 +27,6 @@ fn a_supplier_that_hangs_is_charged() {
     let ticket = rig.submit(Task::new("t", "suppliers spin; error").deadline(5 * SHORT)).unwrap();
     assert_eq!((failure(&ticket).kind(), rig.history.trace(&ticket)), (FailureKind::Error, None));
     assert_eq!(rig.run("emit next"), "next");
-}
-
-#[test]
-fn time_in_the_queue_and_waiting_for_the_client_is_not_charged() {
-    // A busy machine can use up a short deadline by itself. If the wait were charged, none would do.
-    let answered = growing(8 * SHORT).find_map(|deadline| {
-        let rig = Rig::start(process().deadline(deadline));
-        // The pause is the subject here, not a wait for something.
-        let slow_runtime = answers(move |_, _| {
-            std::thread::sleep(2 * deadline);
-            Ok(b"late".to_vec())
-        });
-        let asker = rig.submit(Task::new("t", "query").compilable(slow_runtime)).unwrap();
-        let tickets = [asker, rig.go("emit queued")];
-        let errors = tickets.iter().filter_map(|it| it.wait_timeout(PATIENCE).err());
-        let kinds: Vec<_> = errors.map(|error| error.failure().map(|it| it.kind())).collect();
-        assert!(kinds.iter().all(|&kind| kind == Some(FailureKind::TimedOut)), "{kinds:?}");
-        kinds.is_empty().then(|| tickets.each_ref().map(text))
-    });
-    assert_eq!(answered.unwrap(), ["late", "queued"]);
 }
 
 #[test]
