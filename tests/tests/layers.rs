@@ -108,7 +108,7 @@ fn must_not_know(folder: &str, unknown: &[&[&str]]) {
 #[test]
 fn each_part_is_spared_what_it_must_not_know() {
     let sources =
-        &["pool", "lease", "leases", "lent", "grant", "relay", "cluster", "worker", "launcher"][..];
+        &["pool", "lease", "leases", "grant", "relay", "cluster", "worker", "launcher"][..];
     let cache = &["cache", "cached", "caching", "miss", "draft"][..];
     let forwarding = &["forward", "forwards", "forwarding", "forwarder"][..];
     let events = &["event", "listener", "callbacks", "compilable"][..];

@@ -167,7 +167,8 @@ pub unsafe extern "C" fn isojit_pool_builder_allow_user(
     guard(|| unsafe { configure(builder, |it| it.allow_user(user)) })
 }
 
-/// Sets where the pool's messages go. `log` runs on the pool's thread, so every host waits while it does.
+/// Sets where the pool's messages go. `log` runs on a thread of its own. While it is 1,024 messages
+/// behind, further ones are dropped, and counted in the status.
 /// It must not free the pool.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn isojit_pool_builder_log(
