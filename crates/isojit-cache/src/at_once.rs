@@ -2,15 +2,13 @@
 //! since handing one to another thread would cost as much again.
 
 use crate::store::{OPEN_FLAGS, is_use_due};
-use crate::{Entry, Kept, Place, Store};
+use crate::{Candidate, Entry, Place, Store};
 use isojit_channel::linux::descriptor::above_standard_streams;
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use rustix::io::{Errno, ReadWriteFlags, preadv2};
 use std::fs::File;
 use std::io::{self, IoSliceMut};
 
-/// A longer entry takes long enough for a thread to make no difference.
-const MOST_BYTES: u64 = 1 << 20;
 const TMPFS: u32 = 0x0102_1994;
 /// ext4, XFS, Btrfs, F2FS and overlayfs. On others, such as NFS or FUSE, even opening a file asks a server.
 const LOCAL: [u32; 5] = [0xef53, 0x5846_5342, 0x9123_683e, 0xf2f5_2010, 0x794c_7630];
@@ -21,7 +19,7 @@ pub struct AtOnce(ReadWriteFlags);
 
 /// What the kernel had in memory.
 pub struct Found {
-    pub kept: Option<Kept>,
+    pub entry: Option<Candidate>,
     /// Its last use is due to be noted.
     pub is_use_due: bool,
 }
@@ -40,11 +38,12 @@ impl AtOnce {
         let flags = OPEN_FLAGS | OFlags::CLOEXEC;
         let file = match openat2(CWD, store.path(place), flags, Mode::empty(), ResolveFlags::CACHED)
         {
-            Err(Errno::NOENT) => return Some(Ok(Found { kept: None, is_use_due: false })),
+            Err(Errno::NOENT) => return Some(Ok(Found { entry: None, is_use_due: false })),
             opened => above_standard_streams(File::from(opened.ok()?)).ok()?,
         };
         let metadata = file.metadata().ok()?;
-        if metadata.len() > MOST_BYTES || !metadata.is_file() {
+        // A longer entry takes long enough for a thread to make no difference.
+        if metadata.len() > Candidate::SHORT_BYTES || !metadata.is_file() {
             return None;
         }
         let mut bytes = vec![0; metadata.len() as usize];
@@ -55,8 +54,8 @@ impl AtOnce {
         }
         let read = || {
             store.check_writers(&metadata)?;
-            let kept = Kept::read(Entry::read(&place.key, &bytes[..], metadata.len())?)?;
-            Ok(Found { kept: Some(kept), is_use_due: is_use_due(&metadata) })
+            let entry = Candidate::read(Entry::read(&place.key, &bytes[..], metadata.len())?)?;
+            Ok(Found { entry: Some(entry), is_use_due: is_use_due(&metadata) })
         };
         Some(read())
     }

@@ -4,7 +4,7 @@ use crate::at_once::AtOnce;
 use crate::reader::Reader;
 use crate::store::SLOTS;
 use crate::writer::Writer;
-use crate::{Digest, Kept, Options, Place, Store, Uncovered, at};
+use crate::{Candidate, Digest, Kept, Options, Place, Store, Uncovered, at};
 use isojit_channel::linux::os::now;
 use isojit_channel::lock;
 use std::fmt::Display;
@@ -82,20 +82,20 @@ impl Folder {
         Search { folder: self, key, next: 0, free: None }
     }
 
-    fn read(&self, place: Place) -> io::Result<Option<Kept>> {
+    fn read(&self, place: Place) -> io::Result<Option<Candidate>> {
         if let Some(unwritten) = self.writer.unwritten(place) {
-            return Ok(Some(Kept::clone(&unwritten)));
+            return Ok(Some(Kept::clone(&unwritten).into()));
         }
         let Some(found) = self.at_once.and_then(|at_once| at_once.read(&self.store, place)) else {
             return self
                 .reader
-                .run(move |store| store.read(place, true)?.map(Kept::read).transpose())?;
+                .run(move |store| store.read(place, true)?.map(Candidate::read).transpose())?;
         };
         let found = found?;
         if found.is_use_due {
             self.writer.note_use(place);
         }
-        Ok(found.kept)
+        Ok(found.entry)
     }
 
     /// Has an entry written.
@@ -159,30 +159,54 @@ impl Search<'_> {
     pub fn free_slot(&self) -> u8 {
         self.free.unwrap_or((now() / 1000 % u64::from(SLOTS)) as u8)
     }
+
+    /// The entry with its code. `None` if that cannot be read, or another entry has taken the slot.
+    pub fn whole(&mut self, slot: u8, Candidate { record, code }: Candidate) -> Option<Kept> {
+        if let Some(code) = code {
+            return Some(Kept { record, code });
+        }
+        let place = Place { key: self.key, slot };
+        let read = move |store: &Store| {
+            let entry = store.read(place, false)?.filter(|entry| entry.record == record);
+            entry.map(Kept::read).transpose()
+        };
+        self.folder
+            .reader
+            .run(read)
+            .flatten()
+            .map_err(|error| self.note_error(place, error))
+            .ok()?
+    }
+
+    fn note_error(&mut self, place: Place, error: io::Error) {
+        match error.kind() {
+            // The entry is sound, and a later release or a larger process has a use for it.
+            io::ErrorKind::Unsupported | io::ErrorKind::OutOfMemory => {}
+            kind => {
+                self.free.get_or_insert(place.slot);
+                if kind == io::ErrorKind::TimedOut {
+                    self.next = SLOTS;
+                }
+            }
+        }
+        self.folder.troubles.note_error(at(&self.folder.store.path(place))(error));
+    }
 }
 
 impl Iterator for Search<'_> {
-    type Item = (u8, Kept);
+    type Item = (u8, Candidate);
 
     fn next(&mut self) -> Option<Self::Item> {
         while self.next < SLOTS {
             let place = Place { key: self.key, slot: self.next };
             self.next += 1;
-            let error = match self.folder.read(place) {
-                Ok(Some(kept)) => return Some((place.slot, kept)),
-                Ok(None) => None,
-                Err(error) => Some(at(&self.folder.store.path(place))(error)),
-            };
-            let kind = error.as_ref().map(io::Error::kind);
-            // That may be a later release's, which still has a use for it.
-            if kind != Some(io::ErrorKind::Unsupported) {
-                self.free.get_or_insert(place.slot);
-            }
-            if matches!(kind, None | Some(io::ErrorKind::TimedOut)) {
-                self.next = SLOTS;
-            }
-            if let Some(error) = error {
-                self.folder.troubles.note_error(error);
+            match self.folder.read(place) {
+                Ok(Some(entry)) => return Some((place.slot, entry)),
+                Ok(None) => {
+                    self.free.get_or_insert(place.slot);
+                    self.next = SLOTS;
+                }
+                Err(error) => self.note_error(place, error),
             }
         }
         None

@@ -1,4 +1,4 @@
-//! A whole entry in memory.
+//! An entry in memory.
 
 use crate::upkeep::on_disk;
 use crate::{Entry, Outcome, Record};
@@ -15,6 +15,31 @@ use std::os::fd::AsFd;
 pub struct Kept {
     pub record: Record,
     pub code: CodeBytes,
+}
+
+/// An entry that a search has come upon. Long code is read only once the record is known to suit.
+pub struct Candidate {
+    #[allow(missing_docs)]
+    pub record: Record,
+    pub(crate) code: Option<CodeBytes>,
+}
+
+impl Candidate {
+    /// Up to this length, reading code in vain costs less than coming back for it.
+    pub(crate) const SHORT_BYTES: u64 = 1 << 20;
+
+    pub(crate) fn read(entry: Entry<impl BufRead>) -> io::Result<Self> {
+        if entry.code_length > Self::SHORT_BYTES {
+            return Ok(Self { record: entry.record, code: None });
+        }
+        Kept::read(entry).map(Self::from)
+    }
+}
+
+impl From<Kept> for Candidate {
+    fn from(Kept { record, code }: Kept) -> Self {
+        Self { record, code: Some(code) }
+    }
 }
 
 impl Kept {

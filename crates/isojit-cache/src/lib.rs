@@ -27,7 +27,7 @@ pub use draft::{Draft, hash_answer, hash_reply};
 pub use entry::{Entry, Outcome, Query, Read, Record, Subject};
 pub use folder::{Folder, Search};
 pub use inputs::{Inputs, Uncovered};
-pub use kept::Kept;
+pub use kept::{Candidate, Kept};
 pub use key::{Digest, Hasher};
 pub use keys::{Keys, KeysError, Named};
 pub use options::Options;

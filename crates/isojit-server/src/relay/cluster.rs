@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 /// Room for the queries of a cache's entries, and for a death, whatever the host's limit is.
 const LEAST_LIMIT: usize = 96 << 20;
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
-const LONGEST_LOOK: Duration = Duration::from_millis(500);
+pub const LONGEST_LOOK: Duration = Duration::from_millis(500);
 
 /// Tries that have failed in a row.
 struct Failures {
@@ -67,7 +67,7 @@ impl Cluster {
             failures: None,
         };
         while cluster.introduced.is_none() {
-            match cluster.join(None, settings, || true) {
+            match cluster.join(None, settings, LONGEST_LOOK, || true) {
                 Ok(joined) => cluster.introduced = joined.map(|(_, ready)| ready),
                 Err(broken) => cluster.pause_after(&broken)?,
             }
@@ -82,6 +82,7 @@ impl Cluster {
         &mut self,
         priority: Option<i32>,
         settings: Settings,
+        longest_look: Duration,
         is_wanted: impl Fn() -> bool,
     ) -> Result<Option<(Stream, Ready)>, Broken> {
         // Failures of long ago say nothing of the cluster now.
@@ -102,7 +103,7 @@ impl Cluster {
         let since = Instant::now();
         while is_wanted() {
             // Hundreds may wait for a busy cluster, so each looks at its host the less the longer it waits.
-            match stream.receive_within((since.elapsed() / 4).min(LONGEST_LOOK))? {
+            match stream.receive_within((since.elapsed() / 4).min(longest_look))? {
                 None | Some((Kind::Output(_), _)) => {}
                 Some((Kind::WantsSetup(_), _)) => {
                     stream.send(Kind::Setup(Empty {}), &self.setup, tick)?

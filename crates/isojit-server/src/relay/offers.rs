@@ -2,11 +2,12 @@
 //! the wait is time in the queue, and the host can still cancel the task or run it elsewhere.
 
 use super::attempt::{self, Stop};
-use super::cluster::Cluster;
+use super::cluster::{Cluster, LONGEST_LOOK};
 use super::stream::{Broken, Stream};
 use isojit_channel::SeenOffer;
 use isojit_channel::linux::process::exit_now;
 use isojit_dump::Escaped;
+use isojit_process::TICK;
 use isojit_process::inside::{Greeting, Host, Thresholds, Usage, Work};
 use isojit_protocol::Terms;
 use isojit_protocol::handshake::{Hello, flags};
@@ -92,7 +93,9 @@ impl Relaying {
                 let stays = |next| priority_of(next) <= priority_of(seen);
                 end.peek().is_some_and(|next| stays(next) && !end.is_cancelled(next.serial))
             };
-            let joined = self.cluster.join(Some(priority_of(seen)), settings, is_wanted);
+            // A pool ends an isolate that is slow to notice that its host has gone.
+            let look = if host.is_borrower { TICK } else { LONGEST_LOOK };
+            let joined = self.cluster.join(Some(priority_of(seen)), settings, look, is_wanted);
             end.set_job(seen.serial, true);
             let Some((stream, ready)) = joined? else { return Ok(()) };
             let (since, slice) = (Instant::now(), Duration::from_nanos(ready.slice_ns));

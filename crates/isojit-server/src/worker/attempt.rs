@@ -22,7 +22,9 @@ pub fn run(
     to: &Forwarded,
     stop: &Arc<Stop>,
 ) -> Result<Ran, End> {
-    let place = match compiler.cache.as_ref().map(|cache| cache.look_up(task, to)) {
+    let cache = compiler.cache.clone();
+    let get_ready = || compiler.await_isolate(Purpose::Work(None), stop);
+    let place = match cache.map(|cache| cache.look_up(task, to, get_ready)).transpose()? {
         Some(Lookup::Hit(ran)) => return Ok(ran),
         Some(Lookup::Miss(place)) => Some(place),
         Some(Lookup::Skipped) | None => None,

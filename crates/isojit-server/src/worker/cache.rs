@@ -15,6 +15,7 @@ use isojit_process::IsolateSpec;
 use isojit_protocol::{
     Failed, Figures, GraphRecord, HandleKind, ResultRecord, Stamp, Success, TierFinished, up,
 };
+use isojit_server::messages::End;
 use std::sync::Arc;
 
 /// One for all of the worker's compilers.
@@ -68,31 +69,41 @@ impl Keyed {
         self.keys.check_isolate(&self.cache.folder);
     }
 
-    /// Sends the host a hit, if there is one. Choosing among entries takes at most one round trip.
-    pub fn look_up(&self, task: &Task, to: &Forwarded) -> Lookup {
+    /// Sends the host a hit, if there is one. Choosing among entries takes at most one round trip. To
+    /// the host the task has then started, so `get_ready` first makes sure that a miss can be compiled here.
+    pub fn look_up(
+        &self,
+        task: &Task,
+        to: &Forwarded,
+        get_ready: impl FnOnce() -> Result<(), End>,
+    ) -> Result<Lookup, End> {
         let Some(key) = task.named().map(|named| self.keys.of(&named)) else {
-            return Lookup::Skipped;
+            return Ok(Lookup::Skipped);
         };
         let mut search = self.cache.folder.search(key);
         let mut entries = Vec::new();
-        for (_, entry) in
+        for (slot, entry) in
             search.by_ref().filter(|(_, entry)| self.keys.finds_inputs_of(&entry.record))
         {
             let suits_any_host = entry.record.queries.is_empty();
-            entries.push(entry);
+            entries.push((slot, entry));
             if suits_any_host {
                 break;
             }
         }
         let chosen = match entries.first() {
             None => None,
-            Some(first) if first.record.queries.is_empty() => Some(0),
-            Some(_) => to.choose(entries.iter().map(|entry| &entry.record.queries[..])),
+            Some((_, first)) if first.record.queries.is_empty() => Some(0),
+            Some(_) => {
+                get_ready()?;
+                to.choose(entries.iter().map(|(_, entry)| &entry.record.queries[..]))
+            }
         };
-        match chosen.and_then(|index| entries.get(index)) {
-            Some(entry) => Lookup::Hit(send_hit(task, entry, to)),
+        let chosen = chosen.and_then(|index| entries.into_iter().nth(index));
+        Ok(match chosen.and_then(|(slot, entry)| search.whole(slot, entry)) {
+            Some(entry) => Lookup::Hit(send_hit(task, &entry, to)),
             None => Lookup::Miss(Place { key, slot: search.free_slot() }),
-        }
+        })
     }
 }
 

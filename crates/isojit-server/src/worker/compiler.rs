@@ -2,7 +2,7 @@
 
 use super::cache::{Cache, Keyed};
 use super::ends::{declined, failed_start};
-use super::isolate::{Doing, Isolate, Stop};
+use super::isolate::{Isolate, Stop};
 use super::supervisor::{Supervisor, Watched};
 use isojit_cache::Inputs;
 use isojit_channel::linux::reads::Access;
@@ -11,6 +11,7 @@ use isojit_dump::Escaped;
 use isojit_process::{Command, IsolateSpec, Launched, Launcher, Purpose, StartWarnings};
 use isojit_protocol::introduction::Introduction;
 use isojit_server::messages::End;
+use parking_lot::Mutex;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -29,7 +30,7 @@ pub struct Connected {
 pub struct Compiler {
     pub spec: Arc<IsolateSpec>,
     pub supervisor: Arc<Supervisor>,
-    pub cache: Option<Keyed>,
+    pub cache: Option<Arc<Keyed>>,
     pub connected: Option<Connected>,
     /// What its first isolate has said. Later ones must have that identity.
     pub introduction: Option<Introduction>,
@@ -50,7 +51,7 @@ impl Compiler {
         launcher.find_file().map_err(failed_start)?;
         let cache = cache.map(|cache| Keyed::new(cache, &spec, launcher.program()));
         Ok(Self {
-            cache: cache.transpose().map_err(failed_start)?,
+            cache: cache.transpose().map_err(failed_start)?.map(Arc::new),
             poller: Poller::new().map_err(failed_start)?.into(),
             spec,
             supervisor,
@@ -114,7 +115,7 @@ impl Compiler {
             poller: self.poller.clone(),
             introduction: OnceLock::new(),
             is_held_up: false.into(),
-            doing: Doing::new(Instant::now()).into(),
+            doing: Mutex::default(),
         });
         let identity = self.introduction.as_ref().map(|first| first.identity.clone());
         self.supervisor.watch(Watched { supervised, isolate: isolate.clone(), identity });
@@ -130,6 +131,15 @@ impl Compiler {
             has_worked: false,
             is_checked: false,
         })
+    }
+
+    /// Only while no stream has the compiler does its isolate's idle time run.
+    pub fn set_idle(&self, is_idle: bool) {
+        let Some(Connected { isolate, .. }) = &self.connected else { return };
+        isolate.doing.lock().idle_since = is_idle.then(Instant::now);
+        if is_idle {
+            self.supervisor.wake();
+        }
     }
 
     /// Has its isolate exit, so that the next task gets a fresh one.

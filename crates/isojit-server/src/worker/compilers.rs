@@ -91,7 +91,9 @@ impl Compilers {
     pub fn take_idle(&self, settings: &Settings) -> Option<Compiler> {
         let mut idle = self.idle.lock();
         let at = idle.iter().rposition(|(its, _)| its == settings)?;
-        idle.remove(at).map(|(_, compiler)| compiler)
+        let (_, compiler) = idle.remove(at)?;
+        compiler.set_idle(false);
+        Some(compiler)
     }
 
     /// What a compiler with this setup has said of itself.
@@ -162,6 +164,7 @@ impl Compilers {
 
     /// `own_slots` is 1 if the caller's slot is about to be free, and otherwise 0.
     pub async fn put_back(&self, settings: Settings, compiler: Compiler, own_slots: usize) {
+        compiler.set_idle(true);
         self.idle.lock().push_back((settings, compiler));
         self.make_room(own_slots).await;
     }

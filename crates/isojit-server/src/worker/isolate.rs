@@ -63,11 +63,13 @@ pub struct Printed {
     pub dropped: u64,
 }
 
+#[derive(Default)]
 pub struct Doing {
     pub offer: Option<Offered>,
     /// The task before that. Its compiler may go on working after it has reported.
     pub ended: Option<(u64, Limits)>,
-    pub last_used: Instant,
+    /// Set while no stream has it.
+    pub idle_since: Option<Instant>,
     pub sample: Option<Sample>,
     pub printed: Printed,
     pub is_dismissed: bool,
@@ -89,18 +91,6 @@ pub struct Isolate {
 }
 
 impl Doing {
-    pub fn new(now: Instant) -> Self {
-        Self {
-            offer: None,
-            ended: None,
-            last_used: now,
-            sample: None,
-            printed: Printed::default(),
-            is_dismissed: false,
-            is_accounted_for: false,
-        }
-    }
-
     /// The offer, if the isolate has claimed it.
     pub fn claimed(&self, control: &Control) -> Option<&Offered> {
         self.offer
@@ -166,10 +156,10 @@ impl Isolate {
         }
     }
 
-    /// What it prints between tasks is nobody's.
+    /// What it prints between tasks is nobody's, and the next host must not see it.
     pub fn take_output(&self, bytes: &[u8]) {
         let mut doing = self.doing.lock();
-        if doing.offer.is_none() {
+        if doing.claimed(&self.control).is_none() {
             return;
         }
         if doing.printed.bytes.len() + bytes.len() > OUTPUT_BACKLOG {

@@ -1,7 +1,7 @@
 //! Reading an attempt's messages as they pass, for its entry in the cache.
 
 use super::cache::Keyed;
-use isojit::{FailureKind, has_room_for};
+use isojit::{FailureKind, Stage, has_room_for};
 use isojit_cache::{Draft, Inputs, Place, hash_reply};
 use isojit_process::CodeBytes;
 use isojit_protocol::{
@@ -40,6 +40,9 @@ impl Keeping {
             up::PROFILE => self.draft.rule_out(),
             up::TIER_FINISHED => {
                 let (TierFinished { stage, graph, .. }, _) = split(message)?;
+                if u32::try_from(stage).ok().and_then(Stage::from_number).is_none() {
+                    return Err(Violation::new("an unknown stage"));
+                }
                 self.draft.add_stage(stage as u32, graph.nodes());
             }
             up::SUCCESS => {

@@ -52,7 +52,11 @@ pub fn run(options: WorkerOptions) -> Result<(), Trouble> {
     let level = if options.quiet { Level::WARN } else { Level::INFO };
     let logs = tracing_subscriber::fmt().with_max_level(level).with_target(false);
     logs.with_writer(|| crate::log::Events).log_internal_errors(false).init();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    // Its threads start isolates, and a wrapper such as `bwrap --die-with-parent` ends with that thread.
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .thread_keep_alive(Duration::MAX)
+        .enable_all()
+        .build()?;
     let served = runtime.block_on(serve(options));
     // Isolates end with this process, and one that is still starting must not hold it up.
     runtime.shutdown_background();

@@ -19,7 +19,6 @@ use isojit_protocol::{
 };
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Instant;
 
 pub struct Passing<'a> {
     connected: &'a mut Connected,
@@ -73,6 +72,10 @@ impl<'a> Passing<'a> {
         let connected = connected.as_mut().expect("it has been awaited");
         let isolate = connected.isolate.clone();
         isolate.control.fill_slot(SLOT, &[bytes_of(&offer), name].concat(), request);
+        if let (Some(output), true) = (&isolate.fate.output, connected.has_worked) {
+            // It was printed for an earlier task, which may have been another host's.
+            output.forget();
+        }
         let mut doing = isolate.doing.lock();
         let is_withdrawn = doing.is_dismissed || isolate.fate.verdict().is_some();
         doing.offer =
@@ -86,7 +89,7 @@ impl<'a> Passing<'a> {
         Self {
             connected,
             isolate,
-            cache: cache.as_ref(),
+            cache: cache.as_deref(),
             spec,
             supervisor,
             task,
@@ -129,7 +132,6 @@ impl<'a> Passing<'a> {
         let mut doing = isolate.doing.lock();
         doing.offer = None;
         doing.printed = Default::default();
-        doing.last_used = Instant::now();
         doing.is_accounted_for |= has_died;
         if was_claimed {
             doing.ended = Some((self.serial, self.task.limits));

@@ -2,7 +2,7 @@
 //!
 //! A start can also fail for a host's bad setup, and that must not take every worker out of service. So a
 //! worker counts as broken only if its program does not run at all, or if it can start no setup that is known
-//! to work: neither the last that it has started, nor one that another worker has.
+//! to work: neither one of the last two that it has started, nor one that another worker has.
 
 use super::compilers::Compilers;
 use isojit_dump::Escaped;
@@ -18,7 +18,8 @@ const SETUP_TRUST: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 struct Evidence {
-    last_started: Option<Arc<IsolateSpec>>,
+    /// The last two that have started, with different setups. The latest comes first.
+    started: Vec<Arc<IsolateSpec>>,
     /// One that has failed here though it has worked before, and when it did.
     failed: Option<(Arc<IsolateSpec>, Instant)>,
 }
@@ -33,7 +34,12 @@ pub struct Readiness {
 
 impl Readiness {
     pub fn note_start(&self, spec: &Arc<IsolateSpec>) {
-        *self.evidence.lock() = Evidence { last_started: Some(spec.clone()), failed: None };
+        let mut evidence = self.evidence.lock();
+        evidence.started.retain(|it| it.setup != spec.setup);
+        evidence.started.insert(0, spec.clone());
+        evidence.started.truncate(2);
+        evidence.failed = None;
+        drop(evidence);
         self.set_trouble(None);
     }
 
@@ -60,8 +66,10 @@ impl Readiness {
     async fn try_starts(&self, compilers: &Compilers) -> Result<(), End> {
         compilers.try_start(compilers.spec.clone(), Purpose::Probe).await?;
         let (failed, other) = match &*self.evidence.lock() {
-            Evidence { failed: Some((failed, at)), last_started } if at.elapsed() < SETUP_TRUST => {
-                (failed.clone(), last_started.clone().filter(|it| it.setup != failed.setup))
+            Evidence { failed: Some((failed, at)), started } if at.elapsed() < SETUP_TRUST => {
+                // With the worker's own limits, since one host's may be what is wrong.
+                let spec = IsolateSpec { setup: failed.setup.clone(), ..(*compilers.spec).clone() };
+                (spec.into(), started.iter().find(|it| it.setup != failed.setup).cloned())
             }
             _ => return Ok(()),
         };

@@ -116,9 +116,9 @@ impl Thread {
         for Watched { supervised, isolate, .. } in &mut self.watched {
             supervised.end_if_condemned();
             let mut doing = isolate.doing.lock();
-            if doing.offer.is_none() && supervised.life() == Life::Up {
-                doing.is_dismissed |= now - doing.last_used >= self.idle_timeout;
-                idle_for.push(now - doing.last_used);
+            if let (Some(since), Life::Up) = (doing.idle_since, supervised.life()) {
+                doing.is_dismissed |= now - since >= self.idle_timeout;
+                idle_for.push(now - since);
             }
             if doing.is_dismissed && supervised.life().is_staying() {
                 isolate.control.stop();
@@ -145,7 +145,6 @@ impl Thread {
                 Readable::Message => {
                     if let Some(introduction) = supervised.read_hello(identity.as_deref()) {
                         supervised.come_up();
-                        isolate.doing.lock().last_used = Instant::now();
                         isolate.introduction.get_or_init(|| introduction);
                         isolate.poller.wake();
                     }

@@ -102,6 +102,40 @@ fn a_setup_makes_a_worker_unready_only_once_it_is_known_to_work() {
 }
 
 #[test]
+fn a_worker_stays_ready_while_another_setup_still_starts() {
+    let folder = tempfile::tempdir().unwrap();
+    let [licence, witness] = ["licence", "witness"].map(|name| folder.path().join(name));
+    let worker = worker("--recycle-after-tasks=1");
+    let hosts = [&witness, &licence].map(|file| {
+        std::fs::write(file, "").unwrap();
+        let host = Rig::start(client(&worker).setup(format!("!read {}", file.display())));
+        assert_eq!(host.run("emit served"), "served");
+        host
+    });
+    std::fs::remove_file(&licence).unwrap();
+    assert!(hosts[1].go("emit never").wait().is_err());
+    assert!(!worker.log().contains("not ready"), "{}", worker.log());
+    assert_eq!(hosts[0].run("emit served"), "served");
+}
+
+#[test]
+fn a_host_is_not_told_what_a_compiler_has_printed_for_another() {
+    let worker = worker("");
+    let hosts = [(); 2].map(|()| crate::host(&worker));
+    assert_eq!(hosts[0].run("say secret; emit served"), "served");
+    let crashed = hosts[1].go("say own; segv");
+    assert!(crashed.wait().is_err());
+    let summary = format!("{:?}", crashed.summary().unwrap());
+    assert!(summary.contains("own") && !summary.contains("secret"), "{summary}");
+}
+
+#[test]
+fn a_worker_that_keeps_no_idle_isolate_serves() {
+    let worker = worker("--idle-timeout=0s");
+    hosts_notice_nothing(&worker.url(), "");
+}
+
+#[test]
 fn on_loopback_another_users_worker_must_be_trusted_by_name() {
     if isojit_channel::linux::named_socket::own_user() != 0 {
         return eprintln!("SKIPPED: only root can listen as another user");

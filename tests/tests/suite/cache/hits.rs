@@ -99,15 +99,20 @@ fn a_permanent_bailout_and_a_file_come_back_as_they_were() {
     let folder = Folder::new();
     for cached in [false, true] {
         let rig = folder.rig();
-        let tickets =
-            ["permanent too large", "emit-many 700000; in-file", "emit-many 700000", "bare"]
-                .map(|it| rig.go(it));
+        let tickets = [
+            "permanent too large",
+            "emit-many 700000; in-file",
+            "emit-many 700000",
+            "emit-many 1100000; in-file",
+            "bare",
+        ]
+        .map(|it| rig.go(it));
         assert_eq!(failure(&tickets[0]).to_string(), "permanent bailout: too large");
         let codes = tickets[1..].iter().map(|it| it.wait_timeout(PATIENCE).unwrap());
         let shapes: Vec<_> = codes
             .map(|it| (it.iter().filter(|&&it| it == b'x').count(), it.file().is_some()))
             .collect();
-        assert_eq!(shapes, [(700_000, true), (700_000, false), (0, false)]);
+        assert_eq!(shapes, [(700_000, true), (700_000, false), (1_100_000, true), (0, false)]);
         assert!(tickets.iter().all(|it| it.summary().unwrap().is_cached() == cached));
     }
 }

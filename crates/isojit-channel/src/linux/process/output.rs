@@ -45,6 +45,12 @@ impl Output {
         true
     }
 
+    /// Drops what has been printed so far, also from the tail.
+    pub fn forget(&self) {
+        self.drain(|_| ());
+        crate::lock(&self.tail).clear();
+    }
+
     /// The last 64 KiB that were drained.
     pub fn tail(&self) -> String {
         let mut tail = crate::lock(&self.tail);

@@ -35,7 +35,13 @@ pub fn look_up(store: &Store, shared: &Shared, id: u64) {
     let attempt = AttemptInfo { number: 1, began: task.queued_at };
     let callbacks = Callbacks { shared, task: &task, attempt, isolate: None, time: now() };
     let mut search = store.folder.search(key);
-    let miss = match search.find(|(_, entry)| suits(store, callbacks, &entry.record)) {
+    let mut found = None;
+    while found.is_none()
+        && let Some((slot, entry)) = search.find(|(_, it)| suits(store, callbacks, &it.record))
+    {
+        found = search.whole(slot, entry).map(|hit| (slot, hit));
+    }
+    let miss = match found {
         Some((_, hit)) if !store.checks => {
             if !take(shared, id) {
                 return let_go(shared, task);
