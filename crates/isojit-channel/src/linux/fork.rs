@@ -72,7 +72,7 @@ pub(super) fn without_forks(work: impl FnOnce()) {
 }
 
 /// A number that differs in each forked child. It counts from the first [`Origin`] on.
-pub(super) fn generation() -> u64 {
+pub fn generation() -> u64 {
     // Relaxed: it changes only in a child that has one thread.
     FORKS.load(Ordering::Relaxed)
 }

@@ -2,6 +2,7 @@
 
 use crate::{Error, ErrorKind};
 use isojit_channel::linux::descriptor::StandardError;
+use isojit_channel::linux::fork::generation;
 use isojit_channel::linux::fork_lock::ForkLock;
 use isojit_channel::linux::signals::without_write_signals;
 use std::any::Any;
@@ -27,13 +28,15 @@ struct Stream {
     /// What a stream that does not block has yet to take.
     backlog: VecDeque<u8>,
     dropped: u64,
+    /// Of the process whose lines those are.
+    generation: u64,
     /// After a failure nothing more is written, so that only the last line can be torn.
     failure: Option<Error>,
 }
 
 impl Stream {
     fn new(out: Out) -> Self {
-        Self { out, backlog: VecDeque::new(), dropped: 0, failure: None }
+        Self { out, backlog: VecDeque::new(), dropped: 0, generation: generation(), failure: None }
     }
 
     fn write_backlog(&mut self) {
@@ -76,14 +79,21 @@ impl Lines {
     }
 
     fn lock(&self) -> MutexGuard<'_, Stream> {
-        self.stream.lock_or(|| match &self.reopen {
+        let mut stream = self.stream.lock_or(|| match &self.reopen {
             Some(reopen) => Stream::new(reopen()),
             None => {
                 let message = "the stream was being written when this process was forked";
                 let failure = Some(Error::new(ErrorKind::Forked, message));
                 Stream { failure, ..Stream::new(Box::new(io::sink())) }
             }
-        })
+        });
+        if stream.generation != generation() {
+            // The parent writes them.
+            stream.backlog.clear();
+            stream.dropped = 0;
+            stream.generation = generation();
+        }
+        stream
     }
 
     pub fn write(&self, line: &[u8]) {
