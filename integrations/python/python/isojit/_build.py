@@ -62,13 +62,13 @@ def _with_files(cache: Cache, name: str, files: Iterable[Path]) -> Cache:
     )
 
 
-def for_named_build(cache: Cache) -> Cache:
+def _for_named_build(cache: Cache) -> Cache:
     """The name stands for the modules, and for which of them an import finds."""
     modules = ["*.py", "*.so", "*/__pycache__*", str(Path(__file__).parent), *_standard_library()]
     return replace(cache, ignore_reads=[*cache.ignore_reads, *modules, *map(str, _search_path())])
 
 
-def for_any_compiler(cache: Cache, compiler: str) -> Cache:
+def _for_any_compiler(cache: Cache, compiler: str) -> Cache:
     """The key has all that could decide which module an import finds."""
     files = _package_files("isojit") + _package_files(compiler.partition(":")[0].partition(".")[0])
     names = []
@@ -84,9 +84,20 @@ def for_any_compiler(cache: Cache, compiler: str) -> Cache:
     return _with_files(cache, f"{compiler} {names}", files)
 
 
-def for_numba(cache: Cache, compiler: str) -> Cache:
+def _for_numba(cache: Cache, compiler: str) -> Cache:
     """Its isolate imports none of the program, so editing that must not make misses."""
     files = _package_files("isojit") + _package_files("llvmlite")
     # Loading llvmlite searches these for the libraries of the system.
     system = ["/etc/ld.so.*", "/lib*", "/usr/lib*", f"{sys.base_prefix}/lib*", "*/llvmlite*"]
     return _with_files(replace(cache, ignore_reads=[*cache.ignore_reads, *system]), compiler, files)
+
+
+def for_compiler(cache: Cache, compiler: str, *, is_fall_back: bool) -> Cache:
+    """Adds what `compiler` is made of. Only a name can stand for a pool's."""
+    if cache.build_name is not None:
+        return _for_named_build(cache)
+    if is_fall_back:
+        return cache
+    if compiler.startswith("isojit.numba."):
+        return _for_numba(cache, compiler)
+    return _for_any_compiler(cache, compiler)

@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, get_args
 
 from . import _dispatch, _native
-from ._build import for_any_compiler, for_named_build
+from ._build import for_compiler
 from ._cache import as_cache
 from ._errors import Error, printable, typed_errors
 from ._events import EventKind, Listener
@@ -43,10 +43,8 @@ class Client:
         self._source = take_source(compiler, self._options)
         if "cache" in options:
             cache = as_cache(options["cache"])
-            if compiler and cache.build_name is not None:
-                cache = for_named_build(cache)
-            elif compiler and not self._source.pool:
-                cache = for_any_compiler(cache, compiler)
+            if compiler:
+                cache = for_compiler(cache, compiler, is_fall_back=bool(self._source.pool))
             self._options["cache"] = cache
         self._listeners, self._events = _take_listeners(self._options)
         output = self._options.pop("output", None)

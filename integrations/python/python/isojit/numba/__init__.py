@@ -6,8 +6,6 @@ import functools
 import sys
 from typing import TYPE_CHECKING, Any
 
-from .._build import for_numba
-from .._cache import as_cache
 from .._client import Client
 from .._errors import CompileFailed, Error
 from ._imports import after_import
@@ -115,10 +113,6 @@ def enable(*, untested: bool = False, **options: Unpack[ClientOptions]) -> Clien
 
     if not untested:
         _check_version()
-    if "cache" in options and "pool" not in options:
-        cache = as_cache(options["cache"])
-        is_named = cache.build_name is not None
-        options["cache"] = cache if is_named else for_numba(cache, COMPILER)
     client = Client(COMPILER, **(_DEFAULTS | options))
     if "pool" not in options:
         # So the isolate starts while Numba is imported, or types its first function.
