@@ -1473,7 +1473,8 @@ isojit_status isojit_pool_builder_sandbox_env(struct isojit_pool_builder *builde
 // compilers, so they must trust each other.
 isojit_status isojit_pool_builder_allow_user(struct isojit_pool_builder *builder, uint32_t user);
 
-// Sets where the pool's messages go. `log` runs on the pool's thread, so every host waits while it does.
+// Sets where the pool's messages go. `log` runs on a thread of its own. While it is 1,024 messages
+// behind, further ones are dropped, and counted in the status.
 // It must not free the pool.
 isojit_status isojit_pool_builder_log(struct isojit_pool_builder *builder,
                                       isojit_log_fn log,

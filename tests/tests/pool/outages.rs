@@ -4,7 +4,7 @@ use crate::{Place, Process, SCRIPTED};
 use isojit::{Client, ErrorKind, Isolate, Shutdown, Task};
 use isojit_channel::linux::named_socket::Connection;
 use isojit_protocol::pool::{FromHost, Message, Needs, ToHost};
-use isojit_tests::{Gate, PATIENCE, Rig, eventually, failure, text};
+use isojit_tests::{Gate, PATIENCE, Rig, eventually, failure, is_gone, text};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::sync_channel;
 use std::time::Duration;
@@ -83,6 +83,38 @@ fn no_task_fails_while_a_busy_pool_is_restarted() {
         }
         is_over.store(true, Ordering::Relaxed);
     });
+}
+
+#[test]
+fn a_start_outlasts_a_pool_that_ends_before_its_welcome() {
+    let (place, gate) = (Place::new(), Gate::default());
+    let pool = place.pool().start().unwrap();
+    std::thread::scope(|scope| {
+        let host = scope.spawn(|| Rig::start(place.client().setup(format!("!{}", gate.step()))));
+        eventually(|| pool.status().unwrap().hosts == 1);
+        pool.shutdown(Shutdown::Cancel).unwrap();
+        gate.open();
+        let _next = place.pool().start().unwrap();
+        eventually(|| host.is_finished());
+        assert_eq!(host.join().unwrap().run("emit served"), "served");
+    });
+}
+
+#[test]
+fn an_isolate_that_winds_down_is_replaced_though_the_fall_back_serves_again() {
+    let (place, gate) = (Place::new(), Gate::default());
+    let own = Isolate::command(SCRIPTED).arg("own");
+    let host =
+        Rig::start(Client::builder(Isolate::pool(&place.socket).fall_back_to(own)).isolates(2));
+    let running = host.go(&format!("{}; pid", gate.step()));
+    host.history.await_event(&running, "started");
+    let pool = place.pool().start().unwrap();
+    eventually(|| host.run("args").is_empty());
+    pool.shutdown(Shutdown::Drain(PATIENCE)).unwrap();
+    assert_eq!(host.run("args"), "own");
+    gate.open();
+    let wound_down = text(&running).parse().unwrap();
+    eventually(|| is_gone(wound_down));
 }
 
 /// Gives the pool's reason for refusing a host of this protocol version.

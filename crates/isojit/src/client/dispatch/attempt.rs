@@ -312,13 +312,17 @@ impl Attempt {
         let outcome =
             self.with_handles(shared, &mut calls, [record.graph.handle, handle], |lazy| {
                 let result = (handle != 0).then_some(RemoteResult { lazy, handle, data });
-                let report = match code {
+                match code {
                     Ok(code) => {
-                        Report::Code { code, graph: graph(record.graph, lazy), result, lazy }
+                        let graph = graph(record.graph, lazy);
+                        let report = Report::Code { code, graph, result, lazy };
+                        decide(callbacks, Some(&self.record), retry.as_deref_mut(), report)
                     }
-                    Err(shortage) => Report::Failure(Failure::of(shortage), None),
-                };
-                decide(callbacks, Some(&self.record), retry.as_deref_mut(), report)
+                    // The host's want of memory is not held against the compiler.
+                    Err(shortage) => {
+                        decide(callbacks, None, None, Report::Failure(Failure::of(shortage), None))
+                    }
+                }
             });
         let resumed = calls.resume();
         self.retry = retry;

@@ -105,6 +105,11 @@ impl IsolateHandle {
         self.is_winding_down.store(true, Ordering::Relaxed);
     }
 
+    pub fn is_winding_down(&self) -> bool {
+        // Relaxed: as in `mark_retired`.
+        self.is_winding_down.load(Ordering::Relaxed)
+    }
+
     /// It gets no more work. `State::retire` also tells it and the supervisor.
     pub(super) fn mark_retired(&self) -> bool {
         // Relaxed: it changes under the client's lock, and guards no data.
@@ -188,7 +193,6 @@ impl OfferSlots for Arc<IsolateHandle> {
     }
 
     fn takes_work(&self) -> bool {
-        // Relaxed: as in `mark_retired`.
-        self.is_in_service() && !self.is_winding_down.load(Ordering::Relaxed)
+        self.is_in_service() && !self.is_winding_down()
     }
 }

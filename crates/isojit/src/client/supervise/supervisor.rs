@@ -159,11 +159,14 @@ impl<'a> Supervisor<'a> {
         fall_back.kept_elsewhere = at_work.count();
         if first.role == Role::Serves {
             fall_back.role = Role::Unused;
-            for isolate in &fall_back.isolates {
-                state.wind_down(&isolate.handle);
-            }
         } else if fall_back.role == Role::Unused {
             fall_back.role = Role::Serves;
+        }
+        // One that has begun to wind down takes no more tasks, so it goes even if the fall-back is back.
+        for Held { handle, .. } in &fall_back.isolates {
+            if fall_back.role == Role::Unused || handle.is_winding_down() {
+                state.wind_down(handle);
+            }
         }
     }
 

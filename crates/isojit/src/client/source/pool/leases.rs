@@ -45,14 +45,20 @@ struct Connected {
     leases: Vec<(Lease, Arc<IsolateHandle>)>,
 }
 
+#[derive(Default)]
+struct Restart {
+    /// When the client first needed the next pool, and found none.
+    missed_at: Option<Instant>,
+}
+
 pub struct Leases {
     address: PoolAddress,
     spec: Arc<IsolateSpec>,
     connected: Option<Connected>,
     /// What [`Supplier::supply`] is to do.
     step: Option<Step>,
-    /// When a pool has ended, if none has granted anything since.
-    lost_at: Option<Instant>,
+    /// Set if a pool has ended, and none has granted anything since.
+    restart: Option<Restart>,
     last_number: u64,
 }
 
@@ -65,14 +71,14 @@ impl Leases {
             return Err(Error::invalid("no isolate has an identity of more than 1,024 bytes"));
         }
         let spec = config.spec.clone().into();
-        Ok(Self { address, spec, connected: None, step: None, lost_at: None, last_number: 0 })
+        Ok(Self { address, spec, connected: None, step: None, restart: None, last_number: 0 })
     }
 
     fn next_step(&self, stock: &Stock<'_>, state: &State, now: Instant) -> Option<Step> {
         let may_try = stock.back_off.left(now).is_none();
         let Some(connected) = &self.connected else {
             let is_away = stock.role == Role::OnTrial;
-            let is_starting = state.wants_isolates && state.on_demand.is_none() && !is_away;
+            let is_starting = awaits_welcome(state) && !is_away;
             let has_work =
                 state.tasks_for_isolates() > 0 || is_away && stock.has_fall_back && state.had_work;
             return (may_try && (is_starting || has_work)).then_some(Step::Connect);
@@ -173,11 +179,11 @@ impl Leases {
     fn lost(&mut self, stock: &mut Stock<'_>, cause: &str, now: Instant) {
         let Some(Connected { joining, welcomed_at, .. }) = self.connected else { return };
         if welcomed_at.is_some_and(|at| now - at >= RESTART_PATIENCE) {
-            self.lost_at = None;
+            self.restart = None;
         }
         let has_asked = stock.isolates.iter().any(|it| !it.handle.is_introduced());
-        let has_failed = joining.is_some() || has_asked && self.lost_at.is_some();
-        self.lost_at.get_or_insert(now);
+        let has_failed = joining.is_some() || has_asked && self.restart.is_some();
+        self.restart.get_or_insert_default();
         self.disconnect(stock, cause);
         if has_failed {
             self.await_restart(stock, cause, now);
@@ -187,7 +193,8 @@ impl Leases {
     /// There is no pool just now.
     fn await_restart(&mut self, stock: &mut Stock<'_>, cause: &str, now: Instant) {
         let patience = RESTART_PATIENCE.min(self.spec.start_timeout);
-        if stock.has_fall_back || self.lost_at.is_none_or(|at| now - at >= patience) {
+        let missed_at = self.restart.as_mut().map(|it| *it.missed_at.get_or_insert(now));
+        if stock.has_fall_back || missed_at.is_none_or(|at| now - at >= patience) {
             return self.failed(stock, cause, now);
         }
         // The pauses stay at their shortest, as the wait has an end.
@@ -253,7 +260,7 @@ impl Leases {
             }
         }
         stock.back_off = BackOff::default();
-        self.lost_at = None;
+        self.restart = None;
     }
 }
 
@@ -333,11 +340,11 @@ impl Supplier for Leases {
         }
     }
 
-    /// It times its welcome, and a pause while tasks wait.
+    /// It times its welcome, and a pause while tasks or the start wait.
     fn needs_ticks(&self, stock: &Stock<'_>, state: &State, now: Instant) -> bool {
         let is_joining = self.connected.as_ref().is_some_and(|it| it.joining.is_some());
         let pauses = stock.role == Role::Serves && stock.back_off.left(now).is_some();
-        is_joining || pauses && state.tasks_for_isolates() > 0
+        is_joining || pauses && (state.tasks_for_isolates() > 0 || awaits_welcome(state))
     }
 
     fn tick(&mut self, stock: &mut Stock<'_>, elapsed: Elapsed, now: Instant) {
@@ -352,6 +359,11 @@ impl Supplier for Leases {
     fn close(&mut self, stock: &mut Stock<'_>) {
         self.disconnect(stock, "the client has ended");
     }
+}
+
+/// Whether the client is to start, and no pool has welcomed it yet.
+fn awaits_welcome(state: &State) -> bool {
+    state.wants_isolates && state.on_demand.is_none()
 }
 
 /// If the pool has hung up, its last words or its silence are yet to be read, and tell more.
