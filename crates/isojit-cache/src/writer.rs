@@ -15,12 +15,15 @@ use std::time::Duration;
 
 /// While this much waits for the disk, further entries are refused.
 const BACKLOG_BYTES: u64 = 256 << 20;
-/// While so many orders wait, an entry's use goes unnoted.
+/// While so many uses wait, another goes unnoted.
 const BACKLOG_USES: usize = 1 << 16;
+/// Uses are collected for this long, since waking the thread for each would add a quarter to a hit.
+const USE_DELAY: Duration = Duration::from_millis(20);
 
 enum Order {
     Write(Place, Arc<Kept>),
-    NoteUse(Place),
+    /// The backlog has got its first use.
+    CollectUses,
     /// It is answered once all before it is done.
     Flush(Sender<()>),
     Close,
@@ -32,6 +35,7 @@ struct Backlog {
     /// An entry stays here until its file is in place.
     latest: HashMap<Place, Arc<Kept>>,
     bytes: u64,
+    used: Vec<Place>,
 }
 
 pub struct Writer {
@@ -54,16 +58,24 @@ impl Writer {
         let backlog = writer.backlog.clone();
         let mut eviction = Eviction { size, written: 0, has_run: false };
         let thread = spawn_thread("isojit-cache".into(), move || {
-            while let Some(order) = receive(&received, Duration::MAX) {
+            let mut is_collecting = false;
+            loop {
+                let order =
+                    receive(&received, if is_collecting { USE_DELAY } else { Duration::MAX });
+                if !matches!(order, Some(Order::CollectUses)) {
+                    note_uses(&store, &backlog);
+                }
                 match order {
-                    Order::Write(place, entry) => {
+                    Some(Order::Write(place, entry)) => {
                         write(&store, place, &entry, &mut eviction).unwrap_or_else(&report);
                         lock(&backlog).remove(place, &entry);
                     }
-                    Order::NoteUse(place) => store.note_use(place),
-                    Order::Flush(answer) => _ = answer.send(()),
-                    Order::Close => return,
+                    Some(Order::CollectUses) => {}
+                    Some(Order::Flush(answer)) => _ = answer.send(()),
+                    None if is_collecting => {}
+                    Some(Order::Close) | None => return,
                 }
+                is_collecting = !lock(&backlog).used.is_empty();
                 store.progress.step();
             }
         })?;
@@ -92,9 +104,13 @@ impl Writer {
 
     /// Puts off an entry's eviction.
     pub fn note_use(&self, place: Place) {
-        if self.orders.len() < BACKLOG_USES {
+        let used = &mut lock(&self.backlog).used;
+        if used.len() < BACKLOG_USES {
+            used.push(place);
+        }
+        if used.len() == 1 {
             // Once it is closed, nothing is evicted.
-            let _ = self.orders.send(Order::NoteUse(place));
+            let _ = self.orders.send(Order::CollectUses);
         }
     }
 
@@ -126,6 +142,14 @@ impl Backlog {
         if self.latest.get(&place).is_some_and(|latest| Arc::ptr_eq(latest, entry)) {
             self.latest.remove(&place);
         }
+    }
+}
+
+fn note_uses(store: &Store, backlog: &Mutex<Backlog>) {
+    let used = std::mem::take(&mut lock(backlog).used);
+    for place in used {
+        store.note_use(place);
+        store.progress.step();
     }
 }
 
