@@ -265,6 +265,8 @@ typedef uint32_t isojit_dequeue_reason;
 #define ISOJIT_DEQUEUE_SHUTDOWN 2
 // No isolate could be started.
 #define ISOJIT_DEQUEUE_UNAVAILABLE 3
+// A task that it was to run after has no code, or its inputs are too large.
+#define ISOJIT_DEQUEUE_INPUTS 4
 
 // The handle of a graph, a result or a trace that the compiler lent for one event.
 typedef struct isojit_compiler_handle {
@@ -1078,6 +1080,9 @@ isojit_status isojit_task_append(struct isojit_task *task, const void *request, 
 // Sets the tier, whose meaning is between the runtime and its compiler.
 isojit_status isojit_task_tier(struct isojit_task *task, uint32_t tier);
 
+// Adds an input that is at hand. See `isojit_task_after`.
+isojit_status isojit_task_input(struct isojit_task *task, const void *input, size_t length);
+
 // Sets the priority. Higher runs first.
 isojit_status isojit_task_priority(struct isojit_task *task, int32_t priority);
 
@@ -1155,6 +1160,11 @@ isojit_status isojit_ticket_cancel(const struct isojit_ticket *ticket,
 // thread isolate can only be asked.
 isojit_status isojit_ticket_cancel_now(const struct isojit_ticket *ticket,
                                        uint32_t *done);
+
+// Has `task` run once the task of `ticket` has succeeded, with that task's code as its next input. Both must be
+// of one client. If that task has no code, this one is dequeued with the same error. The ticket may be freed.
+isojit_status isojit_task_after(struct isojit_task *task,
+                                const struct isojit_ticket *ticket);
 
 // Changes the priority. `done`, which may be null, gets 0 if the task no longer waits.
 isojit_status isojit_ticket_set_priority(const struct isojit_ticket *ticket,
@@ -1602,6 +1612,13 @@ isojit_status isojit_supply_query(struct isojit_supply supply,
 
 // Fills `info`.
 isojit_status isojit_job_describe(struct isojit_job job, struct isojit_job_info *info);
+
+// Gives the input with this index, from 0, as `isojit_task_after` and `isojit_task_input` have added them. It
+// lasts as long as the request. Past the last, `input` gets null.
+isojit_status isojit_job_input(struct isojit_job job,
+                               size_t index,
+                               const void **input,
+                               size_t *length);
 
 // Returns `ISOJIT_ERROR_CANCELLED` if the task is cancelled. It is cheap: call it in long loops.
 isojit_status isojit_job_check_cancelled(struct isojit_job job);

@@ -12,6 +12,17 @@ static void compile(void *state, isojit_job job) {
     if (isojit_job_phase(job, TEXT("parse")) || isojit_job_warn(job, TEXT("unused"))) return;
     CHECK(!equals(info.request, info.request_length, "assert"));
     while (equals(info.request, info.request_length, "hold") && access("go", F_OK)) usleep(1000);
+    if (equals(info.request, info.request_length, "link")) {
+        const void *input;
+        size_t length;
+        OK(isojit_job_input(job, 0, &input, &length));
+        CHECK(equals(input, length, "code"));
+        OK(isojit_job_input(job, 2, &input, &length));
+        CHECK(input == NULL);
+        OK(isojit_job_input(job, 1, &input, &length));
+        OK(isojit_job_succeed(job, input, length, NULL, NULL));
+        return;
+    }
     OK(isojit_job_succeed(job, TEXT("code"), NULL, NULL));
 }
 
@@ -91,10 +102,29 @@ static void waits(int manual) {
     isojit_ticket_free(held);
 }
 
+static isojit_ticket *link_after(isojit_client *client, const char *request) {
+    isojit_ticket *first = submit(client, task_of(request));
+    isojit_task *task = task_of("link");
+    OK(isojit_task_after(task, first));
+    OK(isojit_task_input(task, TEXT("at hand")));
+    isojit_ticket_free(first);
+    return submit(client, task);
+}
+
+static void inputs(void) {
+    isojit_client *client = start(builder_for(NULL));
+    GIVES(outcome(link_after(client, "")), "at hand");
+    isojit_ticket *failed = link_after(client, "assert");
+    CHECK(isojit_ticket_wait(failed, PATIENCE, NULL) == ISOJIT_ERROR_FAILED);
+    isojit_ticket_free(failed);
+    isojit_client_free(client);
+}
+
 int main(void) {
     OK(isojit_serve_if_isolate(&compiler));
     struct sigaction restarting = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
     CHECK(sigaction(SIGALRM, &restarting, NULL) == 0);
     for (int on = 0; on < 2; on++) summaries(on), waits(on);
+    inputs();
     return 0;
 }

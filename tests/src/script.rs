@@ -129,6 +129,8 @@ impl Compiler for Scripted {
                 "emit-job" => {
                     code.extend(format!("{} {} {}", job.id(), job.name(), job.tier()).bytes())
                 }
+                "emit-inputs" => code.extend(job.inputs().join(&b","[..])),
+                "emit-request" => code.extend(job.request()),
                 "emit-setup" => code.extend(self.setup.bytes()),
                 "emit-supplied" => code.extend(self.supplied.get().to_string().bytes()),
                 "phase" => job.phase(argument)?,

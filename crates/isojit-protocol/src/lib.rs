@@ -7,6 +7,7 @@
 
 mod handle;
 pub mod handshake;
+pub mod inputs;
 pub mod introduction;
 pub mod pool;
 mod records;

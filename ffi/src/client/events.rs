@@ -47,9 +47,12 @@ pub const ISOJIT_DEQUEUE_CANCELLED: isojit_dequeue_reason = 1;
 pub const ISOJIT_DEQUEUE_SHUTDOWN: isojit_dequeue_reason = 2;
 /// No isolate could be started.
 pub const ISOJIT_DEQUEUE_UNAVAILABLE: isojit_dequeue_reason = 3;
+/// A task that it was to run after has no code, or its inputs are too large.
+pub const ISOJIT_DEQUEUE_INPUTS: isojit_dequeue_reason = 4;
 same_numbers!(DequeueReason:
     ISOJIT_DEQUEUE_CANCELLED = Cancelled, ISOJIT_DEQUEUE_SHUTDOWN = Shutdown,
     ISOJIT_DEQUEUE_UNAVAILABLE = Unavailable,
+    ISOJIT_DEQUEUE_INPUTS = Inputs,
 );
 
 /// In `isojit_listener.flags`: it asks for no node types or infopoints, so the compiler need not wait for it.

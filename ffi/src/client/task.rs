@@ -67,6 +67,19 @@ pub unsafe extern "C" fn isojit_task_tier(task: *mut isojit_task, tier: u32) -> 
     guard(|| unsafe { change(task, |task| task.tier(tier)) })
 }
 
+/// Adds an input that is at hand. See `isojit_task_after`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_task_input(
+    task: *mut isojit_task,
+    input: *const c_void,
+    length: usize,
+) -> isojit_status {
+    // SAFETY: the caller's contract.
+    guard(|| unsafe {
+        bytes(input, length).and_then(|input| change(task, |task| task.input(input)))
+    })
+}
+
 /// Sets the priority. Higher runs first.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn isojit_task_priority(

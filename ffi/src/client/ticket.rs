@@ -3,6 +3,7 @@
 use super::code::isojit_code;
 use super::events::isojit_failure;
 use super::summary::{KeptSummary, isojit_summary};
+use super::task::{change, isojit_task};
 use crate::common::arguments::{
     Owned, fill, free, isojit_finalise_fn, object, put_optional, required,
 };
@@ -179,6 +180,20 @@ pub unsafe extern "C" fn isojit_ticket_cancel_now(
     guard(|| unsafe {
         object(ticket, "ticket")
             .map(|ticket| put_optional(done, ticket.0.clone().ticket.cancel_now().into()))
+    })
+}
+
+/// Has `task` run once the task of `ticket` has succeeded, with that task's code as its next input. Both must be
+/// of one client. If that task has no code, this one is dequeued with the same error. The ticket may be freed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_task_after(
+    task: *mut isojit_task,
+    ticket: *const isojit_ticket,
+) -> isojit_status {
+    // SAFETY: the caller's contract.
+    guard(|| unsafe {
+        let ticket = object(ticket, "ticket")?;
+        change(task, |task| task.after(&ticket.0.ticket))
     })
 }
 

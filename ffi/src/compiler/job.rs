@@ -200,6 +200,28 @@ pub unsafe extern "C" fn isojit_job_describe(
     })
 }
 
+/// Gives the input with this index, from 0, as `isojit_task_after` and `isojit_task_input` have added them. It
+/// lasts as long as the request. Past the last, `input` gets null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn isojit_job_input(
+    job: isojit_job,
+    index: usize,
+    input: *mut *const c_void,
+    length: *mut usize,
+) -> isojit_status {
+    guard(|| {
+        // SAFETY: the caller's contract.
+        let (input, length) = unsafe { (out(input)?, out(length)?) };
+        let found = job.call(|Running { job, .. }| {
+            Ok(job.inputs().get(index).map(|bytes| (bytes.as_ptr().cast(), bytes.len())))
+        })?;
+        let (start, count) = found.unwrap_or((std::ptr::null(), 0));
+        input.write(start);
+        length.write(count);
+        Ok(())
+    })
+}
+
 /// Returns `ISOJIT_ERROR_CANCELLED` if the task is cancelled. It is cheap: call it in long loops.
 #[unsafe(no_mangle)]
 pub extern "C" fn isojit_job_check_cancelled(job: isojit_job) -> isojit_status {

@@ -7,6 +7,7 @@ mod compat;
 mod dumps;
 mod events;
 mod handles;
+mod inputs;
 mod isolates;
 mod lazy;
 mod listeners;

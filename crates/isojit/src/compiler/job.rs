@@ -31,6 +31,7 @@ pub struct Job<'a> {
     pub(super) offer: Offer,
     name: &'a str,
     request: &'a [u8],
+    inputs: Vec<&'a [u8]>,
     /// Events so far, from which handles are derived.
     events: u64,
     pub(super) expansions: u32,
@@ -44,7 +45,8 @@ impl<'a> Job<'a> {
         name: &'a str,
         request: &'a [u8],
     ) -> Self {
-        Self { client, offer, name, request, events: 0, expansions: 0, finished: false }
+        let (request, inputs) = isojit_protocol::inputs::split(request);
+        Self { client, offer, name, request, inputs, events: 0, expansions: 0, finished: false }
     }
 
     /// The compilation's id, as listeners see it.
@@ -70,6 +72,11 @@ impl<'a> Job<'a> {
     /// What to compile.
     pub fn request(&self) -> &'a [u8] {
         self.request
+    }
+
+    /// What [`Task::after`](crate::Task::after) and [`Task::input`](crate::Task::input) have added, in order.
+    pub fn inputs(&self) -> &[&'a [u8]] {
+        &self.inputs
     }
 
     /// Whether the task has been cancelled, also after the job has ended.

@@ -1,13 +1,14 @@
 //! The client as the host holds it.
 
 use super::builder::ClientBuilder;
+use super::inputs::{Gathering, check_size, share_priority};
 use super::isolate::{Isolate, Place};
 use super::stats::ClientStats;
 use super::ticket::Ticket;
 use crate::client::cache::CacheStage;
 use crate::client::dispatch::{Driver, refuse_in_callback};
 use crate::client::model::{
-    AcceptedTask, Admission, ClientInfo, Config, EventKind, Rejected, Task, instant_after,
+    AcceptedTask, Admission, ClientInfo, Config, EventKind, Input, Rejected, Task, instant_after,
 };
 use crate::client::schedule::{PendingCallback, Queued, TaskPayload};
 use crate::client::state::{Phase, Shared, State};
@@ -15,6 +16,8 @@ use crate::client::supervise::Supervisor;
 use crate::{Cache, Error, ErrorKind, lock};
 use isojit_channel::linux::os;
 use isojit_channel::linux::signals::spawn_thread;
+use isojit_process::Limits;
+use isojit_protocol::inputs::looks_joined;
 use std::fmt;
 use std::os::fd::BorrowedFd;
 use std::sync::{Arc, Mutex};
@@ -107,38 +110,42 @@ impl Client {
     ///
     /// A task that is not taken comes back in the error: when the queue is full, the request is
     /// over the message limit, no isolate can be started, or the client has shut down.
-    pub fn submit(&self, task: Task) -> Result<Ticket, Rejected> {
+    pub fn submit(&self, mut task: Task) -> Result<Ticket, Rejected> {
         let (shared, config) = (self.shared(), &self.shared().config);
-        let checked = shared.check_process().and_then(|()| {
-            let (size, limit) = (task.name.len() + task.request.len(), config.spec.message_limit);
-            if size > limit {
-                let message = format!(
-                    "a name and request of {size} bytes are over the message limit of {limit}"
-                );
-                return Err(Error::new(ErrorKind::TooLarge, message));
-            }
-            config.spec.limits_for(task.limits).map_err(Error::invalid)
-        });
-        let limits = match checked {
+        let limits = match self.check(&task) {
             Ok(limits) => limits,
             Err(error) => return Err(Rejected { error, task: Box::new(task) }),
         };
         #[cfg(feature = "tracing")]
-        let task = Task { submitter: tracing::Span::current(), ..task };
+        {
+            task.submitter = tracing::Span::current();
+        }
         let listeners = config.listeners.iter().chain(&task.listeners);
         let interests: Box<[_]> = listeners.map(|listener| listener.interest()).collect();
         let queued_at = os::now();
         let live_handles = shared.counters.live_handles.clone();
-        let key = self.cache.as_ref().and_then(|cache| cache.key(&task, &interests, config));
-        let is_staged = key.is_some();
-        let status = shared.change(|state| {
+        let cache = self.cache.as_ref().filter(|_| CacheStage::covers(&task, &interests, config));
+        let is_staged = cache.is_some();
+        // A recorded request has been joined already.
+        let awaits_inputs =
+            !task.inputs.is_empty() || task.recorded.is_none() && looks_joined(&task.request);
+        let key = cache.filter(|_| !awaits_inputs).map(|cache| cache.key(&task));
+        let (status, gathering) = shared.change(|state| {
             let waiting = state.scheduler.waiting();
             if let Err(error) = admit(state, waiting, is_staged, config) {
                 return Err(Rejected { error, task: Box::new(task) });
             }
             let queue_length = waiting + 1;
-            let admission =
-                Admission { interests, limits, queued_at, queue_length, live_handles, is_staged };
+            let gathering = awaits_inputs.then(|| Gathering::take_from(&mut task, cache.cloned()));
+            let admission = Admission {
+                interests,
+                limits,
+                queued_at,
+                queue_length,
+                live_handles,
+                is_staged,
+                awaits_inputs,
+            };
             let task = Arc::new(AcceptedTask::new(task, admission));
             if task.interests.iter().any(|interest| interest.covers(EventKind::Queued)) {
                 state.pending.push(PendingCallback::Queued(Arc::downgrade(&task)));
@@ -146,13 +153,34 @@ impl Client {
             let (status, payload) = (task.status().clone(), TaskPayload { task, retry: None });
             let queued = Queued { status: status.clone(), retry_on: None, payload };
             state.unresolved += 1;
-            match (&self.cache, key) {
-                (Some(cache), Some(key)) => cache.hold(state, queued, key),
-                _ => state.enqueue(queued),
+            match (&gathering, cache.zip(key)) {
+                (Some(gathering), _) => {
+                    status.set_needs(gathering.needs());
+                    state.scheduler.held.insert(status.id, queued);
+                    share_priority(shared, state, &status);
+                }
+                (None, Some((cache, key))) => cache.hold(state, queued, key),
+                (None, None) => state.enqueue(queued),
             }
-            Ok(status)
+            Ok((status, gathering))
         })?;
+        if let Some(gathering) = gathering {
+            gathering.await_inputs(&self.driver.shared, status.id);
+        }
         Ok(Ticket { driver: self.driver.clone(), status })
+    }
+
+    /// Gives a task's limits, if it can be taken at all.
+    fn check(&self, task: &Task) -> Result<Limits, Error> {
+        let shared = self.shared();
+        shared.check_process()?;
+        check_size(task.name.len() + task.request.len(), "a name and request", shared)?;
+        let own = Arc::as_ptr(&self.driver).addr();
+        if task.inputs.iter().any(|it| matches!(it, Input::CodeOf { client, .. } if *client != own))
+        {
+            return Err(Error::invalid("a task can run only after tasks of the same client"));
+        }
+        shared.config.spec.limits_for(task.limits).map_err(Error::invalid)
     }
 
     /// In manual dispatch, runs the callbacks that are due, and returns without waiting for more.

@@ -2,6 +2,7 @@
 
 mod builder;
 mod client;
+mod inputs;
 mod isolate;
 mod replay;
 mod stats;

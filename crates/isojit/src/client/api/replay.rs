@@ -4,6 +4,7 @@ use super::builder::ClientBuilder;
 use crate::client::model::{Refusal, Task};
 use crate::diagnostics::{Answer, Question, Recording};
 use crate::{Error, ErrorKind, Failure, FailureAction, FailureKind, Fault, lock};
+use isojit_protocol::inputs;
 use isojit_protocol::service;
 use std::collections::{HashMap, VecDeque};
 use std::fmt;
@@ -81,13 +82,19 @@ impl Replay {
 
     /// What the compiler is to compile.
     pub fn request(&self) -> &[u8] {
-        &self.recording.request
+        inputs::split(&self.recording.request).0
     }
 
-    /// Replaces the request, such as with a smaller one. An error's reason then counts as the same if the first
+    /// Replaces the request, such as with a smaller one, and keeps any inputs. An error's reason then counts as the same if the first
     /// words of its first line are, leaving out numbers and the names of values and functions.
     pub fn set_request(&mut self, request: impl Into<Vec<u8>>) {
-        (self.recording.request, self.has_other_request) = (request.into(), true);
+        let mut request = request.into();
+        let (_, recorded_inputs) = inputs::split(&self.recording.request);
+        if !recorded_inputs.is_empty() || inputs::looks_joined(&request) {
+            inputs::join(&mut request, &recorded_inputs);
+        }
+        self.recording.request = request;
+        self.has_other_request = true;
     }
 
     /// Has each run that fails leave a new bundle in `directory`, as [`ClientBuilder::diagnostics`] would.

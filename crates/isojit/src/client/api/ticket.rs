@@ -1,7 +1,9 @@
 //! The submitter's view of a task.
 
+use super::inputs::share_priority;
 use crate::client::dispatch::{Driver, refuse_in_callback};
-use crate::client::model::{Code, Status, Summary, instant_after};
+use crate::client::model::{Code, Input, Status, Summary, Task, instant_after};
+use crate::client::state::State;
 use crate::{Error, ErrorKind};
 use std::fmt;
 use std::pin::Pin;
@@ -18,6 +20,18 @@ use std::time::{Duration, Instant};
 pub struct Ticket {
     pub(super) driver: Arc<Driver>,
     pub(super) status: Arc<Status>,
+}
+
+impl Task {
+    /// Has it run once the task of `ticket` has succeeded, with that task's code as its next
+    /// [input](crate::Job::inputs). Both must be of one client. If that task has no code, this one is
+    /// dequeued with the same error.
+    #[must_use]
+    pub fn after(mut self, ticket: &Ticket) -> Self {
+        let client = Arc::as_ptr(&ticket.driver).addr();
+        self.inputs.push(Input::CodeOf { status: ticket.status.clone(), client });
+        self
+    }
 }
 
 impl Ticket {
@@ -39,6 +53,7 @@ impl Ticket {
     fn wait_until(&self, until: Option<Instant>) -> Result<Code, Error> {
         self.driver.shared.check_process()?;
         refuse_in_callback("wait")?;
+        self.hurry();
         self.driver.await_outcome(&self.status, until);
         self.outcome_or_pending()
     }
@@ -48,6 +63,7 @@ impl Ticket {
     pub fn wait_interruptible(&self, timeout: impl Into<Option<Duration>>) -> Result<Code, Error> {
         self.driver.shared.check_process()?;
         refuse_in_callback("wait")?;
+        self.hurry();
         let until = timeout.into().and_then(instant_after);
         let is_done = || self.status.outcome().is_some();
         let was_undisturbed = match self.driver.shared.config.manual {
@@ -116,14 +132,27 @@ impl Ticket {
     /// Changes the priority. It is false if the task no longer waits.
     pub fn set_priority(&self, priority: i32) -> bool {
         let shared = &self.driver.shared;
-        shared.check_process().is_ok()
-            && shared.change(|state| {
-                let was_waiting = state.scheduler.set_priority(&self.status, priority);
-                if let Some(stage) = shared.front_stage.get() {
-                    stage.follow_priority(state, &self.status);
-                }
-                was_waiting
-            })
+        shared.check_process().is_ok() && shared.change(|state| self.prioritise(state, priority))
+    }
+
+    fn prioritise(&self, state: &mut State, priority: i32) -> bool {
+        let shared = &self.driver.shared;
+        let was_waiting = state.scheduler.set_priority(&self.status, priority);
+        if let Some(stage) = shared.front_stage.get() {
+            stage.follow_priority(state, &self.status);
+        }
+        share_priority(shared, state, &self.status);
+        was_waiting
+    }
+
+    /// If it waits for other tasks, it and they go before all the rest.
+    fn hurry(&self) {
+        if self.status.begin_hurry() {
+            self.driver.shared.change(|state| {
+                let top = state.scheduler.top_priority().unwrap_or(self.status.priority());
+                self.prioritise(state, top.saturating_add(1));
+            });
+        }
     }
 }
 

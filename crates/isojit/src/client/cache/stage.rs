@@ -64,17 +64,21 @@ impl CacheStage {
         Ok(stage)
     }
 
-    /// `None` for a task that needs a compiler, or whose code is its own.
-    pub fn key(&self, task: &Task, interests: &[Interest], config: &Config) -> Option<Digest> {
+    /// False for a task that needs a compiler, or whose code is its own.
+    pub fn covers(task: &Task, interests: &[Interest], config: &Config) -> bool {
         let skips = task.cache_use == CacheUse::Off
             || task.loans.count() > 0
             || task.recorded.is_some()
             || config.fault_for(&task.name, 1).is_some()
             || config.dumps.covers(&task.name)
             || interests.iter().any(|interest| interest.expansions);
+        !skips
+    }
+
+    pub fn key(&self, task: &Task) -> Digest {
         let name = (task.cache_use == CacheUse::WithName).then_some(&*task.name);
         let named = Named { name, tier: task.tier, salt: &task.cache_salt, request: &task.request };
-        (!skips).then(|| self.store.keys.of(&named))
+        self.store.keys.of(&named)
     }
 
     /// Holds a new task until it has been looked up.

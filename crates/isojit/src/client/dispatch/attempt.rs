@@ -185,7 +185,7 @@ impl Attempt {
             }
             up::FETCH => {
                 let request = &self.task.info.request;
-                reply(end, down::REQUEST, request.name.as_bytes(), &request.bytes);
+                reply(end, down::REQUEST, request.name.as_bytes(), request.bytes());
             }
             up::EXPANSION => {
                 self.expansion_bytes += message.len();

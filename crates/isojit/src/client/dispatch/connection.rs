@@ -146,7 +146,7 @@ impl IsolateConnection {
                 let request = claimed.map(|it| it.task.payload.task.info.request.clone());
                 drop(state);
                 let request = request.ok_or_else(|| Violation::unexpected(tag))?;
-                reply(&mut self.end, down::REQUEST, request.name.as_bytes(), &request.bytes);
+                reply(&mut self.end, down::REQUEST, request.name.as_bytes(), request.bytes());
             }
             // Leaving before any task would have isolates restarted without end.
             up::LEAVING if has_worked() || self.isolate.is_retired() => {

@@ -88,7 +88,7 @@ pub fn begin_bundle(
         memory_limit: status.limits.memory,
         message_limit: config.spec.message_limit as u64,
         fault: config.fault_for(task.name(), 1).map_or(0, |fault| fault as u32),
-        request: task.info.request.bytes.clone(),
+        request: task.info.request.bytes().into(),
         transcript,
         failure_kind: failure.kind as u32,
         failure_reason: failure.reason.clone(),

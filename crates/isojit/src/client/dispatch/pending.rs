@@ -6,7 +6,7 @@ use super::outcome::{Report, decide_without_isolate};
 use crate::client::model::{AttemptInfo, DequeueReason, Event};
 use crate::client::schedule::{Dequeued, PendingCallback, TaskPayload};
 use crate::client::state::Shared;
-use crate::{Error, ErrorKind, Failure, FailureKind};
+use crate::{Error, Failure, FailureKind};
 use std::time::Duration;
 
 /// Callbacks that are taken at a go, so that a flood of them does not hold up an isolate.
@@ -54,7 +54,7 @@ pub fn deliver(shared: &Shared, batch: Vec<PendingCallback>) -> (usize, usize) {
 }
 
 fn deliver_dequeued(shared: &Shared, dequeued: Dequeued<TaskPayload>, time: u64) {
-    let Dequeued { task: queued, reason, message } = dequeued;
+    let Dequeued { task: queued, reason, error } = dequeued;
     let (TaskPayload { task, retry }, is_unavailable) =
         (queued.payload, reason == DequeueReason::Unavailable);
     announce(shared, &task);
@@ -67,12 +67,11 @@ fn deliver_dequeued(shared: &Shared, dequeued: Dequeued<TaskPayload>, time: u64)
         let waited = Duration::from_nanos(time.saturating_sub(task.queued_at));
         task.status().change_summary(|summary| summary.queue_time = waited);
         callbacks.deliver(&Event::Dequeued { reason }, None);
-        let kind = if is_unavailable { ErrorKind::Unavailable } else { ErrorKind::Cancelled };
-        return resolve(shared, task, Err(Error::new(kind, message)));
+        return resolve(shared, task, Err(error));
     };
     // The retry was announced, so it happens, if only to fail.
     let failure = if is_unavailable {
-        Failure::new(FailureKind::Crashed, message)
+        Failure::new(FailureKind::Crashed, error.to_string())
     } else {
         Failure::cancelled()
     };

@@ -47,6 +47,7 @@ pub(crate) struct Admission {
     pub queue_length: usize,
     pub live_handles: Arc<AtomicUsize>,
     pub is_staged: bool,
+    pub awaits_inputs: bool,
 }
 
 /// What a second attempt carries from the failure that called for it.
@@ -70,15 +71,22 @@ impl Drop for Resolver {
 
 impl AcceptedTask {
     pub fn new(task: Task, admission: Admission) -> Self {
-        let Admission { interests, limits, queued_at, queue_length, live_handles, is_staged } =
-            admission;
+        let Admission {
+            interests,
+            limits,
+            queued_at,
+            queue_length,
+            live_handles,
+            is_staged,
+            awaits_inputs,
+        } = admission;
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         // Relaxed: the client's lock orders its ids.
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
         let info = TaskInfo {
             id,
             tier: task.tier,
-            request: Arc::new(Request { name: task.name, bytes: task.request }),
+            request: Arc::new(Request::new(task.name, (!awaits_inputs).then_some(task.request))),
             compilable: task.compilable,
             loans: task.loans.into(),
             live_handles,

@@ -57,7 +57,23 @@ pub(crate) struct ClientInfo {
 /// What goes to the isolate. It holds nothing of the host's, so any thread may drop it.
 pub(crate) struct Request {
     pub name: String,
-    pub bytes: Vec<u8>,
+    bytes: OnceLock<Vec<u8>>,
+}
+
+impl Request {
+    /// A task that waits for its inputs has no bytes yet.
+    pub fn new(name: String, bytes: Option<Vec<u8>>) -> Self {
+        Self { name, bytes: bytes.map_or_else(OnceLock::new, OnceLock::from) }
+    }
+
+    pub fn set_bytes(&self, bytes: Vec<u8>) {
+        self.bytes.get_or_init(|| bytes);
+    }
+
+    /// The request, with any inputs joined to it.
+    pub fn bytes(&self) -> &[u8] {
+        self.bytes.get().map_or(&[], |bytes| bytes)
+    }
 }
 
 /// What callbacks can tell of a task.

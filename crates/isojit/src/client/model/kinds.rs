@@ -33,6 +33,8 @@ named_enum! {
         Shutdown = 2, "shutdown";
         /// No isolate could be started.
         Unavailable = 3, "unavailable";
+        /// It cannot have its inputs, as a task that it was to run after has no code, or they are too large.
+        Inputs = 4, "inputs";
     }
 }
 

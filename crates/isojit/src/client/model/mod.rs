@@ -30,4 +30,5 @@ pub(super) use compilation::{AttemptInfo, ClientInfo, IsolateInfo, Request};
 pub(super) use config::{Config, Injection};
 pub(super) use remote::{Details, Fetched, Lazy, Value};
 pub(super) use status::{Outcome, Status};
+pub(super) use task::Input;
 pub(super) use time::{instant_after, time_left};

@@ -9,7 +9,7 @@ use isojit_channel::linux::futex;
 use isojit_process::Limits;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU32, Ordering};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
@@ -33,6 +33,10 @@ struct Resolution {
     summary: Summary,
     callbacks: Vec<Box<dyn FnOnce(Outcome) + Send>>,
     wakers: Vec<Waker>,
+    /// The tasks whose code it waits for.
+    needs: Vec<Arc<Status>>,
+    /// A wait has raised its priority.
+    is_hurried: bool,
 }
 
 pub(crate) struct Status {
@@ -67,6 +71,20 @@ impl Status {
     pub fn set_priority(&self, priority: i32) {
         // Relaxed: as in `priority`.
         self.priority.store(priority, Ordering::Relaxed);
+    }
+
+    pub fn needs(&self) -> Vec<Arc<Status>> {
+        lock(&self.resolution).needs.clone()
+    }
+
+    pub fn set_needs(&self, needs: Vec<Arc<Status>>) {
+        lock(&self.resolution).needs = needs;
+    }
+
+    /// True at the first call while it waits for other tasks.
+    pub fn begin_hurry(&self) -> bool {
+        let mut resolution = lock(&self.resolution);
+        !resolution.needs.is_empty() && !std::mem::replace(&mut resolution.is_hurried, true)
     }
 
     /// Whether this call cancelled the task.
@@ -107,6 +125,7 @@ impl Status {
     pub fn resolve(&self, outcome: Outcome) {
         let mut resolution = lock(&self.resolution);
         resolution.outcome = Some(outcome);
+        resolution.needs.clear();
         // Relaxed: a waiter reads the outcome under the lock.
         self.resolved.store(1, Ordering::Relaxed);
         self.tell(resolution);

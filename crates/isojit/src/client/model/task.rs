@@ -4,6 +4,7 @@ use super::compilation::Compilable;
 use super::event::Listener;
 use super::loans::Loans;
 use super::refusal::Refusal;
+use super::status::Status;
 use crate::{CacheUse, ClientHandle, Error};
 use isojit_process::OwnLimits;
 use std::any::Any;
@@ -15,10 +16,30 @@ use std::time::Duration;
 pub(crate) type RecordedAnswers =
     Box<dyn Fn(u32, u32, &[u8]) -> Result<Vec<u8>, Refusal> + Send + Sync>;
 
+/// What a compiler gets besides the request.
+pub(crate) enum Input {
+    Bytes(Vec<u8>),
+    /// With the address of that task's client.
+    CodeOf {
+        status: Arc<Status>,
+        client: usize,
+    },
+}
+
+impl Input {
+    pub fn status(&self) -> Option<&Arc<Status>> {
+        match self {
+            Self::Bytes(_) => None,
+            Self::CodeOf { status, .. } => Some(status),
+        }
+    }
+}
+
 /// Something to compile.
 pub struct Task {
     pub(crate) name: String,
     pub(crate) request: Vec<u8>,
+    pub(crate) inputs: Vec<Input>,
     pub(crate) tier: u32,
     pub(crate) priority: i32,
     /// `None` leaves the client's setting.
@@ -39,6 +60,7 @@ impl Task {
         Self {
             name: name.into(),
             request: request.into(),
+            inputs: Vec::new(),
             tier: 1,
             priority: 0,
             limits: OwnLimits::default(),
@@ -51,6 +73,13 @@ impl Task {
             submitter: tracing::Span::none(),
             recorded: None,
         }
+    }
+
+    /// Adds an input that is at hand, such as the code of a task that has ended. See [`Task::after`].
+    #[must_use]
+    pub fn input(mut self, bytes: impl Into<Vec<u8>>) -> Self {
+        self.inputs.push(Input::Bytes(bytes.into()));
+        self
     }
 
     /// Sets the tier, whose meaning is between the runtime and its compiler.

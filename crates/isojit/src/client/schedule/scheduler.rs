@@ -5,18 +5,19 @@
 
 use super::isolate::{Claim, IsolateSchedule, Occupant, OfferSlots, Queued, Rank, rank_of};
 use crate::client::model::{DequeueReason, Status};
+use crate::{Error, ErrorKind};
 use std::collections::BTreeMap;
 
 /// A task that has left the queue without starting.
 pub struct Dequeued<P> {
     pub task: Queued<P>,
     pub reason: DequeueReason,
-    pub message: String,
+    pub error: Error,
 }
 
 pub struct Scheduler<S: OfferSlots> {
     queue: BTreeMap<Rank, Queued<S::Payload>>,
-    /// By their ids, the tasks that the front stage holds. No isolate is offered them.
+    /// By their ids, the tasks that wait for inputs, or that the front stage holds. No isolate is offered them.
     pub held: BTreeMap<u64, Queued<S::Payload>>,
     /// By the isolates' indices.
     pub isolates: Vec<IsolateSchedule<S>>,
@@ -84,8 +85,27 @@ impl<S: OfferSlots> Scheduler<S> {
     }
 
     fn dequeue(&mut self, task: Queued<S::Payload>, reason: DequeueReason, message: &str) {
+        let kind = match reason {
+            DequeueReason::Unavailable => ErrorKind::Unavailable,
+            _ => ErrorKind::Cancelled,
+        };
         task.status.settle();
-        self.dequeued.push(Dequeued { task, reason, message: message.to_owned() });
+        self.dequeued.push(Dequeued { task, reason, error: Error::new(kind, message) });
+    }
+
+    /// Ends a held task that cannot have its inputs.
+    pub fn fail_held(&mut self, id: u64, error: Error) {
+        if let Some(task) = self.held.remove(&id) {
+            task.status.settle();
+            self.dequeued.push(Dequeued { task, reason: DequeueReason::Inputs, error });
+        }
+    }
+
+    /// Of the most urgent task that has not started.
+    pub fn top_priority(&self) -> Option<i32> {
+        let offered = self.isolates.iter().flat_map(|it| &it.offers).map(|offer| &offer.task);
+        let waiting = self.queue.values().take(1).chain(self.held.values()).chain(offered);
+        waiting.map(|task| task.status.priority()).max()
     }
 
     /// Takes a task out of the queue or off its slot, unless an isolate has claimed it.

@@ -168,7 +168,7 @@ impl OfferSlots for Arc<IsolateHandle> {
             context: task.context.to_bits(),
             id: task.info.id,
             name_length: request.name.len() as u64,
-            request_length: request.bytes.len() as u64,
+            request_length: request.bytes().len() as u64,
             memory_limit: queued.status.limits.memory.unwrap_or(0),
             tier: task.info.tier,
             attempt,

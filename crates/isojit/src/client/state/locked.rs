@@ -121,7 +121,7 @@ impl State {
         self.unresolved == 0 && !self.is_waiter_examining || self.defect.is_some()
     }
 
-    /// The unresolved tasks that are not the front stage's.
+    /// The unresolved tasks that are not held back.
     pub fn tasks_for_isolates(&self) -> usize {
         self.unresolved
             .saturating_sub(self.scheduler.held.len() + usize::from(self.is_stage_ending_task))

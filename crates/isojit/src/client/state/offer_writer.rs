@@ -76,7 +76,7 @@ impl OfferWriter {
             let request = request.clone();
             drop(list);
             let (name, bytes) = match record.is_whole() {
-                true => (request.name.as_bytes(), &request.bytes[..]),
+                true => (request.name.as_bytes(), request.bytes()),
                 false => Default::default(),
             };
             control.fill_slot(slot, &[bytemuck::bytes_of(&record), name].concat(), bytes);
