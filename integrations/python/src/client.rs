@@ -42,6 +42,13 @@ fn builder(
     options::apply(builder, options, options::of_client)
 }
 
+fn with_input(task: Task, input: &Bound<'_, PyAny>) -> PyResult<Task> {
+    Ok(match input.cast::<Ticket>() {
+        Ok(ticket) => task.after(&ticket.get().ticket),
+        Err(_) => task.input(input.extract::<&[u8]>()?),
+    })
+}
+
 #[pyclass(frozen, module = "isojit._native")]
 pub struct Client {
     /// It is there until the drop.
@@ -78,6 +85,9 @@ impl Client {
     ) -> PyResult<Ticket> {
         let mut task = options::apply(Task::new(name, request), options, |task, name, value| {
             Ok(Some(match name {
+                "inputs" => {
+                    value.try_iter()?.try_fold(task, |task, input| with_input(task, &input?))?
+                }
                 "tier" => task.tier(value.extract()?),
                 "cache" => task.cache(one_of(value, CacheUse::ALL, CacheUse::name)?),
                 "cache_salt" => task.cache_salt(value.extract::<&[u8]>()?),

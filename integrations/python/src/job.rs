@@ -197,6 +197,10 @@ impl Job {
         self.with(|job| Ok(PyBytes::new(py, job.request())))
     }
 
+    fn inputs<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyBytes>>> {
+        self.with(|job| Ok(job.inputs().iter().map(|input| PyBytes::new(py, input)).collect()))
+    }
+
     fn query(&self, kind: u32, question: &[u8]) -> PyResult<Vec<u8>> {
         let Lent::Supply(out) = self.lent() else {
             return self.with(|job| job.query(kind, question));

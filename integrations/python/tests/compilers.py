@@ -47,6 +47,8 @@ def scripted(job):
             time.sleep(1e6)
         case b"query":
             rest = job.query(1, rest)
+        case b"inputs":
+            rest = b",".join(job.inputs)
         case b"print":
             print(rest.decode())
         case b"pid":

@@ -146,3 +146,14 @@ def test_numba_hits_in_another_process_whatever_that_compiled_first(script):
     assert "'mixed'" in script(KERNELS, "cold")
     assert script(KERNELS, "warm") == "empty\n[] 0\n"
     assert script(KERNELS, "another first") == "empty\n[] 1\n"
+
+
+@pytest.mark.parametrize(
+    ("cache", "made"), [(True, ".cache/isojit"), ("~/mine", "mine"), (False, None), (None, None)]
+)
+def test_the_ways_to_say_where_a_cache_is(tmp_path, monkeypatch, cache, made):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    with isojit.Client(SCRIPTED, cache=cache) as client:
+        assert client.compile(b"echo hi") == b"hi"
+    assert isojit.Cache(f"~/{made}").usage().entries == 1 if made else not any(tmp_path.iterdir())

@@ -2,6 +2,7 @@ import ast
 import asyncio
 import concurrent.futures
 import gc
+import importlib.metadata
 import json
 import logging
 import os
@@ -259,3 +260,16 @@ def test_closing_cancels_and_a_collected_client_ends_its_isolate(client):
         client.compile(b"echo")
     pid = int(isojit.Client(SCRIPTED).submit(b"pid").result())
     until(lambda: gc.collect() >= 0 and not os.path.exists(f"/proc/{pid}"))
+
+
+def test_a_task_runs_after_its_inputs_and_shares_their_failure(client):
+    first = client.submit(b"echo one")
+    assert client.compile(b"inputs", inputs=[first, b"two"]) == b"one,two"
+    with pytest.raises(isojit.Crashed):
+        client.compile(b"inputs", inputs=[client.submit(b"segfault")])
+    with pytest.raises(TypeError, match="inputs"):
+        client.submit(b"inputs", inputs=["text"])
+
+
+def test_the_package_says_its_version():
+    assert isojit.__version__ == importlib.metadata.version("isojit")

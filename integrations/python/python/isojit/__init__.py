@@ -4,6 +4,7 @@ A compiler is a function from a `Job` to bytes, and a `Client` runs it. `isojit.
 all of that for Numba.
 """
 
+from . import _native
 from . import numba as numba
 from ._cache import Cache, CacheUsage
 from ._client import Client, Replayed, replay
@@ -22,6 +23,8 @@ from ._events import Event
 from ._job import Graph, Job, Node, Result
 from ._pool import Pool
 from ._ticket import Summary, Ticket
+
+__version__ = _native.VERSION
 
 # Not `numba`, which would hide the real one after `from isojit import *`.
 __all__ = [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
@@ -25,7 +26,7 @@ class CacheUsage:
 
 @dataclass(frozen=True)
 class Cache:
-    """A folder of compiled code, for `Client(cache=...)`, which also takes just a path.
+    """A folder of compiled code, for `Client(cache=...)`, which also takes a path, or True.
 
     With it you promise that the compiler is deterministic, and that its queries bear repeating.
     """
@@ -50,20 +51,32 @@ class Cache:
     def verify(self) -> dict[Path, str]:
         """Reads every entry, and gives those that cannot be used, with the reason."""
         with typed_errors:
-            return dict(_native.verify_cache(self.folder))
+            return dict(_native.verify_cache(self._path()))
 
     def clear(self) -> CacheUsage:
         """Removes every entry, and says what that was."""
         return self._count(clears=True)
 
+    def _path(self) -> Path:
+        return Path(self.folder).expanduser()
+
     def _count(self, clears: bool) -> CacheUsage:
         with typed_errors:
-            entries, size = _native.cache_usage(self.folder, clears)
+            entries, size = _native.cache_usage(self._path(), clears)
         return CacheUsage(entries=entries, bytes=size)
 
 
-def as_cache(given: StrPath | Cache) -> Cache:
+def _users_folder() -> Path:
+    """As the XDG Base Directory Specification has it."""
+    base = Path(os.environ.get("XDG_CACHE_HOME", ""))
+    return (base if base.is_absolute() else Path.home() / ".cache") / "isojit"
+
+
+def as_cache(given: StrPath | Cache | bool | None) -> Cache | None:
     """With absolute paths, since a child process may start its client elsewhere."""
-    cache = given if isinstance(given, Cache) else Cache(given)
-    files = [Path(file).absolute() for file in cache.depends_on]
-    return replace(cache, folder=Path(cache.folder).absolute(), depends_on=files)
+    if given is None or given is False:
+        return None
+    if not isinstance(given, Cache):
+        given = Cache(_users_folder() if given is True else given)
+    files = [Path(file).expanduser().absolute() for file in given.depends_on]
+    return replace(given, folder=given._path().absolute(), depends_on=files)

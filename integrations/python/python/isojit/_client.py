@@ -18,7 +18,9 @@ from ._source import take_source
 from ._ticket import Ticket
 
 if TYPE_CHECKING:
-    from typing_extensions import Buffer, Self, Unpack
+    from typing import Self
+
+    from typing_extensions import Buffer, Unpack
 
     from ._options import ClientOptions, StrPath, TaskOptions
 
@@ -41,8 +43,7 @@ class Client:
     def __init__(self, compiler: str | None = None, **options: Unpack[ClientOptions]) -> None:
         self._options: dict[str, Any] = dict(options)
         self._source = take_source(compiler, self._options)
-        if "cache" in options:
-            cache = as_cache(options["cache"])
+        if cache := as_cache(self._options.pop("cache", None)):
             if compiler:
                 cache = for_compiler(cache, compiler, is_fall_back=bool(self._source.pool))
             self._options["cache"] = cache
@@ -90,6 +91,8 @@ class Client:
         client, dispatcher = self._start(), _dispatch.current()
         rest: dict[str, Any] = dict(options)
         name = printable(rest.pop("name", "task"))
+        if "inputs" in rest:
+            rest["inputs"] = [it._native if isinstance(it, Ticket) else it for it in rest["inputs"]]
         listeners: Sequence[Listener] = [*self._listeners, *rest.pop("listeners", ())]
         events = self._events if listeners else []
         callbacks = _dispatch.Callbacks(listeners, events, rest.pop("query", None))
@@ -114,10 +117,7 @@ class Client:
         ticket = self.submit(request, **options)
         try:
             code = ticket.result()
-            # Python does not shut its clients down as it exits.
-            if "cache" in self._options and not sys.is_finalizing():
-                with _dispatch.current().gate.while_waiting():
-                    self._start().flush_cache()
+            self._flush_cache()
             return code
         except BaseException:
             ticket.cancel()
@@ -125,6 +125,13 @@ class Client:
         finally:
             # The exception refers to this frame, and the ticket to the exception.
             del ticket
+
+    def _flush_cache(self) -> None:
+        """Python does not shut its clients down as it exits."""
+        client = self._in_this_process()
+        if client and "cache" in self._options and not sys.is_finalizing():
+            with _dispatch.current().gate.while_waiting():
+                client.flush_cache()
 
     def stats(self) -> dict[str, int]:
         """Counts of this process's tasks and isolates."""

@@ -51,6 +51,7 @@ class Job:
     def __init__(self, native: _native.Job, setup: bytes) -> None:
         self._native = native
         self.request: bytes = native.request()
+        self.inputs: Sequence[bytes] = native.inputs()
         self.setup = setup
         self.id = native.id
         self.name = native.name

@@ -1,8 +1,6 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, final
-
-from typing_extensions import Self
+from typing import Any, Self, final
 
 from ._dispatch import Callbacks
 from ._job import Graph, Node
@@ -10,6 +8,7 @@ from ._options import StrPath
 from ._source import Source
 
 __all__ = [
+    "VERSION",
     "Call",
     "Client",
     "Inbox",
@@ -18,11 +17,14 @@ __all__ = [
     "Pool",
     "Ticket",
     "cache_usage",
+    "lazy_function",
     "pool_status",
     "replay",
     "serve",
     "verify_cache",
 ]
+
+VERSION: str
 
 class NativeError(Exception): ...
 
@@ -87,6 +89,7 @@ class Job:
     @property
     def wants_dumps(self) -> bool: ...
     def request(self) -> bytes: ...
+    def inputs(self) -> list[bytes]: ...
     def query(self, kind: int, question: bytes) -> bytes: ...
     def check_cancelled(self) -> None: ...
     def phase(self, name: str) -> None: ...
@@ -99,6 +102,7 @@ class Job:
 
 def cache_usage(folder: StrPath, clear: bool) -> tuple[int, int]: ...
 def verify_cache(folder: StrPath) -> list[tuple[Path, str]]: ...
+def lazy_function(make: Callable[[], object]) -> Callable[..., Any]: ...
 def pool_status(socket: Path) -> str: ...
 def replay(
     inbox: Inbox, bundle: StrPath, source: Source, options: dict[str, Any], callbacks: Callbacks

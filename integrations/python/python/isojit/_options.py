@@ -6,6 +6,7 @@ from typing import Literal, TypedDict
 
 from ._cache import Cache
 from ._events import EventKind, Listener
+from ._ticket import Ticket
 
 StrPath = str | os.PathLike[str]
 Fault = Literal["bailout", "permanent-bailout", "panic", "segv", "abort", "exit", "hang", "oom"]
@@ -36,7 +37,7 @@ class PoolOptions(_Isolates, total=False):
 
 class ClientOptions(_Isolates, total=False):
     pool: StrPath
-    cache: StrPath | Cache
+    cache: StrPath | Cache | bool | None
     listeners: Sequence[Listener]
     events: Collection[EventKind]
     output: Callable[[bytes], object]
@@ -60,6 +61,7 @@ class ClientOptions(_Isolates, total=False):
 
 class TaskOptions(TypedDict, total=False):
     name: str
+    inputs: Sequence[bytes | Ticket]
     query: Callable[[int, bytes], bytes]
     listeners: Sequence[Listener]
     tier: int

@@ -15,7 +15,9 @@ from ._errors import typed_errors
 from ._source import take_source
 
 if TYPE_CHECKING:
-    from typing_extensions import Self, Unpack
+    from typing import Self
+
+    from typing_extensions import Unpack
 
     from ._options import PoolOptions, StrPath
 

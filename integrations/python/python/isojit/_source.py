@@ -57,7 +57,7 @@ def take_source(compiler: str | None, options: dict[str, Any]) -> Source:
             )
         path = [os.path.abspath(entry) for entry in sys.path]
         flags = ["-u", "-Xfaulthandler"] + ["-O"] * sys.flags.optimize
-        if "cache" in options:
+        if options.get("cache"):
             # Writing bytecode would change folders that it has read, and then nothing is stored.
             flags.append("-B")
         command = [sys.executable, *flags, "-c", _START, compiler, *path]
