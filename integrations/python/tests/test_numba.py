@@ -239,3 +239,15 @@ def test_an_untested_version_is_refused_by_name(script):
         assert numba.njit(lambda: 2)() == 2 and client.stats()["isolates_started"] == 1
     """
     assert "this is 0.99.1" in script(source)
+
+
+def test_an_older_version_is_refused_even_if_untested_ones_are_asked_for(script):
+    source = """
+        import isojit, numba
+        numba.__version__ = "0.62.1"
+        try:
+            isojit.numba.enable(untested=True)
+        except isojit.numba.UntestedVersion as error:
+            print(error)
+    """
+    assert "this is 0.62.1. It cannot work with an older one" in script(source)

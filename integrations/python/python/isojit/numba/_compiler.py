@@ -1,5 +1,6 @@
 """Numba's use of LLVM, in an isolate. It imports llvmlite alone, which takes a tenth of the time."""
 
+import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import Any
@@ -9,10 +10,21 @@ import llvmlite.binding as llvm
 
 from .._errors import Bailout
 from .._job import Job, Result
-from ._bitcode import Module, rename_in_module
+from ._bitcode import Module, rename_in_module, symbols_of
 from ._elf import needed_symbols
 from ._llvm_options import Option, recorded
-from ._messages import FORMAT, OTHER_OPTIONS, Part, Reply, Settings, decode_request, encode
+from ._messages import (
+    FORMAT,
+    OTHER_OPTIONS,
+    Callee,
+    Part,
+    Reply,
+    Request,
+    decode,
+    decode_request,
+    encode,
+)
+from ._names import renumbered
 
 
 class Compiler:
@@ -46,7 +58,7 @@ class Compiler:
             target = llvm.Target.from_triple(settings["triple"])
             self._machines[key] = target.create_target_machine(**settings["machine"])
         with ExitStack() as cleanup:
-            build = _Build(job, settings, self._machines[key], cleanup)
+            build = _Build(job, request, self._machines[key], cleanup)
             if "assembly_of" in request:
                 return build.assembly(request["assembly_of"])
             return build.library(request["modules"], request["libraries"])
@@ -59,9 +71,10 @@ def _defined(values: Iterator[Any], is_defined: bool = True) -> list[str]:
 class _Build:
     """One request, in the steps that Numba takes."""
 
-    def __init__(self, job: Job, settings: Settings, machine: Any, cleanup: ExitStack) -> None:
+    def __init__(self, job: Job, request: Request, machine: Any, cleanup: ExitStack) -> None:
         self._job = job
-        self._settings = settings
+        self._settings = request["settings"]
+        self._asks_host = request.get("asks_host", False)
         self._machine = machine
         self._cleanup = cleanup
         # Types and constants last as long as their context.
@@ -79,6 +92,15 @@ class _Build:
         module = self._parse(source)
         module.name = name
         rename_in_module(module, renames)
+        return module
+
+    def _parse_library(self, library: Part | Callee) -> Module:
+        if len(library) == 3:
+            return self._parse_part(library)
+        index, numbers = library
+        module = self._parse(zlib.decompress(decode(self._job.inputs[index])["bitcode"]))
+        if numbers:
+            rename_in_module(module, renumbered((it.name for it in symbols_of(module)), numbers))
         return module
 
     def _run(self, title: str, unit: Any, is_first: bool = False) -> None:
@@ -106,9 +128,16 @@ class _Build:
         """Numba's older way of dropping reference counts, for NUMBA_LLVM_REFPRUNE_PASS=0."""
         if self._settings["refprune"] is not None:
             return module
-        from numba.core.runtime.nrtopt import remove_redundant_nrt_refct
+        if not any(function.name == "NRT_incref" for function in module.functions):
+            return module
+        # A sandbox lets nothing be imported during a job.
+        if self._asks_host:
+            text = self._job.query(0, str(module).encode()).decode()
+        else:
+            from numba.core.runtime.nrtopt import _remove_redundant_nrt_refct
 
-        pruned = self._parse(str(remove_redundant_nrt_refct(module)))
+            text = _remove_redundant_nrt_refct(str(module))
+        pruned = self._parse(text)
         pruned.name = module.name
         return pruned
 
@@ -128,15 +157,15 @@ class _Build:
                 self._run(f"Function passes on {function.name!r}", function)
         whole.link_in(self._prune_by_text(module))
 
-    def library(self, modules: list[Part], libraries: list[Part]) -> Result:
+    def library(self, modules: list[Part], libraries: list[Part | Callee]) -> Result:
         job = self._job
         whole = self._parse_part(modules[0])
         for part in modules[1:]:
             self._add(whole, part)
         early_ir = str(whole) if self._settings["wants_early_ir"] else ""
         job.phase("link")
-        for part in libraries:
-            library = self._parse_part(part)
+        for given in libraries:
+            library = self._parse_library(given)
             # So they can be inlined, dropped, and defined by other libraries too.
             for function in library.functions:
                 if not function.is_declaration and function.linkage == llvm.Linkage.external:
@@ -153,8 +182,8 @@ class _Build:
         code = self._machine.emit_object(whole)
         job.tier_finished("backend")
         reply = Reply(
-            object=code,
-            bitcode=whole.as_bitcode(),
+            object=zlib.compress(code, 1),
+            bitcode=zlib.compress(whole.as_bitcode(), 1),
             functions=_defined(whole.functions),
             variables=_defined(whole.global_variables),
             declared_functions=_defined(whole.functions, False),

@@ -1,114 +1,60 @@
 """Numba's code library, with LLVM's work done elsewhere. The host only loads the object."""
 
+import functools
 import zlib
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import llvmlite.binding as llvm
-import llvmlite.ir
-import numba
 from numba.core import cgutils, codegen, config
 from numba.core.compiler_lock import require_global_compiler_lock
 from numba.misc.llvm_pass_timings import ProcessedPassTimings
 
 from .._client import Client
 from .._errors import Bailout
-from . import UnknownSymbol
-from ._bitcode import Module, rename_in_module, symbols_of
+from .._ticket import Ticket
+from . import _sameness, _waits, _work  # noqa: F401
+from ._bitcode import Module
 from ._elf import rename_in_object
-from ._hooks import machine_of
-from ._llvm_options import SVML, Option, recorded
-from ._messages import FORMAT, OTHER_OPTIONS, Part, Reply, Request, Settings, decode, encode
-from ._names import ADDRESS_SYMBOL, RealNames, SerialNames, symbol_map
+from ._loading import load
+from ._messages import OTHER_OPTIONS, Callee, Part, Reply, Request, decode
+from ._misses import Misses
+from ._names import RealNames, SerialNames, real_names_of, symbol_map
+from ._request import Source, settings_of, source_of_module, task_for
+from ._work import Work, finish_all, keep_up
 
-_UNRESOLVED = codegen.RuntimeLinker.PREFIX
 
-
-def use(client: Client | None) -> None:
+def use(client: Client | None, misses: Misses | None) -> None:
+    finish_all()
     if client:
-        IsolatedLibrary.client = client
+        IsolatedLibrary.client, IsolatedLibrary.misses = client, misses
         IsolatedLibrary.is_cached = "cache" in client._options
+        _work.flush_cache = client._flush_cache
     codegen.JITCPUCodegen._library_class = IsolatedLibrary if client else codegen.JITCodeLibrary
 
 
-def _llvm_options() -> list[Option]:
-    options = recorded()
-    # Numba may have been imported before the recording began.
-    if getattr(config, "USING_SVML", False) and SVML not in options:
-        options.insert(0, SVML)
-    return options
-
-
-def _settings_of(generator: Any) -> Settings:
-    return Settings(
-        triple=llvm.get_process_triple(),
-        machine=machine_of(generator),
-        level=int(config.OPT),
-        first_level=generator._opt_level,
-        first_vectorises=generator._loopvect,
-        vectorises_loops=bool(config.LOOP_VECTORIZE),
-        vectorises_blocks=bool(config.SLP_VECTORIZE),
-        refprune=int(codegen._parse_refprune_flags()) if config.LLVM_REFPRUNE_PASS else None,
-        llvm_options=_llvm_options(),
-        wants_timings=bool(config.LLVM_PASS_TIMINGS),
-        wants_early_ir=bool(config.DUMP_FUNC_OPT),
-    )
-
-
-@dataclass(frozen=True)
-class _Source:
-    """A module's text, which has real names, or its bitcode, which may have serial ones."""
-
-    name: str
-    content: str | bytes
-    symbols: dict[str, str] = field(default_factory=dict)
-    """The bitcode's `symbol_map`."""
-
-    def parse(self) -> Module:
-        if isinstance(self.content, str):
-            return llvm.parse_assembly(self.content)
-        module = llvm.parse_bitcode(self.content)
-        rename_in_module(module, RealNames().renames(self.symbols))
-        return module
-
-    def as_part(self, names: RealNames) -> Part:
-        content = names.in_text(self.content) if isinstance(self.content, str) else self.content
-        return names.of_module(self.name), content, names.renames(self.symbols)
-
-
-def _source_of_module(module: Module) -> _Source:
-    symbols = symbol_map((symbol.name for symbol in symbols_of(module)), {})
-    return _Source(module.name, module.as_bitcode(), symbols)
-
-
-def _source_of_library(library: Any) -> _Source:
-    if isinstance(library, IsolatedLibrary) and library._bitcode:
-        return _Source(library.name, zlib.decompress(library._bitcode), library._symbols)
-    return _source_of_module(library._get_module_for_linking())
-
-
-def _restore_names(reply: Reply, real_names: dict[str, str]) -> dict[str, str]:
-    """The bitcode keeps its names, so that callers' requests hit. This returns its `symbol_map`."""
-    listings = [
+def _listings(reply: Reply) -> list[list[str]]:
+    return [
         reply["functions"],
         reply["variables"],
         reply["declared_functions"],
         reply["declared_variables"],
+        reply["needed_symbols"],
     ]
-    symbols = symbol_map((name for listing in listings for name in listing), real_names)
-    for listing in (*listings, reply["needed_symbols"]):
-        listing[:] = [real_names.get(name, name) for name in listing]
-    reply["object"] = rename_in_object(reply["object"], real_names)
-    return symbols
+
+
+def _wants_text() -> bool:
+    """These two come back as text, in which no symbol could be given its real name."""
+    return bool(config.DUMP_FUNC_OPT or config.LLVM_PASS_TIMINGS)
 
 
 class IsolatedLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
-    """It keeps text until it is finalised, and bitcode after that.
+    """It keeps text until it is loaded, and the isolate's reply after that.
 
     A library that comes from Numba's cache has neither, and works as its base class does.
     """
 
     client: Client
+    misses: Misses | None
     is_cached: bool
 
     def __init__(self, generator: Any, name: str) -> None:
@@ -117,16 +63,39 @@ class IsolatedLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
         self._linking_libraries: list[Any] = []
         self._shared_module = None
         self._module: Module = None
-        self._bitcode = b""
-        self._symbols: dict[str, str] = {}
+        self.work: Work | None = None
+        self.as_it_loads: list[Callable[[], None]] = []
+        self._has_serials = False
+        self._reals: list[str] = []
         empty = str(generator._create_empty_module(name))
-        self._sources = [_Source(cgutils.normalize_ir_text(name), empty)]
+        self._sources = [Source(cgutils.normalize_ir_text(name), empty)]
+
+    def _await_code(self) -> None:
+        self._ensure_finalized()
+        if self.work:
+            self.work.await_code()
+
+    def _reply(self) -> tuple[Reply, dict[str, str]]:
+        """With the real name of each of its symbols that has a serial one."""
+        assert self.work
+        self.work.await_code()
+        return self._decode(self.work.reply)
+
+    def _decode(self, data: bytes) -> tuple[Reply, dict[str, str]]:
+        reply: Reply = decode(data)
+        names = (name for listing in _listings(reply) for name in listing)
+        return reply, real_names_of(names, self._reals)
+
+    def _optimised(self) -> Source:
+        reply, real_names = self._reply()
+        names = (name for listing in _listings(reply) for name in listing)
+        return Source(self.name, zlib.decompress(reply["bitcode"]), symbol_map(names, real_names))
 
     @property
     def _final_module(self) -> Module:
         """It is made only for those who look at the IR."""
         if self._module is None:
-            sources = [_source_of_library(self)] if self._bitcode else self._sources
+            sources = [self._optimised()] if self.work else self._sources
             first, *others = (source.parse() for source in sources)
             for module in others:
                 first.link_in(module)
@@ -138,100 +107,111 @@ class IsolatedLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
     def _final_module(self, module: Module) -> None:
         self._module = module
 
-    def _add(self, source: _Source) -> None:
+    @classmethod
+    def _unserialize(cls, generator: Any, state: Any) -> Any:
+        # It is loaded at once, and may refer to those that came before it.
+        _work.load_all()
+        return super()._unserialize(generator, state)
+
+    @property
+    def has_dynamic_globals(self) -> bool:
+        self._await_code()
+        return bool(self._dynamic_globals)
+
+    def get_pointer_to_function(self, name: str) -> Any:
+        self._await_code()
+        return super().get_pointer_to_function(name)
+
+    def _get_compiled_object(self) -> Any:
+        if not self.work or not self._object_caching_enabled:
+            return super()._get_compiled_object()
+        reply, real_names = self._reply()
+        return rename_in_object(zlib.decompress(reply["object"]), real_names)
+
+    def _add(self, source: Source) -> None:
         self._raise_if_finalized()
         self._sources.append(source)
         self._module = None
 
     def add_ir_module(self, module: Any) -> None:
-        self._add(_Source(module.name, cgutils.normalize_ir_text(str(module))))
+        self._add(Source(module.name, cgutils.normalize_ir_text(str(module))))
 
     def add_llvm_module(self, module: Module) -> None:
-        self._add(_source_of_module(module))
+        self._add(source_of_module(module))
 
-    def _ask(self, request: Request) -> bytes:
-        whole = Request(format=FORMAT, settings=_settings_of(self._codegen)) | request
-        # For one setting, the isolate runs some of Numba's code.
-        salt = numba.__version__.encode()
-        # Each such bailout ends an isolate that has served another host, so all hosts get on.
+    def get_asm_str(self) -> str:
+        self._sentry_cache_disable_inspection()
+        bitcode = self._final_module.as_bitcode()
+        data, options = task_for(
+            Request(settings=settings_of(self._codegen), assembly_of=bitcode), []
+        )
+        options["name"] = self.name
         while True:
             try:
-                return self.client.compile(
-                    encode(whole), name=self.name, cache="without-name", cache_salt=salt
-                )
+                return self.client.compile(data, **options).decode()
             except Bailout as bailout:
                 if bailout.reason != OTHER_OPTIONS:
                     raise
 
-    def get_asm_str(self) -> str:
-        self._sentry_cache_disable_inspection()
-        return self._ask({"assembly_of": self._final_module.as_bitcode()}).decode()
+    def _link(self, library: Any, names: RealNames, callees: list[Work]) -> Part | Callee:
+        """Says how the isolate gets a library that this one may call."""
+        if not isinstance(library, IsolatedLibrary) or not library.work:
+            return source_of_module(library._get_module_for_linking()).as_part(names)
+        if library._has_serials != self._has_serials:
+            return library._optimised().as_part(names)
+        callees.append(library.work)
+        return len(callees) - 1, names.of_callee(library._reals)
 
     def finalize(self) -> None:
         require_global_compiler_lock()
         self._raise_if_finalized()
+        self._has_serials = self.is_cached and not _wants_text()
+        is_parallel = bool(self._reload_init) or self.name.startswith("__numba_parfor_gufunc")
+        names = SerialNames(is_parallel=is_parallel) if self._has_serials else RealNames()
         libraries = list(dict.fromkeys(self._linking_libraries))
-        # These two come back as text, in which no symbol could be given its real name.
-        wants_text = config.DUMP_FUNC_OPT or config.LLVM_PASS_TIMINGS
-        names = SerialNames() if self.is_cached and not wants_text else RealNames()
+        callees: list[Work] = []
         request = Request(
+            settings=settings_of(self._codegen),
             modules=[source.as_part(names) for source in self._sources],
-            libraries=[_source_of_library(library).as_part(names) for library in libraries],
+            libraries=[self._link(library, names, callees) for library in libraries],
         )
-        reply: Reply = decode(self._ask(request))
-        self._symbols = _restore_names(reply, names.real_names)
-        if config.DUMP_FUNC_OPT:
-            codegen.dump(f"FUNCTION OPTIMIZED DUMP {self.name}", reply["early_ir"], "llvm")
-        for name in reply["needed_symbols"]:
-            if name.startswith(ADDRESS_SYMBOL):
-                llvm.add_symbol(name, int(name.removeprefix(ADDRESS_SYMBOL), 16))
-        self._check_symbols(reply)
-
+        self._reals = list(names.numbers)
         for library in libraries:
             self._reload_init.update(library._reload_init)
-        for title, text in reply["timings"]:
-            if timings := ProcessedPassTimings(text):
-                self._recorded_timings._append(title, timings)
-        variables = reply["variables"] + reply["declared_variables"]
-        self._dynamic_globals += [it for it in variables if it.startswith("numba.dynamic.globals")]
-        self._bitcode, self._module = zlib.compress(reply["bitcode"], 1), None
+        submit = functools.partial(self._submit, request)
+        work = Work(submit, functools.partial(self._load, request, callees), callees)
+        work.start()
+        self.work, self._module, self._finalized = work, None, True
         del self._sources[1:]
-        self._load(reply)
-        self._finalized = True
+        # Code that is loaded already may wait for a function of this one, to which it recurses.
+        if _wants_text() or self._codegen._rtlinker._unresolved:
+            work.await_code()
+        keep_up()
         if config.DUMP_OPTIMIZED:
             codegen.dump(f"OPTIMIZED DUMP {self.name}", self.get_llvm_str(), "llvm")
         if config.DUMP_ASSEMBLY:
             codegen.dump(f"ASSEMBLY {self.name}", self.get_asm_str(), "asm")
 
-    def _check_symbols(self, reply: Reply) -> None:
-        for name in reply["declared_functions"]:
-            if name.startswith("_ZN5numba"):
-                # As Numba says it.
-                raise AssertionError(f"Symbol {name} not linked properly")
-        find_compiled = self._codegen._engine.get_global_value_address
-        missing = [
-            name
-            for name in reply["needed_symbols"]
-            if not (name.startswith(_UNRESOLVED) or llvm.address_of_symbol(name))
-            and not find_compiled(name)
-        ]
-        if missing:
-            error = UnknownSymbol(f"this process has no symbol {', '.join(map(repr, missing))}")
-            error.name, error.phase = self.name, "load"
-            raise error
+    def _submit(self, request: Request, inputs: Sequence[bytes | Ticket]) -> Ticket:
+        data, options = task_for(request, inputs)
+        options["name"] = self.name
+        return self.client.submit(data, **options)
 
-    def _load(self, reply: Reply) -> None:
-        engine, linker = self._codegen._engine, self._codegen._rtlinker
-        # Numba finds the pointers through which recursive calls go in a module, so it gets one.
-        if pointers := [it for it in reply["declared_variables"] if it.startswith(_UNRESOLVED)]:
-            stub = self._codegen._create_empty_module("pointers")
-            for name in pointers:
-                llvmlite.ir.GlobalVariable(stub, llvmlite.ir.IntType(8), name).linkage = "external"
-            linker.scan_unresolved_symbols(llvm.parse_assembly(str(stub)), engine)
-        engine._ee.add_object_file(llvm.ObjectFileRef.from_data(reply["object"]))
-        engine._defined_symbols.update(reply["functions"], reply["variables"])
-        linker._defined.update(reply["functions"])
-        linker.resolve(engine)
-        engine.finalize_object()
-        if self._object_caching_enabled:
-            self._compiled, self._compiled_object = True, reply["object"]
+    def _load(self, request: Request, callees: list[Work], data: bytes, is_hit: bool) -> None:
+        if self.misses:
+            self.misses.note(self.name, request, [it.reply for it in callees], is_hit=is_hit)
+        reply, real_names = self._decode(data)
+        for listing in _listings(reply):
+            listing[:] = [real_names.get(name, name) for name in listing]
+        if reply["early_ir"]:
+            codegen.dump(f"FUNCTION OPTIMIZED DUMP {self.name}", reply["early_ir"], "llvm")
+        code = rename_in_object(zlib.decompress(reply["object"]), real_names)
+        load(self._codegen, self.name, reply, code)
+        while self.as_it_loads:
+            self.as_it_loads.pop()()
+        for title, text in reply["timings"]:
+            if timings := ProcessedPassTimings(text):
+                self._recorded_timings._append(title, timings)
+        variables = reply["variables"] + reply["declared_variables"]
+        self._dynamic_globals += [it for it in variables if it.startswith("numba.dynamic.globals")]
+        self._compiled = True

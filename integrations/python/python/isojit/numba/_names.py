@@ -8,7 +8,7 @@ runs makes a miss.
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 ADDRESS_SYMBOL = "isojit.address."
 """A symbol with this, and then an address in hexadecimal, is at that address."""
@@ -19,6 +19,7 @@ _OF_THIS_RUN = re.compile(
     r"B\d+v\d+|\$\d+|0x[0-9a-f]+|[0-9a-f]{9,}|(?<=\.bytes\.)-?\d+|\.serial\d+"
     r"|(?<=numba\.dynamic\.globals\.)[0-9a-f]+|(?<=isojit\.address\.)[0-9a-f]+"
 )
+_SERIAL_NAME = re.compile(r"(.*)\.serial(\d+)")
 # These are spelled alike in text, in bitcode and in an object, and mean nothing to LLVM.
 _PLAIN_NAME = re.compile(r"(?!llvm\.)[ !#-\[\]-~]+")
 # LLVM's strings have no raw quote inside, so `other` takes each one whole, with any `@` or `;` in it.
@@ -37,6 +38,11 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.ASCII,
 )
+# A local value or a label, or else a string, which is skipped. The text has no comments.
+_LOCAL = re.compile(
+    r'%"([^"]*)" | %([-a-zA-Z$._][-\w$.]*) | ^([-a-zA-Z$._][-\w$.]*):$ | "[^"]*"',
+    re.VERBOSE | re.ASCII | re.MULTILINE,
+)
 
 
 def stem(name: str) -> str:
@@ -53,12 +59,44 @@ def symbol_map(names: Iterable[str], real_names: Mapping[str, str]) -> dict[str,
     return {name: real_names.get(name, name) for name in names if _gets_serial(name)}
 
 
+def _with_serial_locals(text: str) -> str:
+    """For `parallel` code, whose values and labels are numbered through the whole process."""
+    given: dict[str, str] = {}
+
+    def replace(token: re.Match[str]) -> str:
+        if token.lastindex is None:
+            return token[0]
+        name = token[token.lastindex]
+        if name not in given:
+            given[name] = f"{re.sub('[^a-zA-Z_]+', '', name)}.{len(given)}"
+        return f"{given[name]}:" if token[3] else f"%{given[name]}"
+
+    return _LOCAL.sub(replace, text)
+
+
+def renumbered(names: Iterable[str], numbers: Sequence[int]) -> dict[str, str]:
+    """New names for those of a callee's symbols that have serial names."""
+    serials = filter(None, map(_SERIAL_NAME.fullmatch, names))
+    return {it[0]: f"{it[1]}.serial{numbers[int(it[2])]}" for it in serials}
+
+
+def real_names_of(names: Iterable[str], reals: Sequence[str]) -> dict[str, str]:
+    """`reals` is by the serial numbers. LLVM makes some names from others, and those stay."""
+    serials = filter(None, map(_SERIAL_NAME.fullmatch, names)) if reals else ()
+    return {it[0]: reals[int(it[2])] for it in serials if stem(reals[int(it[2])]) == it[1]}
+
+
 class RealNames:
     """The names in a request that goes to no cache."""
 
     def __init__(self) -> None:
-        self.real_names: dict[str, str] = {}
-        """By the name in the request, where that differs."""
+        self.numbers: dict[str, int] = {}
+        """The serial number of each real name that has one, in their order."""
+
+    def of_callee(self, reals: Sequence[str]) -> list[int]:
+        """Numbers all that a callee's request has numbered, as its reply may not be there yet."""
+        numbers = self.numbers
+        return [numbers.setdefault(real, len(numbers)) for real in reals]
 
     def of_symbol(self, name: str) -> str:
         return name
@@ -78,8 +116,9 @@ class RealNames:
 class SerialNames(RealNames):
     """The names in a request that goes to a cache."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_parallel: bool = False) -> None:
         super().__init__()
+        self._is_parallel = is_parallel
         self._given: dict[str, str] = {}
 
     def of_symbol(self, name: str) -> str:
@@ -87,8 +126,7 @@ class SerialNames(RealNames):
             return self._given[name]
         given = name
         if _gets_serial(name):
-            given = f"{stem(name)}.serial{len(self.real_names)}"
-            self.real_names[given] = name
+            given = f"{stem(name)}.serial{self.numbers.setdefault(name, len(self.numbers))}"
         self._given[name] = given
         return given
 
@@ -116,4 +154,6 @@ class SerialNames(RealNames):
             return token["other"] + new
 
         renamed = _TOKEN.sub(replace, text)
+        if self._is_parallel:
+            renamed = _with_serial_locals(renamed)
         return renamed + "".join(declarations.values())
