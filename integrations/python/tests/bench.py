@@ -1,5 +1,10 @@
-"""Compiles 100 kernels with stock Numba, with isojit, and with a cold and a warm cache, in fresh processes."""
+"""Compares stock Numba with isojit, on 100 kernels and on the first use of real libraries.
 
+Each run is a fresh process, in which Numba's own cache is empty. The libraries must be installed.
+"""
+
+import argparse
+import hashlib
 import json
 import os
 import random
@@ -18,7 +23,10 @@ BODIES = [
     "t = 0\n    for x in a:\n        if x * {n} % 3 > 1: t += 1\n    return t",
     "v = [x + {n} for x in b]\n    return max(v)",
 ]
-KERNELS, ROUNDS = 100, 3
+KERNELS = 100
+LIBRARIES = ["numbagg", "pandas", "quantecon", "sparse", "stumpy"]
+# Each contender, and the one that it is compared with.
+BASELINES = {"isojit": "stock", "cold": "stock", "warm": "stock", "isojit_pinned": "stock_pinned"}
 
 
 def resident_mib() -> float:
@@ -34,16 +42,7 @@ def cpu_seconds(pid: str = "self") -> float:
     return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") + sum(map(cpu_seconds, children))
 
 
-def measure(contender: str, folder: str) -> dict[str, float]:
-    """The times include importing, and starting the isolate."""
-    start = time.perf_counter()
-    if contender != "stock":
-        import isojit
-
-        if contender == "isojit":
-            isojit.numba.enable()
-        else:
-            isojit.numba.enable(cache=folder)
+def kernels(start: float) -> dict[str, Any]:
     import numba
     import numpy as np
 
@@ -57,9 +56,9 @@ def measure(contender: str, folder: str) -> dict[str, float]:
         return compiled
 
     # Numba loads most of itself at its first compilations.
-    kernels = [kernel(n) for n in range(len(BODIES))]
+    made = [kernel(n) for n in range(len(BODIES))]
     before = resident_mib()
-    kernels += [kernel(n) for n in range(len(BODIES), len(BODIES) + KERNELS)]
+    made += [kernel(n) for n in range(len(BODIES), len(BODIES) + KERNELS)]
     figures = {
         "wall_s": time.perf_counter() - start,
         "cpu_s": cpu_seconds(),
@@ -68,37 +67,82 @@ def measure(contender: str, folder: str) -> dict[str, float]:
 
     def run_all() -> float:
         began = time.perf_counter()
-        for each in kernels:
+        for each in made:
             each(a, b)
         return time.perf_counter() - began
 
-    return figures | {"run_ms": min(run_all() for _ in range(50)) * 1e3}
+    output = repr([each(a, b) for each in made])
+    return figures | {"run_ms": min(run_all() for _ in range(50)) * 1e3, "output": output}
 
 
-def run(contender: str, folder: str) -> Any:
-    return json.loads(subprocess.check_output([sys.executable, __file__, contender, folder]))
+def library(name: str, start: float) -> dict[str, Any]:
+    import libraries
+
+    arrays = getattr(libraries, name)()
+    output = hashlib.sha256(b"".join(it.tobytes() for it in arrays)).hexdigest()
+    return {"wall_s": time.perf_counter() - start, "cpu_s": cpu_seconds(), "output": output}
+
+
+def measure(work: str, contender: str, folder: str) -> dict[str, Any]:
+    """The times include importing, and starting the isolate."""
+    if contender.endswith("pinned"):
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    start, client = time.perf_counter(), None
+    if not contender.startswith("stock"):
+        import isojit
+
+        client = isojit.numba.enable(cache=contender in ("cold", "warm") and folder)
+    figures = kernels(start) if work == "kernels" else library(work, start)
+    if client and contender == "warm":
+        hits, misses = (client.stats()[it] for it in ("cache_hits", "cache_misses"))
+        figures["hits"] = hits / (hits + misses)
+    return figures
+
+
+def run(work: str, contender: str, filled: str) -> Any:
+    with tempfile.TemporaryDirectory() as fresh:
+        folder = filled if contender == "warm" else f"{fresh}/isojit"
+        command = [sys.executable, __file__, "--measure", work, contender, folder]
+        env = os.environ | {"NUMBA_CACHE_DIR": fresh}
+        return json.loads(subprocess.check_output(command, env=env))
+
+
+def compare(work: str, contenders: list[str], rounds: int) -> None:
+    names = sorted({*contenders, *(BASELINES[it] for it in contenders)})
+    runs: dict[str, list[Any]] = {name: [] for name in names}
+    chance = random.Random(1)
+    with tempfile.TemporaryDirectory() as filled:
+        run(work, "warm", filled)
+        for _ in range(rounds):
+            for name in chance.sample(names, len(names)):
+                runs[name].append(run(work, name, filled))
+    for name in contenders:
+        pairs = list(zip(runs[name], runs[BASELINES[name]], strict=True))
+        if any(own["output"] != stock["output"] for own, stock in pairs):
+            sys.exit(f"{work} gives another output with {name}")
+        line: dict[str, object] = {"work": work, "contender": name}
+        for key in sorted(pairs[0][1].keys() - {"output"}):
+            ratios = sorted(own[key] / stock[key] for own, stock in pairs)
+            line[f"stock_{key}"] = round(statistics.median(stock[key] for _, stock in pairs), 2)
+            line[f"{key}_over_stock"] = round(statistics.median(ratios), 3)
+            line[f"{key}_range"] = [round(ratios[0], 2), round(ratios[-1], 2)]
+        if name == "warm":
+            line["fewest_hits"] = round(min(own["hits"] for own, _ in pairs), 3)
+        print(json.dumps(line), flush=True)
 
 
 def main() -> None:
-    if len(sys.argv) > 1:
-        return print(json.dumps(measure(*sys.argv[1:])))
-    chance = random.Random(1)
-    runs: dict[str, list[dict[str, float]]] = {"stock": [], "isojit": [], "cold": [], "warm": []}
-    for _ in range(ROUNDS):
-        with tempfile.TemporaryDirectory() as folder:
-            for names in chance.sample([["stock"], ["isojit"], ["cold", "warm"]], 3):
-                for name in names:
-                    runs[name].append(run(name, folder))
-    for key in runs["stock"][0]:
-        line: dict[str, object] = {"figure": key}
-        for name, own in runs.items():
-            line[name] = round(statistics.median(it[key] for it in own), 2)
-            if name != "stock":
-                pairs = [(it[key], stock[key]) for it, stock in zip(own, runs["stock"])]
-                over, under = sorted(pairs, key=lambda it: it[0] / it[1])[len(pairs) // 2]
-                line[name + "_over_stock"] = round(over / under, 3)
-                line[name + "_sides"] = [round(over, 2), round(under, 2)]
-        print(json.dumps(line))
+    parser = argparse.ArgumentParser(description=__doc__)
+    works = ["kernels", *LIBRARIES]
+    parser.add_argument("--works", nargs="+", choices=works, default=works)
+    parser.add_argument("--contenders", nargs="+", choices=BASELINES, default=list(BASELINES))
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--measure", nargs=3, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.measure:
+        return print(json.dumps(measure(*options.measure)))
+    for work in options.works:
+        compare(work, options.contenders, options.rounds)
 
 
 if __name__ == "__main__":

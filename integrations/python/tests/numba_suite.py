@@ -1,6 +1,7 @@
-"""Runs a sample of Numba's own tests without isojit and with it, and lists those that end differently.
+"""Runs a sample of Numba's own tests with isojit, and lists those that end differently without it.
 
-It takes tests from each module in turn. One that takes too long without isojit is left out.
+It takes tests from each module in turn, and leaves out one that takes too much CPU time. Those that
+pass or are skipped are not run a second time.
 """
 
 import argparse
@@ -8,6 +9,7 @@ import json
 import os
 import pkgutil
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -27,6 +29,12 @@ KNOWN = {
         "The code generator's passes are not timed, so there is no table 'Finalize object'."
     ),
 }
+# With `--whole`, none of these is left out.
+WHOLE = re.compile("cach|ufunc|fastmath", re.IGNORECASE)
+# After so many seconds a test has hung.
+PATIENCE = 900
+# So many tests share a process.
+BATCH = 150
 
 
 class TooSlow(KeyboardInterrupt):
@@ -45,7 +53,7 @@ def names_in(suite: unittest.TestSuite | unittest.TestCase) -> Iterator[str]:
             yield from names_in(part)
 
 
-def sample(count: int, seed: int) -> list[str]:
+def sample(count: int, seed: int, is_whole: bool) -> list[str]:
     import numba.tests
 
     chance, by_module = random.Random(seed), defaultdict(list)
@@ -55,7 +63,8 @@ def sample(count: int, seed: int) -> list[str]:
             by_module[module.name] = [name for name in found if name.startswith(module.name)]
     lists = [chance.sample(names, len(names)) for names in by_module.values()]
     chance.shuffle(lists)
-    return sorted([*filter(None, chain.from_iterable(zip_longest(*lists)))][:count])
+    names = [*filter(None, chain.from_iterable(zip_longest(*lists)))]
+    return sorted({*names[:count], *(it for it in names if is_whole and WHOLE.search(it))})
 
 
 def work(is_enabled: bool, seconds: int, names: list[str], log: Path) -> None:
@@ -63,14 +72,15 @@ def work(is_enabled: bool, seconds: int, names: list[str], log: Path) -> None:
         import isojit
 
         isojit.numba.enable()
-    signal.signal(signal.SIGALRM, too_slow)
+    signal.signal(signal.SIGPROF, too_slow)
     for name in names:
         result = unittest.TestResult()
         try:
             test = unittest.defaultTestLoader.loadTestsFromName(name)
-            signal.alarm(seconds)
+            signal.alarm(PATIENCE)
+            signal.setitimer(signal.ITIMER_PROF, seconds)
             test.run(result)
-            signal.alarm(0)
+            signal.setitimer(signal.ITIMER_PROF, 0)
         except TooSlow:
             # Numba may be in any state, so the rest get another process.
             outcome = ["slow", ""]
@@ -107,7 +117,7 @@ def run_batch(is_enabled: bool, seconds: int, names: list[str]) -> list[list[str
 
 
 def run(is_enabled: bool, seconds: int, names: list[str]) -> dict[str, list[str]]:
-    batches = [names[start : start + 30] for start in range(0, len(names), 30)]
+    batches = [names[start : start + BATCH] for start in range(0, len(names), BATCH)]
     with ThreadPoolExecutor(os.cpu_count()) as threads:
         outcomes = threads.map(lambda batch: run_batch(is_enabled, seconds, batch), batches)
         return dict(zip(names, chain.from_iterable(outcomes), strict=True))
@@ -117,19 +127,23 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=1250)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--seconds", type=int, default=4, help="the most for one test")
+    parser.add_argument("--seconds", type=int, default=4, help="the most CPU time for one test")
+    parser.add_argument("--whole", action="store_true", help="add caching, ufuncs and fastmath")
     parser.add_argument("--work", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.work:
         is_enabled, seconds, names, log = json.loads(options.work)
         return work(is_enabled, seconds, names, Path(log))
-    stock = run(False, options.seconds, sample(options.count, options.seed))
-    ours = run(True, 300, [name for name in stock if stock[name][0] != "slow"])
-    different = [name for name in ours if ours[name][0] != stock[name][0]]
-    same = Counter(stock[name][0] for name in ours if name not in different)
+    names = sample(options.count, options.seed, options.whole)
+    whole = [name for name in names if options.whole and WHOLE.search(name)]
+    ours = run(True, 0, whole) | run(True, options.seconds, sorted({*names} - {*whole}))
+    stock = run(False, 0, [name for name in ours if ours[name][0] in ("failed", "crashed")])
+    different = [name for name in stock if ours[name][0] != stock[name][0]]
+    same = Counter(ours[name][0] for name in ours if name not in different)
+    slow = same.pop("slow", 0)
     modules = {name.rsplit(".", 2)[0] for name in ours}
-    print(f"{same.total()} tests of {len(modules)} modules end in the same way: {dict(same)}")
-    print(f"{len(stock) - len(ours)} were left out as slow")
+    print(f"{same.total()} tests of {len(modules)} modules end as they should: {dict(same)}")
+    print(f"{slow} were left out as slow")
     status = 0
     for name in different:
         reason = next((why for pattern, why in KNOWN.items() if fnmatch(name, pattern)), None)
