@@ -137,6 +137,67 @@ def test_a_callees_failure_is_raised_once_with_its_name_and_then_all_is_compiled
     assert script(source) == "callee\ncallee\n2\n"
 
 
+def test_the_inner_of_two_that_call_each_other_can_be_called_first(script):
+    source = """
+        import isojit, numba
+        isojit.numba.enable()
+        saved = numba.njit("int64()", cache=True)(lambda: 1)
+
+        @numba.njit
+        def inner(n):
+            return 0 if n == 0 else outer(n - 1) + 1
+
+        @numba.njit
+        def outer(n):
+            return 0 if n == 0 else inner(n - 1) + 1
+
+        outer.compile("int64(int64)")
+        print(inner(5))
+    """
+    assert script(source) == "5\n"
+
+
+def test_a_first_call_and_a_fork_do_not_wait_for_another_threads_front_end(script):
+    source = """
+    import threading
+    is_typing, may_go_on = threading.Event(), threading.Event()
+
+    @numba.extending.overload(os.getpid)
+    def slow_to_type():
+        is_typing.set()
+        may_go_on.wait()
+        return lambda: 1
+
+    other = threading.Thread(target=numba.njit(lambda: os.getpid()))
+    other.start()
+    is_typing.wait()
+    if not os.fork():
+        os._exit(eager(4))
+    print(os.waitstatus_to_exitcode(os.wait()[1]), eager(4))
+    may_go_on.set()
+    """
+    assert script(EAGER + source) == "6 6\n"
+
+
+def test_a_failure_to_save_is_raised_by_the_function_that_it_concerns(script):
+    source = """
+    import ctypes, warnings
+    warnings.simplefilter("error", numba.NumbaWarning)
+    absolute = ctypes.CDLL(None).labs
+    absolute.argtypes, absolute.restype = [ctypes.c_long], ctypes.c_long
+    try:
+        @numba.njit("int64()", cache=True)
+        def unsaved():
+            return absolute(-1)
+
+        assert eager(4) == 6
+        unsaved()
+    except numba.NumbaWarning as warning:
+        print("unsaved" in str(warning), eager(4))
+    """
+    assert script(EAGER + source) == "True 6\n"
+
+
 def test_a_symbol_means_what_it_did_when_the_function_was_defined(script):
     source = """
         import ctypes, isojit, numba

@@ -36,6 +36,11 @@ def test_while_it_is_off_nothing_is_imported(tmp_path, value):
     assert done.stdout == "JITCodeLibrary\nFalse\n"
 
 
+def test_asking_whether_numba_is_there_changes_nothing(tmp_path):
+    source = f"import importlib.util; assert importlib.util.find_spec('numba'); {KERNEL}"
+    assert run(tmp_path, "1", source).stdout == "IsolatedLibrary\n"
+
+
 def test_the_programs_own_choice_stands(tmp_path):
     assert run(tmp_path, "1", f"import isojit; isojit.numba.disable(); {KERNEL}").stdout == (
         "JITCodeLibrary\n"

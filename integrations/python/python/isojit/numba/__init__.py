@@ -59,8 +59,8 @@ class _NumbasClient(Client):
     def close(self, drain: float = 0) -> None:
         """What the program has defined by now must still work afterwards."""
         work = sys.modules.get(f"{__name__}._work")
-        if work and self is _client and work.has_unfinished():
-            work.finish_all()
+        if work and self is _client and not work.backlog.is_empty():
+            work.backlog.finish_all()
         super().close(drain)
 
 

@@ -12,7 +12,7 @@ from numba.misc.llvm_pass_timings import ProcessedPassTimings
 from .._client import Client
 from .._errors import Bailout
 from .._ticket import Ticket
-from . import _sameness, _waits, _work  # noqa: F401
+from . import _sameness, _waits  # noqa: F401
 from ._bitcode import Module
 from ._elf import rename_in_object
 from ._loading import load
@@ -20,15 +20,15 @@ from ._messages import OTHER_OPTIONS, Callee, Part, Reply, Request, decode
 from ._misses import Misses
 from ._names import RealNames, SerialNames, real_names_of, symbol_map
 from ._request import Source, settings_of, source_of_module, task_for
-from ._work import Work, finish_all, keep_up
+from ._work import Work, backlog
 
 
 def use(client: Client | None, misses: Misses | None) -> None:
-    finish_all()
+    backlog.finish_all()
     if client:
         IsolatedLibrary.client, IsolatedLibrary.misses = client, misses
         IsolatedLibrary.is_cached = "cache" in client._options
-        _work.flush_cache = client._flush_cache
+        backlog.flush_cache = client._flush_cache
     codegen.JITCPUCodegen._library_class = IsolatedLibrary if client else codegen.JITCodeLibrary
 
 
@@ -73,12 +73,12 @@ class IsolatedLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
     def _await_code(self) -> None:
         self._ensure_finalized()
         if self.work:
-            self.work.await_code()
+            backlog.await_code(self.work)
 
     def _reply(self) -> tuple[Reply, dict[str, str]]:
         """With the real name of each of its symbols that has a serial one."""
         assert self.work
-        self.work.await_code()
+        backlog.await_code(self.work)
         return self._decode(self.work.reply)
 
     def _decode(self, data: bytes) -> tuple[Reply, dict[str, str]]:
@@ -110,8 +110,9 @@ class IsolatedLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
     @classmethod
     def _unserialize(cls, generator: Any, state: Any) -> Any:
         # It is loaded at once, and may refer to those that came before it.
-        _work.load_all()
-        return super()._unserialize(generator, state)
+        with backlog.locked():
+            backlog.load_all()
+            return super()._unserialize(generator, state)
 
     @property
     def has_dynamic_globals(self) -> bool:
@@ -162,6 +163,12 @@ class IsolatedLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
         callees.append(library.work)
         return len(callees) - 1, names.of_callee(library._reals)
 
+    def _is_in_recursion(self) -> bool:
+        """In mutual recursion, code calls a function that comes later. It must not run without that."""
+        linker = self._codegen._rtlinker
+        texts = (it.content for it in self._sources if isinstance(it.content, str))
+        return bool(linker._unresolved) or any(linker.PREFIX in text for text in texts)
+
     def finalize(self) -> None:
         require_global_compiler_lock()
         self._raise_if_finalized()
@@ -180,13 +187,12 @@ class IsolatedLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
             self._reload_init.update(library._reload_init)
         submit = functools.partial(self._submit, request)
         work = Work(submit, functools.partial(self._load, request, callees), callees)
-        work.start()
+        is_urgent = _wants_text() or self._is_in_recursion()
+        backlog.add(work)
         self.work, self._module, self._finalized = work, None, True
         del self._sources[1:]
-        # Code that is loaded already may wait for a function of this one, to which it recurses.
-        if _wants_text() or self._codegen._rtlinker._unresolved:
-            work.await_code()
-        keep_up()
+        if is_urgent:
+            backlog.await_code(work)
         if config.DUMP_OPTIMIZED:
             codegen.dump(f"OPTIMIZED DUMP {self.name}", self.get_llvm_str(), "llvm")
         if config.DUMP_ASSEMBLY:
@@ -207,8 +213,9 @@ class IsolatedLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
             codegen.dump(f"FUNCTION OPTIMIZED DUMP {self.name}", reply["early_ir"], "llvm")
         code = rename_in_object(zlib.decompress(reply["object"]), real_names)
         load(self._codegen, self.name, reply, code)
-        while self.as_it_loads:
-            self.as_it_loads.pop()()
+        for action in self.as_it_loads:
+            action()
+        self.as_it_loads.clear()
         for title, text in reply["timings"]:
             if timings := ProcessedPassTimings(text):
                 self._recorded_timings._append(title, timings)

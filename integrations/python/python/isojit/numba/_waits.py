@@ -13,11 +13,12 @@ import llvmlite.binding as llvm
 from numba import _dynfunc
 from numba.core.caching import Cache
 from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.cpu import CPUContext
 from numba.parfors import parfor_lowering
 
 from .._native import lazy_function
-from ._work import Work, finish_all, has_unfinished
+from ._work import Work, backlog
 
 _get_executable = CPUContext.get_executable
 _save_overload = Cache.save_overload
@@ -49,33 +50,39 @@ def _get_lazy_executable(context: Any, library: Any, description: Any, environme
         library.codegen.set_env(context.get_env_name(description), environment)
 
     # It uses no global name, as Python may be exiting.
-    def await_function() -> Any:
-        work.await_code()
+    def await_function(await_code: Callable[[Work], None] = backlog.await_code) -> Any:
+        await_code(work)
         return made[0]
 
     # Callers need its environment too, so this cannot be left to its own first call.
-    library.as_it_loads.append(make)
+    with backlog.locked():
+        if work.reply:
+            make()
+        else:
+            library.as_it_loads.append(make)
     return lazy_function(await_function)
 
 
 def _save_afterwards(cache: Any, signature: Any, result: Any) -> None:
-    work = _unloaded(getattr(result, "library", result))
+    # A ufunc's parts have no entry point, and are waited for anyway.
+    work = _unloaded(result.library) if getattr(result, "entry_point", None) else None
     # Code in object mode refers to objects that the program may change.
-    if not work or not cache._enabled or getattr(result, "objectmode", False):
+    if not work or not cache._enabled or result.objectmode:
         _save_overload(cache, signature, result)
         return
     # The key covers the values of a closure, which must be those that were compiled.
     key = cache._index_key(signature, result.codegen)
     as_it_is = copy.copy(cache)
     as_it_is._index_key = lambda *_: key
-    work.afterwards(functools.partial(_save_overload, as_it_is, signature, result))
+    backlog.save_later(work, functools.partial(_save_overload, as_it_is, signature, result))
 
 
 def _after_saving(method: Callable[[Any], None]) -> Callable[[Any], None]:
     @functools.wraps(method)
     def finish_first(cache: Any) -> None:
-        finish_all()
-        method(cache)
+        with global_compiler_lock:
+            backlog.finish_all()
+            method(cache)
 
     return finish_first
 
@@ -91,8 +98,8 @@ def _call_parallel_without_waiting(lowerer: Any, result: Any, *rest: Any, **name
 
 def _add_symbol_in_order(name: bytes, address: Any) -> None:
     """Code that was compiled before must get the address that the symbol had then."""
-    if has_unfinished() and llvm.address_of_symbol(name.decode()) not in (None, address.value):
-        finish_all()
+    if llvm.address_of_symbol(name.decode()) not in (None, address.value):
+        backlog.load_all()
     _add_symbol(name, address)
 
 

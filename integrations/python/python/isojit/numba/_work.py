@@ -10,32 +10,23 @@ import atexit
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from numba.core.compiler_lock import global_compiler_lock
 
-from .._errors import Bailout
+from .. import _dispatch
+from .._errors import Bailout, Error
+from .._threads import RLock
 from .._ticket import Ticket
 from ._messages import OTHER_OPTIONS
 
 # The front end may be this many libraries ahead. Their text is kept until they are loaded.
 _MOST_PENDING = 256
-# A fork and an exit wait this many seconds for another thread to stop compiling.
-_LOCK_PATIENCE = 10
 
 Submit = Callable[[Sequence[bytes | Ticket]], Ticket]
 Load = Callable[[bytes, bool], None]
 """It gets the reply, and whether that came from the cache."""
-
-# Numba's lock guards all of these.
-_pending: deque[Work] = deque()
-_afterwards: deque[tuple[Work, Callable[[], None]]] = deque()
-_is_exiting = False
-
-
-def flush_cache() -> None:
-    """`use` puts its client's in this one's place."""
 
 
 class Work:
@@ -44,140 +35,162 @@ class Work:
     def __init__(self, submit: Submit, load: Load, callees: list[Work]) -> None:
         self.reply = b""
         """It has one once it is loaded."""
-        self._steps: tuple[Submit, Load] | None = submit, load
-        self._callees = callees
-        self._ticket: Ticket | None = None
-        self._error: Exception | None = None
+        self.steps: tuple[Submit, Load] | None = submit, load
+        self.callees = callees
+        self.saves: list[Callable[[], None]] = []
+        """They put it into Numba's cache."""
+        self.error: Exception | None = None
 
-    def start(self) -> None:
-        assert self._steps
-        for callee in self._callees:
-            if not callee.reply and not callee._ticket:
-                callee.start()
-        self._ticket = self._steps[0]([it._ticket or it.reply for it in self._callees])
-        self._error = None
-        _pending.append(self)
+    def raise_error(self) -> None:
+        error, self.error = self.error, None
+        if error:
+            raise error
 
-    def await_code(self) -> None:
-        """Returns once it is loaded."""
-        if self.reply and not _afterwards:
-            return
-        with global_compiler_lock:
-            finish_all()
-            while not self.reply:
-                error, self._error = self._error, None
-                if error:
-                    raise error
-                self.start()
-                finish_all()
 
-    def afterwards(self, action: Callable[[], None]) -> None:
-        """Has `action` run at the next wait for any code, if this has then been loaded."""
-        _afterwards.append((self, action))
+class Backlog:
+    """Its lock is not Numba's, so that a first call does not wait for another thread's front end."""
 
-    def _load(self, ticket: Ticket) -> None:
-        assert self._steps
-        missing = next((it for it in self._callees if not it.reply), None)
+    def __init__(self) -> None:
+        self.flush_cache: Callable[[], None] = lambda: None
+        self._lock = RLock()
+        self._pending: dict[Work, Ticket] = {}
+        self._unsaved: deque[Work] = deque()
+        self._is_saving = False
+        self._is_exiting = False
+
+    def is_empty(self) -> bool:
+        return not self._pending
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        # Whoever has the lock may be waiting for that listener.
+        _dispatch.current().refuse_in_callback("wait")
+        with self._lock:
+            yield
+
+    def add(self, work: Work) -> None:
+        """It also loads what is ready."""
+        with self.locked():
+            self._start(work)
+            most = 0 if self._is_exiting or sys.is_finalizing() else _MOST_PENDING
+            while len(self._pending) > most or self._is_oldest_done():
+                self._finish_oldest()
+
+    def save_later(self, work: Work, save: Callable[[], None]) -> None:
+        """It runs at the first wait for any code once `work` is loaded."""
+        with self.locked():
+            work.saves.append(save)
+            if work.reply:
+                self._unsaved.append(work)
+
+    def await_code(self, work: Work) -> None:
+        """Returns once it is loaded. For code that is, it uses no global name and waits for no lock."""
+        if not work.reply:
+            with self.locked():
+                self.load_all()
+                while not work.reply:
+                    work.raise_error()
+                    self._start(work)
+                    self.load_all()
+                self.flush_cache()
+        if self._unsaved:
+            self._save()
+        work.raise_error()
+
+    def load_all(self) -> None:
+        """A library's failure is left for those who need that library."""
+        if self._pending:
+            with self.locked():
+                while self._pending:
+                    self._finish_oldest()
+
+    def finish_all(self) -> None:
+        self.load_all()
+        self.flush_cache()
+        self._save()
+
+    def _start(self, work: Work) -> None:
+        assert work.steps
+        for callee in work.callees:
+            if not callee.reply and callee not in self._pending:
+                self._start(callee)
+        work.error = None
+        inputs = [it.reply or self._pending[it] for it in work.callees]
+        self._pending[work] = work.steps[0](inputs)
+
+    def _is_oldest_done(self) -> bool:
+        return bool(self._pending) and next(iter(self._pending.values())).done()
+
+    def _finish_oldest(self) -> None:
+        work, ticket = next(iter(self._pending.items()))
+        try:
+            ticket.exception()
+        except BaseException:
+            # After Ctrl-C, a compiler that hangs must not hold up later code. Each starts again once
+            # it is needed.
+            while self._pending:
+                self._pending.popitem()[1].cancel()
+            raise
+        # A finaliser or a signal's handler may have called compiled code meanwhile.
+        if self._pending.get(work) is ticket:
+            del self._pending[work]
+            try:
+                self._load(work, ticket)
+            except Exception as error:  # noqa: BLE001
+                work.error = error
+
+    def _load(self, work: Work, ticket: Ticket) -> None:
+        assert work.steps
+        missing = next((it for it in work.callees if not it.reply), None)
         failure = ticket.exception()
         # Each such bailout ends an isolate that has served another host, so all hosts get on.
         is_turned_away = isinstance(failure, Bailout) and failure.reason == OTHER_OPTIONS
-        if is_turned_away or (missing and missing._ticket):
-            self.start()
+        if is_turned_away or missing in self._pending:
+            self._start(work)
         elif missing:
-            self._error = missing._error
+            work.error = missing.error
         else:
             reply, summary = ticket.result(), ticket.summary()
-            self._steps[1](reply, bool(summary and summary.cached))
-            self.reply, self._steps, self._callees = reply, None, []
+            work.steps[1](reply, bool(summary and summary.cached))
+            work.reply, work.steps, work.callees = reply, None, []
+            if work.saves:
+                self._unsaved.append(work)
 
-
-def _drop_pending(*, cancels: bool) -> None:
-    """Each starts again once it is needed."""
-    while _pending:
-        work = _pending.pop()
-        ticket, work._ticket = work._ticket, None
-        if ticket and cancels:
-            ticket.cancel()
-
-
-def _finish_oldest() -> None:
-    work = _pending[0]
-    ticket = work._ticket
-    assert ticket
-    try:
-        ticket.exception()
-    except BaseException:
-        # After Ctrl-C, a compiler that hangs must not hold up all later code.
-        _drop_pending(cancels=True)
-        raise
-    # A finaliser or a signal's handler may have called compiled code meanwhile.
-    if work._ticket is ticket:
-        _pending.popleft()
-        work._ticket = None
+    def _save(self) -> None:
+        """Numba's cache needs Numba's lock. While another thread has that, this is left for later."""
+        if self._is_saving or not global_compiler_lock._lock.acquire(blocking=False):
+            return
         try:
-            work._load(ticket)
-        except Exception as error:  # noqa: BLE001
-            work._error = error
-
-
-def keep_up() -> None:
-    """Loads what is ready. The caller has Numba's lock."""
-    if _is_exiting or sys.is_finalizing():
-        return finish_all()
-    while _pending and (
-        len(_pending) > _MOST_PENDING or (_pending[0]._ticket and _pending[0]._ticket.done())
-    ):
-        _finish_oldest()
-
-
-def load_all() -> None:
-    """A library's failure is left for those who need that library."""
-    with global_compiler_lock:
-        while _pending:
-            _finish_oldest()
-
-
-def finish_all() -> None:
-    """The same, and then it does what was to be done afterwards."""
-    with global_compiler_lock:
-        load_all()
-        flush_cache()
-        # An action may wait too, and must not then run the others.
-        actions = deque(_afterwards)
-        _afterwards.clear()
-        try:
-            while actions:
-                work, action = actions.popleft()
-                if work.reply:
-                    action()
+            self._is_saving = True
+            while self._unsaved:
+                work = self._unsaved.popleft()
+                try:
+                    while work.saves:
+                        work.saves.pop()()
+                except Exception as error:  # noqa: BLE001
+                    work.error = error
         finally:
-            _afterwards.extendleft(reversed(actions))
+            self._is_saving = False
+            global_compiler_lock._lock.release()
+
+    def before_exit(self) -> None:
+        """A finaliser may yet call the code, and Numba's cache is to get it."""
+        self._is_exiting = True
+        with suppress(KeyboardInterrupt):
+            self.finish_all()
+
+    def before_fork(self) -> None:
+        """So children share their parent's code, as they do in Numba. A listener cannot wait."""
+        with suppress(Error):
+            self.finish_all()
+
+    def forget_parents(self) -> None:
+        """Tickets do not cross a fork."""
+        self._lock = RLock()
+        self._pending.clear()
+        self._unsaved.clear()
 
 
-def has_unfinished() -> bool:
-    return bool(_pending or _afterwards)
-
-
-def _finish_unless_held_up() -> None:
-    lock = global_compiler_lock._lock
-    if has_unfinished() and lock.acquire(timeout=_LOCK_PATIENCE):
-        try:
-            finish_all()
-        finally:
-            lock.release()
-    flush_cache()
-
-
-def _finish_at_exit() -> None:
-    """A finaliser may yet call the code, and Numba's cache is to get it."""
-    global _is_exiting
-    _is_exiting = True
-    with suppress(KeyboardInterrupt):
-        _finish_unless_held_up()
-
-
-atexit.register(_finish_at_exit)
-# So children share their parent's code, as they do in Numba. Tickets do not cross a fork.
-os.register_at_fork(
-    before=_finish_unless_held_up, after_in_child=lambda: _drop_pending(cancels=False)
-)
+backlog = Backlog()
+atexit.register(backlog.before_exit)
+os.register_at_fork(before=backlog.before_fork, after_in_child=backlog.forget_parents)
