@@ -15,6 +15,7 @@ from numba.core.caching import Cache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.cpu import CPUContext
+from numba.np.ufunc.ufuncbuilder import UFuncDispatcher
 from numba.parfors import parfor_lowering
 
 from .._native import lazy_function
@@ -22,6 +23,7 @@ from ._work import Work, backlog
 
 _get_executable = CPUContext.get_executable
 _save_overload = Cache.save_overload
+_compile_kernel = UFuncDispatcher._compile_core
 _call_parallel = parfor_lowering.call_parallel_gufunc
 _native_functions = sys.modules["llvmlite.binding.ffi"].lib._fntab
 _add_symbol = _native_functions["LLVMPY_AddSymbol"]
@@ -64,8 +66,8 @@ def _get_lazy_executable(context: Any, library: Any, description: Any, environme
 
 
 def _save_afterwards(cache: Any, signature: Any, result: Any) -> None:
-    # A ufunc's parts have no entry point, and are waited for anyway.
-    work = _unloaded(result.library) if getattr(result, "entry_point", None) else None
+    # A ufunc's wrapper is a bare library, which is waited for anyway.
+    work = _unloaded(getattr(result, "library", None))
     # Code in object mode refers to objects that the program may change.
     if not work or not cache._enabled or result.objectmode:
         _save_overload(cache, signature, result)
@@ -87,6 +89,14 @@ def _after_saving(method: Callable[[Any], None]) -> Callable[[Any], None]:
     return finish_first
 
 
+def _compile_kernel_and_save(dispatcher: Any, *arguments: Any) -> Any:
+    """A ufunc has no first call at which that could be done."""
+    result = _compile_kernel(dispatcher, *arguments)
+    if isinstance(dispatcher.cache, Cache):
+        backlog.finish_all()
+    return result
+
+
 def _call_parallel_without_waiting(lowerer: Any, result: Any, *rest: Any, **named: Any) -> Any:
     # It asks for the kernel's optimised IR, and makes no use of that.
     result.library.get_function = lambda name: None
@@ -106,5 +116,6 @@ def _add_symbol_in_order(name: bytes, address: Any) -> None:
 CPUContext.get_executable = _get_lazy_executable
 Cache.save_overload = _save_afterwards
 Cache.flush = _after_saving(Cache.flush)
+UFuncDispatcher._compile_core = _compile_kernel_and_save
 parfor_lowering.call_parallel_gufunc = _call_parallel_without_waiting
 _native_functions["LLVMPY_AddSymbol"] = _add_symbol_in_order
