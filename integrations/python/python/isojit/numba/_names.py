@@ -7,6 +7,7 @@ LLVM to bitcode, and to an object's symbol table. Data is never changed, so data
 runs makes a miss.
 """
 
+import itertools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -43,6 +44,7 @@ _LOCAL = re.compile(
     r'%"([^"]*)" | %([-a-zA-Z$._][-\w$.]*) | ^([-a-zA-Z$._][-\w$.]*):$ | "[^"]*"',
     re.VERBOSE | re.ASCII | re.MULTILINE,
 )
+_requests = itertools.count()
 
 
 def stem(name: str) -> str:
@@ -83,7 +85,8 @@ def renumbered(names: Iterable[str], numbers: Sequence[int]) -> dict[str, str]:
 def real_names_of(names: Iterable[str], reals: Sequence[str]) -> dict[str, str]:
     """`reals` is by the serial numbers. LLVM makes some names from others, and those stay."""
     serials = filter(None, map(_SERIAL_NAME.fullmatch, names)) if reals else ()
-    return {it[0]: reals[int(it[2])] for it in serials if stem(reals[int(it[2])]) == it[1]}
+    found = ((it, reals[int(it[2])].partition("\0")[0]) for it in serials)
+    return {it[0]: real for it, real in found if stem(real) == it[1]}
 
 
 class RealNames:
@@ -119,6 +122,7 @@ class SerialNames(RealNames):
     def __init__(self, *, is_parallel: bool = False) -> None:
         super().__init__()
         self._is_parallel = is_parallel
+        self._mark = f"\0{next(_requests)}"
         self._given: dict[str, str] = {}
 
     def of_symbol(self, name: str) -> str:
@@ -126,7 +130,9 @@ class SerialNames(RealNames):
             return self._given[name]
         given = name
         if _gets_serial(name):
-            given = f"{stem(name)}.serial{self.numbers.setdefault(name, len(self.numbers))}"
+            # Older versions name these by an address, which another library's may have had by chance.
+            key = name + self._mark if name.startswith(".const.pickle") else name
+            given = f"{stem(name)}.serial{self.numbers.setdefault(key, len(self.numbers))}"
         self._given[name] = given
         return given
 

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from numba.core import codegen, fastmathpass, serialize
+from numba.core.cpu import CPUContext
 from numba.core.cpu_options import FastMathOptions
 from numba.core.dispatcher import ObjModeLiftedWith
 from numba.core.pylowering import PyLower
@@ -31,7 +32,7 @@ def _is_cached() -> bool:
 
 
 def _in_message(name: str) -> str:
-    """Two errors that no program should see have a generated name as data, which makes misses."""
+    """Some of Numba's own messages have a generated name as data, which makes misses."""
     return stem(name) if _is_cached() else name
 
 
@@ -46,6 +47,11 @@ def _unpack_tuple_without_address(api: Any, args: Any, name: Any, *rest: Any) ->
     if isinstance(name, str) and name.startswith(("__numba_parfor_gufunc_", "__numba_stencil_")):
         name = _in_message(name)
     return _unpack_tuple(api, args, name, *rest)
+
+
+def _describe_without_address(context: Any) -> str:
+    """Older versions put it into the warning about an exception in a `cfunc`."""
+    return _in_message(object.__repr__(context))
 
 
 def _encode_flags_in_order(options: Any) -> Any:
@@ -81,6 +87,7 @@ def _states_with_lasting_id(block: Any) -> Any:
 
 PythonAPI.emit_environment_sentry = _emit_sentry_without_counter
 PythonAPI.unpack_tuple = _unpack_tuple_without_address
+CPUContext.__repr__ = _describe_without_address
 FastMathOptions.encode = _encode_flags_in_order
 fastmathpass.rewrite_module = _add_flags_in_order
 ObjModeLiftedWith._reduce_states = _states_with_lasting_id

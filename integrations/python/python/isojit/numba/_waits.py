@@ -90,10 +90,11 @@ def _after_saving(method: Callable[[Any], None]) -> Callable[[Any], None]:
 
 
 def _compile_kernel_and_save(dispatcher: Any, *arguments: Any) -> Any:
-    """A ufunc has no first call at which that could be done."""
-    result = _compile_kernel(dispatcher, *arguments)
-    if isinstance(dispatcher.cache, Cache):
-        backlog.finish_all()
+    """Its wrapper is saved at once and has its name, so no other thread may compile it again."""
+    with global_compiler_lock:
+        result = _compile_kernel(dispatcher, *arguments)
+        if isinstance(dispatcher.cache, Cache):
+            backlog.finish_all()
     return result
 
 
