@@ -211,7 +211,7 @@ impl Submitted {
         ] {
             if applies {
                 count(counter);
-                eprintln!("the task of seed {} is {name}: {outcome:?}", ledger.seed);
+                eprintln!("the task of seed {} ({place:?}) is {name}: {outcome:?}", ledger.seed);
             }
         }
         if self.ticket.summary().is_some_and(|it| it.is_cached()) {

@@ -2,7 +2,7 @@
 //! does, and a call that waits for it cannot be interrupted. So the wait is for the thread, and ends once
 //! that has stopped making steps.
 
-use crossbeam_channel::{Receiver, Select};
+use isojit_process::mailbox::Receiver;
 use std::io::{self, IoSlice, Read, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -22,14 +22,6 @@ struct Counts {
     steps: AtomicU64,
     /// One more than the steps at which a wait has last been given up.
     given_up_at: AtomicU64,
-}
-
-/// Receives without first yielding the core, which beside a busy process costs a whole time slice. It is
-/// `None` after `timeout`, and once the senders have gone.
-pub fn receive<T>(from: &Receiver<T>, timeout: Duration) -> Option<T> {
-    let mut select = Select::new();
-    select.recv(from);
-    select.select_timeout(timeout).ok()?.recv(from).ok()
 }
 
 pub fn no_answer() -> io::Error {
@@ -55,7 +47,7 @@ impl Progress {
     pub fn wait_for<T>(&self, answer: &Receiver<T>) -> io::Result<T> {
         while !self.is_stuck() {
             let before = self.steps();
-            if let Some(answer) = receive(answer, PATIENCE) {
+            if let Some(answer) = answer.receive(PATIENCE) {
                 return Ok(answer);
             }
             self.0.given_up_at.store(before + 1, Ordering::Relaxed);

@@ -1,9 +1,9 @@
 //! The thread that reads from the disk, so that nobody else has to wait for that without end.
 
 use crate::Store;
-use crate::patience::{Progress, no_answer, receive};
-use crossbeam_channel::{Sender, bounded, unbounded};
+use crate::patience::{Progress, no_answer};
 use isojit_channel::linux::signals::spawn_thread;
+use isojit_process::mailbox::{Sender, mailbox};
 use std::io;
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -18,10 +18,10 @@ pub struct Reader {
 
 impl Reader {
     pub fn start(store: Store) -> io::Result<(Self, JoinHandle<()>)> {
-        let (jobs, received) = unbounded::<Option<Job>>();
+        let (jobs, received) = mailbox::<Option<Job>>();
         let progress = store.progress.clone();
         let thread = spawn_thread("isojit-lookup".into(), move || {
-            while let Some(Some(job)) = receive(&received, Duration::MAX) {
+            while let Some(Some(job)) = received.receive(Duration::MAX) {
                 job(&store);
             }
         })?;
@@ -36,28 +36,29 @@ impl Reader {
         if self.progress.is_stuck() {
             return Err(no_answer());
         }
-        let (answer, answered) = bounded(1);
+        let (answer, answered) = mailbox();
         let job = move |store: &Store| {
             let result = job(store);
             store.progress.step();
-            // The caller may have given up.
-            let _ = answer.send(result);
+            answer.send(result);
         };
-        self.jobs.send(Some(Box::new(job))).map_err(|_| io::Error::other("it is closed"))?;
+        if !self.jobs.send(Some(Box::new(job))) {
+            return Err(io::Error::other("it is closed"));
+        }
         self.progress.wait_for(&answered)
     }
 
     /// It is true if the thread is now ending, and false if it is stuck.
     pub fn close(&self) -> bool {
         let is_free = self.run(|_| ()).is_ok();
-        self.jobs.send(None).is_ok() && is_free
+        self.jobs.send(None) && is_free
     }
 }
 
 #[test]
 fn a_job_that_hangs_is_given_up_and_holds_up_no_later_caller() {
     let (reader, thread) = Reader::start(Store::new("unused".as_ref()).unwrap()).unwrap();
-    let (release, released) = bounded::<()>(0);
+    let (release, released) = std::sync::mpsc::sync_channel::<()>(0);
     let hung = reader.run(move |_| released.recv());
     assert_eq!(hung.unwrap_err().kind(), io::ErrorKind::TimedOut);
     assert!(reader.run(|_| panic!("it is never queued")).is_err());

@@ -1,11 +1,11 @@
 //! Writing and evicting, on a thread that no task waits for.
 
-use crate::patience::{Progress, receive};
+use crate::patience::Progress;
 use crate::upkeep::on_disk;
 use crate::{Digest, Kept, Place, Store, at};
-use crossbeam_channel::{Sender, bounded, unbounded};
 use isojit_channel::linux::signals::spawn_thread;
 use isojit_channel::lock;
+use isojit_process::mailbox::{Sender, mailbox};
 use std::collections::HashMap;
 use std::io;
 use std::io::ErrorKind::{QuotaExceeded, StorageFull};
@@ -52,7 +52,7 @@ impl Writer {
         size: u64,
         report: impl Fn(io::Error) + Send + 'static,
     ) -> io::Result<(Self, JoinHandle<()>)> {
-        let (orders, received) = unbounded();
+        let (orders, received) = mailbox();
         let writer =
             Self { orders, backlog: Arc::default(), size, progress: store.progress.clone() };
         let backlog = writer.backlog.clone();
@@ -60,8 +60,7 @@ impl Writer {
         let thread = spawn_thread("isojit-cache".into(), move || {
             let mut is_collecting = false;
             loop {
-                let order =
-                    receive(&received, if is_collecting { USE_DELAY } else { Duration::MAX });
+                let order = received.receive(if is_collecting { USE_DELAY } else { Duration::MAX });
                 if !matches!(order, Some(Order::CollectUses)) {
                     note_uses(&store, &backlog);
                 }
@@ -99,7 +98,8 @@ impl Writer {
         backlog.bytes += bytes;
         backlog.latest.insert(place, entry.clone());
         drop(backlog);
-        self.orders.send(Order::Write(place, entry)).map_err(|_| io::Error::other("it is closed"))
+        let is_sent = self.orders.send(Order::Write(place, entry));
+        if is_sent { Ok(()) } else { Err(io::Error::other("it is closed")) }
     }
 
     /// Puts off an entry's eviction.
@@ -109,8 +109,7 @@ impl Writer {
             used.push(place);
         }
         if used.len() == 1 {
-            // Once it is closed, nothing is evicted.
-            let _ = self.orders.send(Order::CollectUses);
+            self.orders.send(Order::CollectUses);
         }
     }
 
@@ -121,9 +120,9 @@ impl Writer {
 
     /// Waits until what is queued has been written, unless the disk stops answering.
     pub fn flush(&self) -> io::Result<()> {
-        let (answer, answered) = bounded(1);
+        let (answer, answered) = mailbox();
         // Once it is closed, it has written all.
-        if !self.progress.is_stuck() && self.orders.send(Order::Flush(answer)).is_err() {
+        if !self.progress.is_stuck() && !self.orders.send(Order::Flush(answer)) {
             return Ok(());
         }
         self.progress.wait_for(&answered)
@@ -131,8 +130,7 @@ impl Writer {
 
     /// The thread ends once it has written what is queued.
     pub fn close(&self) {
-        // It may be closed already.
-        let _ = self.orders.send(Order::Close);
+        self.orders.send(Order::Close);
     }
 }
 

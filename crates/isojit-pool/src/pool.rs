@@ -9,6 +9,7 @@ use isojit_channel::linux::listener::{Connections, Listener};
 use isojit_channel::linux::process::adopt_orphans;
 use isojit_channel::linux::signals::spawn_thread;
 use isojit_channel::lock;
+use isojit_process::mailbox::mailbox;
 use isojit_process::{Command, Launcher, LogQueue};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -69,9 +70,11 @@ impl Pool {
     /// Its state now. Another process gets the same from [`PoolStatus::of`].
     pub fn status(&self) -> Result<PoolStatus, Error> {
         self.check_process()?;
-        let (answer, answered) = crossbeam_channel::bounded(1);
+        let (answer, answered) = mailbox();
         self.orders.give(Order::Status(answer));
-        answered.recv().map_err(|_| Error::new(ErrorKind::Shutdown, "the pool has shut down"))
+        answered
+            .receive(Duration::MAX)
+            .ok_or_else(|| Error::new(ErrorKind::Shutdown, "the pool has shut down"))
     }
 
     /// Gives up the socket at once, so that another pool can take it, and lends no more. Running tasks get

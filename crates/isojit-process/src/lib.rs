@@ -14,6 +14,7 @@ pub mod inside;
 mod launch;
 mod life;
 mod log_queue;
+pub mod mailbox;
 mod meter;
 mod process;
 mod spec;

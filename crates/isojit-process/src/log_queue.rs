@@ -1,6 +1,6 @@
 //! A log that cannot hold up whoever writes to it. Its reader may stop without dying, as at a full pipe.
 
-use crossbeam_channel::{Sender, bounded};
+use crate::mailbox::{Sender, mailbox};
 use isojit_channel::linux::signals::spawn_thread;
 use isojit_channel::lock;
 use std::io;
@@ -8,7 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// While so many lines wait, further ones are dropped.
 const BACKLOG: usize = 1024;
@@ -34,14 +34,14 @@ impl<T: Send + 'static> LogQueue<T> {
         mut sink: impl FnMut(T) + Send + 'static,
         warning: fn(String) -> T,
     ) -> io::Result<Self> {
-        let (items, received) = bounded(BACKLOG);
+        let (items, received) = mailbox();
         let dropped = Arc::new(AtomicU64::new(0));
         let dropped_so_far = dropped.clone();
         // The hook has reported a panic, and the log must go on.
         let mut write = move |line| _ = catch_unwind(AssertUnwindSafe(|| sink(line)));
         let thread = spawn_thread("isojit-log".into(), move || {
             let mut told = 0;
-            for item in &received {
+            while let Some(item) = received.receive(Duration::MAX) {
                 let closer = match item {
                     Item::Line(line) => {
                         write(line);
@@ -56,8 +56,7 @@ impl<T: Send + 'static> LogQueue<T> {
                     write(warning(format!("{missed} lines were dropped, as the log was not read")));
                 }
                 if let Some(closer) = closer {
-                    // The closer may have given up.
-                    let _ = closer.send(());
+                    closer.send(());
                     return;
                 }
             }
@@ -67,7 +66,7 @@ impl<T: Send + 'static> LogQueue<T> {
 
     /// It never waits.
     pub fn push(&self, line: T) {
-        if self.items.try_send(Item::Line(line)).is_err() {
+        if self.items.waiting() >= BACKLOG || !self.items.send(Item::Line(line)) {
             // Relaxed: a statistic.
             self.dropped.fetch_add(1, Ordering::Relaxed);
         }
@@ -82,11 +81,8 @@ impl<T: Send + 'static> LogQueue<T> {
     /// Waits a moment for the last lines. A sink that takes longer is left behind.
     pub fn close(&self) {
         let Some(thread) = lock(&self.thread).take() else { return };
-        let until = Instant::now() + CLOSING_TIME;
-        let (closer, closed) = bounded(1);
-        if self.items.send_deadline(Item::Close(closer), until).is_ok()
-            && closed.recv_deadline(until).is_ok()
-        {
+        let (closer, closed) = mailbox();
+        if self.items.send(Item::Close(closer)) && closed.receive(CLOSING_TIME).is_some() {
             // It has caught every panic.
             let _ = thread.join();
         }
@@ -95,7 +91,7 @@ impl<T: Send + 'static> LogQueue<T> {
 
 #[test]
 fn lines_that_a_stuck_sink_misses_are_counted_and_it_is_told() {
-    let (sink, written) = bounded(0);
+    let (sink, written) = crossbeam_channel::bounded(0);
     let queue = LogQueue::start(move |line| sink.send(line).unwrap(), |warning| warning).unwrap();
     for number in 0..3 * BACKLOG {
         queue.push(number.to_string());

@@ -3,13 +3,14 @@
 use crate::status::PoolStatus;
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use isojit_channel::Notifier;
+use isojit_process::mailbox;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
 pub enum Order {
-    Status(Sender<PoolStatus>),
+    Status(mailbox::Sender<PoolStatus>),
     /// With the time that running tasks get.
     Drain(Duration),
 }

@@ -169,8 +169,7 @@ impl Server {
         match order {
             Order::Status(answer) => {
                 self.state.place_before_status();
-                // Its owner waits for nothing else.
-                let _ = answer.send(self.state.status());
+                answer.send(self.state.status());
             }
             Order::Drain(time) => {
                 self.listener = None;
