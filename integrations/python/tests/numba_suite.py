@@ -28,6 +28,9 @@ KNOWN = {
     "*.DocsLLVMPassTimings.test_pass_timings": (
         "The code generator's passes are not timed, so there is no table 'Finalize object'."
     ),
+    "*.TestEvent.test_timing_properties": (
+        "It expects LLVM's passes to take less time than the host has spent with LLVM's lock."
+    ),
 }
 # With `--whole`, none of these is left out.
 WHOLE = re.compile("cach|ufunc|fastmath", re.IGNORECASE)
