@@ -6,6 +6,7 @@ use crate::spec::{IsolateSpec, Limits};
 use isojit_channel::Control;
 use isojit_channel::linux::gauge::Gauges;
 use isojit_protocol::{FailureKind, mib};
+use std::cell::OnceCell;
 use std::time::Duration;
 
 /// An isolate gets at least this long to claim an offer, however short the task's deadline.
@@ -100,6 +101,23 @@ impl Usage for Option<Gauges> {
     }
 }
 
+/// Reads each figure at most once, so that a verdict and a sample agree.
+struct Reading<'a, U> {
+    usage: &'a U,
+    memory: OnceCell<Option<u64>>,
+    cpu_time: OnceCell<Option<Duration>>,
+}
+
+impl<U: Usage> Usage for Reading<'_, U> {
+    fn memory(&self) -> Option<u64> {
+        *self.memory.get_or_init(|| self.usage.memory())
+    }
+
+    fn cpu_time(&self) -> Option<Duration> {
+        *self.cpu_time.get_or_init(|| self.usage.cpu_time())
+    }
+}
+
 /// What an attempt has been seen to use so far.
 #[derive(Clone, Copy)]
 #[allow(missing_docs)]
@@ -160,6 +178,7 @@ impl Meter {
                 (self.spent >= allowed).then(|| Verdict::new(FailureKind::TimedOut, reason))
             }
             Activity::Working { serial, limits, should_stop } => {
+                let usage = &Reading { usage, memory: OnceCell::new(), cpu_time: OnceCell::new() };
                 self.limits = Some(limits);
                 if should_stop {
                     let time = if signs.waits_for_host { Duration::ZERO } else { elapsed.wall };
