@@ -31,6 +31,9 @@ fn start_cluster(isolate: Isolate, options: &[String]) -> String {
     };
     let has_proxy = std::env::var_os("ISOJIT_HAPROXY").is_some();
     let mut servers: Vec<_> = (0..if has_proxy { 2 } else { 1 }).map(start_worker).collect();
+    // A proxy sends nothing to a worker whose compiler does not run, so only without one is a host told why.
+    let has_proxy =
+        has_proxy && servers.iter().all(|it| it.get("/ready").starts_with("HTTP/1.0 200"));
     servers.extend(has_proxy.then(|| Server::proxy_for(&servers, 4)));
     let url = servers.last().unwrap().url();
     SERVERS.with_borrow_mut(|all| all.extend(servers));
