@@ -22,7 +22,7 @@ unsafe extern "C-unwind" fn call(
     arguments: *mut PyObject,
     keywords: *mut PyObject,
 ) -> *mut PyObject {
-    // SAFETY: CPython calls it with the GIL held, and with the list that `lazy_function` has made. The first
+    // SAFETY: CPython calls it with the GIL held, and with the list that `lazy_function` has filled. The first
     // item is set once, so it lives as long as the list.
     unsafe {
         if ffi::PyList_GetItem(state, 0) == ffi::Py_None() {
@@ -56,11 +56,15 @@ static mut DEFINITION: PyMethodDef = PyMethodDef {
 };
 
 /// Its first call asks `make` for the real function, which must take a tuple and keywords. If `make` raises, so
-/// does that call, and the next one asks again.
+/// does that call, and the next one asks again. `state` is an empty list, which becomes its `__self__`.
 #[pyfunction]
-pub fn lazy_function<'py>(make: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+pub fn lazy_function<'py>(
+    state: &Bound<'py, PyList>,
+    make: &Bound<'py, PyAny>,
+) -> PyResult<Bound<'py, PyAny>> {
     let py = make.py();
-    let state = PyList::new(py, [py.None().bind(py), make])?;
+    state.insert(0, make)?;
+    state.insert(0, py.None())?;
     // SAFETY: the definition lasts for ever and is only read. The result is a new reference, or null.
     unsafe {
         let function = ffi::PyCFunction_NewEx(&raw mut DEFINITION, state.as_ptr(), null_mut());

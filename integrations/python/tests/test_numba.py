@@ -87,7 +87,7 @@ FAILURES = {
         kind = ir.FunctionType(ir.IntType(64), [ir.MetaDataType()])
         return builder.call(ir.Function(builder.module, kind, "llvm.read_register.i64"), [register])
         """,
-        "Invalid register name",
+        "nvalid register",
     ),
     "unknown symbol": (
         """

@@ -29,6 +29,10 @@ _native_functions = sys.modules["llvmlite.binding.ffi"].lib._fntab
 _add_symbol = _native_functions["LLVMPY_AddSymbol"]
 
 
+class _State(list[object]):
+    """Unlike a plain list, and like the `__self__` of Numba's functions, it can be held weakly."""
+
+
 def _unloaded(library: Any) -> Work | None:
     work: Work | None = getattr(library, "work", None)
     return work if work and not work.reply else None
@@ -62,7 +66,7 @@ def _get_lazy_executable(context: Any, library: Any, description: Any, environme
             make()
         else:
             library.as_it_loads.append(make)
-    return lazy_function(await_function)
+    return lazy_function(_State(), await_function)
 
 
 def _save_afterwards(cache: Any, signature: Any, result: Any) -> None:
