@@ -198,6 +198,23 @@ def test_a_failure_to_save_is_raised_by_the_function_that_it_concerns(script):
     assert script(EAGER + source) == "True 6\n"
 
 
+def test_a_failure_to_save_a_function_that_is_never_called_is_reported_at_the_exit(script):
+    source = """
+    import ctypes, sys, warnings
+    warnings.simplefilter("error", numba.NumbaWarning)
+    sys.unraisablehook = lambda it: print("unsaved" in str(it.exc_value))
+    absolute = ctypes.CDLL(None).labs
+    absolute.argtypes, absolute.restype = [ctypes.c_long], ctypes.c_long
+    try:
+        @numba.njit("int64()", cache=True)
+        def unsaved():
+            return absolute(-1)
+    except numba.NumbaWarning:
+        print("True")
+    """
+    assert script(EAGER + source) == "True\n"
+
+
 def test_a_symbol_means_what_it_did_when_the_function_was_defined(script):
     source = """
         import ctypes, isojit, numba

@@ -64,8 +64,13 @@ class Compiler:
             return build.library(request["modules"], request["libraries"])
 
 
-def _defined(values: Iterator[Any], is_defined: bool = True) -> list[str]:
-    return [value.name for value in values if value.is_declaration != is_defined]
+def _names(values: Iterator[Any]) -> tuple[list[str], list[str]]:
+    """Of those that are defined, and of those that are only declared."""
+    defined: list[str] = []
+    declared: list[str] = []
+    for value in values:
+        (declared if value.is_declaration else defined).append(value.name)
+    return defined, declared
 
 
 class _Build:
@@ -181,13 +186,15 @@ class _Build:
         job.phase("codegen")
         code = self._machine.emit_object(whole)
         job.tier_finished("backend")
+        functions, declared_functions = _names(whole.functions)
+        variables, declared_variables = _names(whole.global_variables)
         reply = Reply(
             object=zlib.compress(code, 1),
             bitcode=zlib.compress(whole.as_bitcode(), 1),
-            functions=_defined(whole.functions),
-            variables=_defined(whole.global_variables),
-            declared_functions=_defined(whole.functions, False),
-            declared_variables=_defined(whole.global_variables, False),
+            functions=functions,
+            variables=variables,
+            declared_functions=declared_functions,
+            declared_variables=declared_variables,
             needed_symbols=needed_symbols(code),
             timings=self._timings,
             early_ir=early_ir,

@@ -2,7 +2,8 @@
 
 import functools
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from numba.core import cgutils, codegen, config
@@ -10,13 +11,12 @@ from numba.core.compiler_lock import require_global_compiler_lock
 from numba.misc.llvm_pass_timings import ProcessedPassTimings
 
 from .._client import Client
-from .._errors import Bailout
 from .._ticket import Ticket
 from . import _sameness, _waits  # noqa: F401
 from ._bitcode import Module
 from ._elf import rename_in_object
 from ._loading import load
-from ._messages import OTHER_OPTIONS, Callee, Part, Reply, Request, decode
+from ._messages import Callee, Part, Reply, Request, decode
 from ._misses import Misses
 from ._names import RealNames, SerialNames, real_names_of, symbol_map
 from ._request import Source, settings_of, source_of_module, task_for
@@ -40,6 +40,10 @@ def _listings(reply: Reply) -> list[list[str]]:
         reply["declared_variables"],
         reply["needed_symbols"],
     ]
+
+
+def _symbols(reply: Reply) -> Iterator[str]:
+    return chain.from_iterable(_listings(reply))
 
 
 def _wants_text() -> bool:
@@ -83,13 +87,12 @@ class IsolatedLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
 
     def _decode(self, data: bytes) -> tuple[Reply, dict[str, str]]:
         reply: Reply = decode(data)
-        names = (name for listing in _listings(reply) for name in listing)
-        return reply, real_names_of(names, self._reals)
+        return reply, real_names_of(_symbols(reply), self._reals)
 
     def _optimised(self) -> Source:
         reply, real_names = self._reply()
-        names = (name for listing in _listings(reply) for name in listing)
-        return Source(self.name, zlib.decompress(reply["bitcode"]), symbol_map(names, real_names))
+        symbols = symbol_map(_symbols(reply), real_names)
+        return Source(self.name, zlib.decompress(reply["bitcode"]), symbols)
 
     @property
     def _final_module(self) -> Module:
@@ -143,16 +146,10 @@ class IsolatedLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
     def get_asm_str(self) -> str:
         self._sentry_cache_disable_inspection()
         bitcode = self._final_module.as_bitcode()
-        data, options = task_for(
-            Request(settings=settings_of(self._codegen), assembly_of=bitcode), []
-        )
-        options["name"] = self.name
-        while True:
-            try:
-                return self.client.compile(data, **options).decode()
-            except Bailout as bailout:
-                if bailout.reason != OTHER_OPTIONS:
-                    raise
+        request = Request(settings=settings_of(self._codegen), assembly_of=bitcode)
+        work = Work(functools.partial(self._submit, request), lambda *_: None, [])
+        backlog.await_code(work)
+        return work.reply.decode()
 
     def _link(self, library: Any, names: RealNames, callees: list[Work]) -> Part | Callee:
         """Says how the isolate gets a library that this one may call."""

@@ -55,6 +55,7 @@ class Backlog:
         self._lock = RLock()
         self._pending: dict[Work, Ticket] = {}
         self._unsaved: deque[Work] = deque()
+        self._failed_saves: list[Work] = []
         self._is_saving = False
         self._is_exiting = False
 
@@ -169,6 +170,7 @@ class Backlog:
                         work.saves.pop()()
                 except Exception as error:  # noqa: BLE001
                     work.error = error
+                    self._failed_saves.append(work)
         finally:
             self._is_saving = False
             global_compiler_lock._lock.release()
@@ -178,6 +180,9 @@ class Backlog:
         self._is_exiting = True
         with suppress(KeyboardInterrupt):
             self.finish_all()
+        # A function that was never called has had no chance to raise it.
+        for work in self._failed_saves:
+            work.raise_error()
 
     def before_fork(self) -> None:
         """So children share their parent's code, as they do in Numba. A listener cannot wait."""
@@ -189,6 +194,7 @@ class Backlog:
         self._lock = RLock()
         self._pending.clear()
         self._unsaved.clear()
+        self._failed_saves.clear()
 
 
 backlog = Backlog()
