@@ -23,6 +23,7 @@
 mod compiler;
 mod dump;
 mod encode;
+mod failures;
 mod figures;
 mod isolated_module;
 mod parts;
@@ -31,14 +32,12 @@ mod result;
 mod tiered;
 
 pub use compiler::Cranelift;
+pub use failures::{Dependant, FailedDefinition, FailedDefinitions};
 pub use isolated_module::IsolatedModule;
 #[doc(hidden)]
 pub use parts::Envelope as __Envelope;
 pub use request::{Target, compiled_code};
-pub use tiered::host::{
-    Checkpoint, Dependant, FailedDefinition, FailedDefinitions, Freed, Installed, JitOptions,
-    TieredJit,
-};
+pub use tiered::host::{Checkpoint, Freed, Installed, JitOptions, TieredJit};
 
 #[cfg(feature = "object")]
 pub use cranelift_object as object;

@@ -7,9 +7,13 @@ use isojit::{
 use isojit_cranelift::codegen::ir::Function;
 use isojit_cranelift::codegen::{Context, settings};
 use isojit_cranelift::jit::{JITBuilder, JITModule};
-use isojit_cranelift::module::{FuncId, Linkage, Module, ModuleError, default_libcall_names};
+use isojit_cranelift::module::{
+    FuncId, FuncOrDataId, Linkage, Module, ModuleError, default_libcall_names,
+};
 use isojit_cranelift::object::{ObjectBuilder, ObjectModule};
-use isojit_cranelift::{Cranelift, IsolatedModule, Target, compiled_code, native};
+use isojit_cranelift::{
+    Cranelift, FailedDefinitions, IsolatedModule, Target, compiled_code, native,
+};
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -36,7 +40,40 @@ fn main() {
     handlers_that_the_jit_would_not_find_are_refused();
     a_submitted_function_is_not_taken_from_the_process();
     half_linked_code_is_never_reported_as_finalised();
-    println!("10 passed, 0 failed");
+    a_pipelined_module_reports_every_failure_when_it_is_finalised();
+    println!("11 passed, 0 failed");
+}
+
+fn a_pipelined_module_reports_every_failure_when_it_is_finalised() {
+    let client = Client::builder(Isolate::current_exe()).isolates(2).queue_capacity(3);
+    let mut module = IsolatedModule::new(jit(), client.start().unwrap()).pipelined();
+    let (signature, mut context) = (parse(DIVIDE).signature, Context::new());
+    let mut define = |module: &mut IsolatedModule<JITModule>, id, text| {
+        context.func = parse(text);
+        module.define_function(id, &mut context).unwrap();
+        assert!(context.compiled_code().is_none());
+    };
+    let mut ids = Vec::new();
+    for index in 0..20 {
+        let name = format!("f{index}");
+        ids.push(module.declare_function(&name, Linkage::Local, &signature).unwrap());
+        define(&mut module, ids[index], if index == 7 { INVALID } else { DIVIDE });
+    }
+    define(&mut module, ids[3], DIVIDE);
+
+    let Err(ModuleError::Backend(error)) = module.finalize_definitions() else {
+        panic!("invalid IR was finalised")
+    };
+    let [invalid, twice] = &error.downcast_ref::<FailedDefinitions>().unwrap().failures[..] else {
+        panic!("{error}")
+    };
+    assert_eq!((invalid.id, twice.id), (FuncOrDataId::Func(ids[7]), FuncOrDataId::Func(ids[3])));
+    assert!(error.to_string().contains("f7: ") && invalid.to_string().contains("invalid IR"));
+    assert!(matches!(twice.error, ModuleError::DuplicateDefinition(_)));
+
+    define(&mut module, ids[7], DIVIDE);
+    module.finalize_definitions().unwrap();
+    assert!(ids.iter().all(|&id| divide(&module, id) == 42));
 }
 
 fn a_second_module_gets_its_code_from_the_cache() {

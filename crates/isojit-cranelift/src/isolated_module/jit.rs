@@ -2,8 +2,9 @@
 
 use super::IsolatedModule;
 use crate::result::backend;
+use crate::{FailedDefinition, FailedDefinitions};
 use cranelift_jit::JITModule;
-use cranelift_module::{Module, ModuleError, ModuleRelocTarget, ModuleResult};
+use cranelift_module::{FuncOrDataId, Module, ModuleError, ModuleRelocTarget, ModuleResult};
 use isojit::{Error, ErrorKind};
 use std::collections::{HashMap, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -51,6 +52,17 @@ fn contained<T>(link: impl FnOnce() -> T) -> Result<T, String> {
 }
 
 impl IsolatedModule<JITModule> {
+    /// Has `define_function` submit its function and return, so that the front end goes on while isolates
+    /// compile. [`finalize_definitions`](Self::finalize_definitions) then waits for them all.
+    ///
+    /// The `Context` gets no compiled code. If any function fails, nothing is finalised, and the error is
+    /// a [`ModuleError::Backend`] that holds [`FailedDefinitions`]. The others stay defined.
+    #[must_use]
+    pub fn pipelined(mut self) -> Self {
+        self.is_pipelined = true;
+        self
+    }
+
     /// `JITModule::finalize_definitions`, with errors for its panics. After a missing symbol nothing is
     /// lost: define it, and call this again. After any other panic its code is half linked, so every
     /// later call fails too.
@@ -60,6 +72,9 @@ impl IsolatedModule<JITModule> {
     pub fn finalize_definitions(&mut self) -> ModuleResult<()> {
         if let Some(cause) = &self.broken_link {
             return Err(cannot_link(cause));
+        }
+        if self.is_pipelined {
+            self.define_submitted()?;
         }
         self.refuse_references_to_submitted()?;
         for target in self.named.all() {
@@ -73,6 +88,21 @@ impl IsolatedModule<JITModule> {
     /// The wrapped module. Submitted functions that were not waited for stay undefined.
     pub fn into_inner(self) -> JITModule {
         self.inner
+    }
+
+    fn define_submitted(&mut self) -> ModuleResult<()> {
+        let mut failures = Vec::new();
+        for submitted in self.take_submitted() {
+            let id = submitted.id;
+            if let Err(error) = self.wait_and_define(submitted) {
+                let name = self.declarations().get_function_decl(id).linkage_name(id).into();
+                failures.push(FailedDefinition { id: FuncOrDataId::Func(id), name, error });
+            }
+        }
+        if failures.is_empty() {
+            return Ok(());
+        }
+        Err(ModuleError::Backend(FailedDefinitions { failures, dependants: Vec::new() }.into()))
     }
 
     /// The `JITModule` would link them to whatever this process has under their names.

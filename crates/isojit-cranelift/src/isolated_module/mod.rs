@@ -52,6 +52,8 @@ pub struct IsolatedModule<M> {
     priority: i32,
     deadline: Deadline,
     on_submit: Option<OnSubmit>,
+    /// `define_function` only submits.
+    is_pipelined: bool,
     submitted: Vec<Submitted>,
     /// All of `submitted` before this index have ended.
     ended: usize,
@@ -85,6 +87,7 @@ impl<M: Module> IsolatedModule<M> {
             priority: 0,
             deadline: Deadline::OfClient,
             on_submit: None,
+            is_pipelined: false,
             submitted: Vec::new(),
             ended: 0,
             named: NamedSymbols::default(),
@@ -138,13 +141,8 @@ impl<M: Module> IsolatedModule<M> {
     /// outcome, in the order of submission.
     #[must_use = "a function that failed is not defined"]
     pub fn wait(&mut self) -> Vec<(FuncId, ModuleResult<CompiledCode>)> {
-        self.ended = 0;
-        let submitted = std::mem::take(&mut self.submitted);
-        let define = |Submitted { id, ticket, shell }| {
-            let code = ticket.wait().and_then(|it| compiled_code(&shell, &it)).map_err(backend);
-            (id, code.and_then(|code| self.define(id, &shell, &code).map(|()| code)))
-        };
-        submitted.into_iter().map(define).collect()
+        let submitted = self.take_submitted().into_iter();
+        submitted.map(|it| (it.id, self.wait_and_define(it))).collect()
     }
 
     /// The wrapped module, which has no unwind information for the functions that isolates compiled.
@@ -159,6 +157,17 @@ impl<M: Module> IsolatedModule<M> {
     /// ```
     pub fn into_inner_without_unwind_info(self) -> M {
         self.inner
+    }
+
+    fn take_submitted(&mut self) -> Vec<Submitted> {
+        self.ended = 0;
+        std::mem::take(&mut self.submitted)
+    }
+
+    fn wait_and_define(&mut self, submitted: Submitted) -> ModuleResult<CompiledCode> {
+        let Submitted { id, ticket, shell } = submitted;
+        let code = ticket.wait().and_then(|it| compiled_code(&shell, &it)).map_err(backend)?;
+        self.define(id, &shell, &code).map(|()| code)
     }
 
     fn submit(
@@ -213,6 +222,11 @@ impl<M: Module> Module for IsolatedModule<M> {
         ctx: &mut Context,
         _: &mut ControlPlane,
     ) -> ModuleResult<()> {
+        if self.is_pipelined {
+            // An earlier function's code must not be taken for this one's.
+            ctx.take_compiled_code();
+            return self.submit_function(id, &ctx.func);
+        }
         let result = self.submit(id, &ctx.func, ctx.want_disasm)?.wait().map_err(backend)?;
         fill(ctx, self.isa(), &result)?;
         let defined = self.define(id, &ctx.func, ctx.compiled_code().expect("just filled"));

@@ -1,11 +1,11 @@
 //! The definitions that wait to be finalised, and finalising them.
 
-use super::failures::{Dependant, FailedDefinition, FailedDefinitions};
 use super::first_tier::{Compilers, FirstTier, Ready};
 use super::object::Object;
 use super::references::References;
 use super::versions::{Version, Versions};
 use super::{invalid, lock};
+use crate::failures::{Dependant, FailedDefinition, FailedDefinitions};
 use crate::result::backend;
 use cranelift_module::{FuncOrDataId, ModuleError};
 use std::collections::{BTreeMap, BTreeSet};

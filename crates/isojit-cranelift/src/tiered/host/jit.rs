@@ -2,7 +2,6 @@
 
 use super::batch::{Batch, Pending};
 use super::definition::{Definition, allocate_profile};
-use super::failures::FailedDefinitions;
 use super::first_tier::{Compilers, FirstTier};
 use super::linker::Linker;
 use super::memory::Memory;
@@ -13,6 +12,7 @@ use super::symbols::Symbols;
 use super::versions::{Checkpoint, Freed, Installed, Versions};
 use super::{invalid, lock};
 use crate::Target;
+use crate::failures::FailedDefinitions;
 use crate::result::backend;
 use crate::tiered::freedom::{self, Freedom};
 use cranelift_codegen::ir::Function;

@@ -12,7 +12,6 @@
 
 mod batch;
 mod definition;
-mod failures;
 mod first_tier;
 mod jit;
 mod linker;
@@ -27,7 +26,6 @@ mod stubs;
 mod symbols;
 mod versions;
 
-pub use failures::{Dependant, FailedDefinition, FailedDefinitions};
 pub use jit::TieredJit;
 pub use options::JitOptions;
 pub use versions::{Checkpoint, Freed, Installed};

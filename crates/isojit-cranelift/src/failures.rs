@@ -7,13 +7,14 @@ use std::fmt;
 /// The most names of each kind in a message.
 const SHOWN: usize = 8;
 
-/// The error of [`TieredJit::finalize`](super::TieredJit::finalize). Everything else was finalised.
+/// The error of [`TieredJit::finalize`](crate::TieredJit::finalize), which has finalised everything else, and
+/// of a [pipelined](crate::IsolatedModule::pipelined) module, which has finalised nothing.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct FailedDefinitions {
     /// Each can be defined again.
     pub failures: Vec<FailedDefinition>,
-    /// The functions that lead, directly or not, to one that is now without
+    /// In a `TieredJit`, the functions that lead, directly or not, to one that is now without
     /// code. They are callable, but trap if they get there.
     pub dependants: Vec<Dependant>,
 }
