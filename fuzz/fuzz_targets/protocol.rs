@@ -67,7 +67,7 @@ fn speak(socket: Socket, case: &Mutex<Case>) -> Option<()> {
                 let context = offer[..8].iter().copied().filter(|_| stamped);
                 let words = words.into_iter().flat_map(|word| u64::from(word).to_ne_bytes());
                 let record: Vec<u8> = context.chain(words).collect();
-                end.send(tag % 17, &record, &bytes, Wake::Never).ok()?;
+                end.send(tag % 25, &record, &bytes, Wake::Never).ok()?;
             }
             Step::Die => return None,
         }

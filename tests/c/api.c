@@ -133,6 +133,13 @@ static void with_the_c_compiler(isojit_builder *builder) {
           "error: on purpose");
     GIVES(heard, "tier/not requested failure/traced");
     GIVES(outcome(submit(client, heard_task("?", 0, &finalised))), "bailout: not now");
+    int eager = 0;
+    GIVES(outcome(submit(client, heard_task("", ISOJIT_LISTENER_EAGER_QUALIFIED, &eager))),
+          "the setup");
+    GIVES(heard, " queued started phase:parse tier/c.Add/from a supplier success//a");
+    GIVES(outcome(submit(client, heard_task("", ISOJIT_LISTENER_EAGER_SIMPLE, &eager))),
+          "the setup");
+    GIVES(heard, "tier/not requested success//a");
     const char *const words[][2] = {{"lent", "lent"}, {"stale", "permanent bailout: too late"}};
     for (int i = 0; i < 2; i++) {
         isojit_task *task = heard_task("?", 0, &finalised);

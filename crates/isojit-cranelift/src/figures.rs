@@ -1,9 +1,10 @@
 //! What listeners learn of Cranelift's IR and code.
 
-use cranelift_codegen::ir::{Function, Inst, Value};
+use cranelift_codegen::ir::{Function, Inst, Opcode, Value};
 use cranelift_codegen::{CompiledCode, FinalizedMachExceptionHandler};
 use isojit::{CodeInfo, CompileError, Figure, Graph, NameForm, ResultData, Supply};
 use std::cell::OnceCell;
+use std::sync::OnceLock;
 
 /// A node of a function's graph.
 #[derive(Clone, Copy)]
@@ -20,20 +21,30 @@ pub(crate) fn nodes(function: &Function) -> impl Iterator<Item = Node> + '_ {
     })
 }
 
+/// Cranelift gives it only through `Display`, which would take most of the time of listing node types.
+fn name_of(opcode: Opcode) -> &'static str {
+    static NAMES: [OnceLock<String>; 256] = [const { OnceLock::new() }; 256];
+    const _: () = assert!(size_of::<Opcode>() == 1);
+    NAMES[opcode as usize].get_or_init(|| opcode.to_string())
+}
+
 impl Node {
-    /// Such as `iadd`, or `clif.iadd.i64`.
-    pub fn type_name(self, function: &Function, form: NameForm) -> String {
-        let (name, ty) = match self {
-            Self::Parameter(value) => ("param".to_owned(), function.dfg.value_type(value)),
-            Self::Instruction(inst) => {
-                (function.dfg.insts[inst].opcode().to_string(), function.dfg.ctrl_typevar(inst))
-            }
-        };
-        match form {
-            NameForm::Qualified if ty.is_invalid() => format!("clif.{name}"),
-            NameForm::Qualified => format!("clif.{name}.{ty}"),
-            _ => name,
+    /// Such as `iadd`.
+    fn simple_name(self, function: &Function) -> &'static str {
+        match self {
+            Self::Parameter(_) => "param",
+            Self::Instruction(inst) => name_of(function.dfg.insts[inst].opcode()),
         }
+    }
+
+    /// Such as `clif.iadd.i64`.
+    fn qualified_name(self, function: &Function) -> String {
+        let name = self.simple_name(function);
+        let ty = match self {
+            Self::Parameter(value) => function.dfg.value_type(value),
+            Self::Instruction(inst) => function.dfg.ctrl_typevar(inst),
+        };
+        if ty.is_invalid() { format!("clif.{name}") } else { format!("clif.{name}.{ty}") }
     }
 }
 
@@ -54,7 +65,10 @@ impl Graph for Ir<'_> {
     }
 
     fn node_types(&self, form: NameForm, out: &mut Supply<'_>) -> Result<(), CompileError> {
-        nodes(self.function).for_each(|node| out.push(&node.type_name(self.function, form)));
+        nodes(self.function).for_each(|node| match form {
+            NameForm::Qualified => out.push(&node.qualified_name(self.function)),
+            _ => out.push(node.simple_name(self.function)),
+        });
         Ok(())
     }
 }
@@ -82,17 +96,23 @@ impl CodeInfo for Machine {
     }
 
     fn infopoints(&self, out: &mut Supply<'_>) -> Result<(), CompileError> {
-        let traps =
-            self.0.buffer.traps().iter().map(|trap| (trap.offset, format!("trap {}", trap.code)));
+        let traps = self.0.buffer.traps().iter().map(|trap| (trap.offset, Some(trap.code)));
         // A call is known by its return address, which may also be where the next trap is.
-        let calls = self
-            .0
-            .buffer
-            .call_sites()
-            .map(|site| (site.ret_addr.saturating_sub(1), "call".to_owned()));
-        let mut infopoints: Vec<_> = traps.chain(calls).collect();
-        infopoints.sort();
-        infopoints.iter().for_each(|(_, reason)| out.push(reason));
+        let calls = self.0.buffer.call_sites().map(|site| (site.ret_addr.saturating_sub(1), None));
+        let mut infopoints: Vec<_> = calls.chain(traps).collect();
+        infopoints.sort_by_key(|&(offset, _)| offset);
+        // Most of a function's traps have one code.
+        let (mut last, mut reason) = (None, String::new());
+        for (_, trap) in infopoints {
+            let Some(code) = trap else {
+                out.push("call");
+                continue;
+            };
+            if last.replace(code) != trap {
+                reason = format!("trap {code}");
+            }
+            out.push(&reason);
+        }
         Ok(())
     }
 }

@@ -20,7 +20,7 @@ mod violation;
 pub use handle::HandleKind;
 pub use records::*;
 pub use strings::{TEXT_LIMIT, decode_strings, mib, push_string, short_text};
-pub use tags::{down, service, up, wants};
+pub use tags::{detail, down, service, up, wants};
 pub use terms::{FailureKind, Sandbox};
 pub use violation::{Violation, split};
 

@@ -158,6 +158,13 @@ records! {
         /// 0. An isolate does not supply a value that it does not know.
         value: u32,
     }
+
+    Detail[8] {
+        /// One bit of [`detail`](crate::detail).
+        which: u32,
+        /// 0 if a reason follows instead of the strings.
+        is_supplied: u32,
+    }
 }
 
 impl GraphRecord {

@@ -19,14 +19,14 @@ impl Turns {
     /// Takes a message of the isolate's, and says whether that now waits for the client.
     pub fn isolate_said(&mut self, tag: u8, message: &[u8]) -> Result<bool, Violation> {
         let waits = match tag {
-            up::QUERY => split::<Query>(message).map(|_| true)?,
+            up::QUERY | up::SUPPLIER_QUERY => split::<Query>(message).map(|_| true)?,
             up::SUPPLIED | up::NOT_SUPPLIED => true,
             up::TIER_FINISHED => split::<TierFinished>(message)?.0.waits != 0,
             up::SUCCESS => split::<Success>(message)?.0.waits != 0,
             up::FAILURE => split::<Failed>(message)?.0.kind == FailureKind::Error as u32,
             up::PHASE => split::<Stamp>(message).map(|_| false)?,
             up::DUMP | up::LOG | up::ATTACHMENT | up::EXPANSION | up::WARNING | up::COST => false,
-            up::PROFILE | up::DUMP_TIME | up::READ => false,
+            up::PROFILE | up::DUMP_TIME | up::READ | up::DETAIL => false,
             _ => return Err(Violation::unexpected(tag)),
         };
         let is_outcome = matches!(tag, up::SUCCESS | up::FAILURE);
@@ -56,8 +56,8 @@ impl Turns {
 
 /// The stamp of a message of the isolate's, if it has one.
 pub fn stamp_of(tag: u8, message: &[u8]) -> Option<Stamp> {
-    use up::{FAILURE, PHASE, QUERY, STARTED, SUCCESS, TIER_FINISHED};
-    matches!(tag, STARTED | PHASE | TIER_FINISHED | SUCCESS | FAILURE | QUERY)
+    use up::{FAILURE, PHASE, QUERY, STARTED, SUCCESS, SUPPLIER_QUERY, TIER_FINISHED};
+    matches!(tag, STARTED | PHASE | TIER_FINISHED | SUCCESS | FAILURE | QUERY | SUPPLIER_QUERY)
         .then(|| split(message).ok().map(|(stamp, _)| stamp))?
 }
 

@@ -47,6 +47,10 @@ pub mod up {
     pub const DUMP_TIME: u8 = 21;
     /// An `Access` that the client has not heard of yet, before the outcome. Only with `wants::READS`.
     pub const READ: u8 = 22;
+    /// [`Detail`](crate::Detail), and then strings or a reason. It belongs to the next event.
+    pub const DETAIL: u8 = 23;
+    /// The same as `QUERY`, from a supplier. The code does not depend on its answer.
+    pub const SUPPLIER_QUERY: u8 = 24;
 }
 
 /// Messages from the client. It sends one only while the isolate waits for it.
@@ -89,6 +93,22 @@ pub mod wants {
     pub const NAMED_REASONS: u32 = 1 << 10;
     /// Post what the isolate has read, for a cache.
     pub const READS: u32 = 1 << 11;
+    /// A set of [`detail`](crate::detail)s that is shifted by this is sent with each tier event.
+    pub const TIER_DETAILS_SHIFT: u32 = 12;
+    /// The same for the success.
+    pub const SUCCESS_DETAILS_SHIFT: u32 = 15;
+}
+
+/// The details of an event, as bits of a set.
+pub mod detail {
+    /// A graph's node types, by their short names.
+    pub const SIMPLE_NAMES: u32 = 1;
+    /// The same by their qualified names.
+    pub const QUALIFIED_NAMES: u32 = 1 << 1;
+    /// A result's infopoints.
+    pub const INFOPOINTS: u32 = 1 << 2;
+    /// The set of all of them.
+    pub const ALL: u32 = SIMPLE_NAMES | QUALIFIED_NAMES | INFOPOINTS;
 }
 
 /// Who answers a [`Query`](crate::Query). Recordings keep these numbers, and the little-endian questions and answers.

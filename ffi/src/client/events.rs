@@ -9,7 +9,8 @@ use crate::common::result_data::isojit_result_data;
 use crate::common::status::{Checked, same_numbers};
 use crate::common::terms::{isojit_compiler_handle, isojit_failure_kind, isojit_stage};
 use isojit::{
-    Compilation, DequeueReason, Event, EventKind, Failure, Interest, Listener, RemoteGraph,
+    Compilation, DequeueReason, Event, EventKind, Failure, Interest, Listener, NameForm,
+    RemoteGraph,
 };
 use std::ffi::{c_char, c_void};
 
@@ -59,6 +60,11 @@ same_numbers!(DequeueReason:
 pub const ISOJIT_LISTENER_COUNTS_ONLY: u32 = 1;
 /// In `isojit_listener.flags`: have the expansion tree collected.
 pub const ISOJIT_LISTENER_EXPANSIONS: u32 = 2;
+/// In `isojit_listener.flags`: it always asks for short node types and for infopoints. They are then sent with
+/// each event, and the compiler does not wait. Asking for qualified node types is an error, without the next flag.
+pub const ISOJIT_LISTENER_EAGER_SIMPLE: u32 = 4;
+/// In `isojit_listener.flags`: the same with qualified node types.
+pub const ISOJIT_LISTENER_EAGER_QUALIFIED: u32 = 8;
 
 /// How an attempt ended without code.
 #[repr(C)]
@@ -170,6 +176,10 @@ impl ForeignListener {
             let narrowed = match flag {
                 ISOJIT_LISTENER_COUNTS_ONLY => Some(interest.counts_only()),
                 ISOJIT_LISTENER_EXPANSIONS => Some(interest.expansions()),
+                ISOJIT_LISTENER_EAGER_SIMPLE => Some(interest.eager_details(NameForm::Simple)),
+                ISOJIT_LISTENER_EAGER_QUALIFIED => {
+                    Some(interest.eager_details(NameForm::Qualified))
+                }
                 _ => None,
             };
             interest = known(narrowed, "listener flag", flag)?;

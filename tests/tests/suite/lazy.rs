@@ -54,6 +54,63 @@ fn counts_only_forbids_what_another_listener_was_allowed() {
     assert_eq!(refused.take(), [Err(ErrorKind::NotRequested)]);
 }
 
+fn eager(form: NameForm) -> Interest {
+    Interest::default().eager_details(form)
+}
+
+fn names(prefix: &str, count: usize) -> Fetched {
+    Ok((0..count).map(|index| format!("{prefix}Node{index}")).collect())
+}
+
+#[test]
+fn eager_details_come_with_their_own_event_and_only_in_the_form_that_was_named() {
+    for builder in both() {
+        let ((named, named_sink), (other, other_sink)) = (Seen::pair(), Seen::pair());
+        let builder = builder
+            .listener(asker(eager(NameForm::Qualified), NameForm::Qualified, named_sink))
+            .listener(asker(eager(NameForm::Qualified), NameForm::Simple, other_sink));
+        assert_eq!(Rig::start(builder).run("frontend 1; backend 2; emit-supplied"), "2");
+        assert_eq!(named.take(), [names("test.", 1), names("test.", 2)]);
+        assert_eq!(other.take(), vec![Err(ErrorKind::NotRequested); 2]);
+    }
+}
+
+#[test]
+fn a_lazy_listener_beside_an_eager_one_gets_both_forms_and_no_supplier_runs_twice() {
+    let (seen, sink) = Seen::pair();
+    let builder = process()
+        .listener(hear_only(eager(NameForm::Simple), |_, _| {}))
+        .listener(asker(Interest::default(), NameForm::Simple, Seen(seen.0.clone())))
+        .listener(asker(Interest::default(), NameForm::Qualified, sink));
+    assert_eq!(Rig::start(builder).run("frontend 2; emit-supplied"), "2");
+    assert_eq!(seen.take(), [names("", 2), names("test.", 2)]);
+}
+
+#[test]
+fn an_eager_supplier_can_query_or_fail_and_the_task_goes_on() {
+    let (seen, sink) = Seen::pair();
+    let listener = asker(eager(NameForm::Simple), NameForm::Simple, sink);
+    let rig = Rig::start(process().listener(listener));
+    let runtime = answers(|_, question| Ok([b"asked ", question].concat()));
+    text(&rig.submit(Task::new("t", "suppliers query; frontend 1").compilable(runtime)).unwrap());
+    rig.run("suppliers panic; frontend 1");
+    let asked = Ok(vec!["asked from a supplier".to_owned()]);
+    assert_eq!(seen.take(), [asked, Err(ErrorKind::SupplierFailed)]);
+}
+
+#[test]
+fn eager_infopoints_arrive_whole() {
+    let (seen, sink) = Seen::pair();
+    let rig =
+        Rig::start(process().listener(hear_only(eager(NameForm::Simple), move |_, event| {
+            if let Event::Success { result: Some(result), .. } = event {
+                sink.push(owned(result.infopoints()));
+            }
+        })));
+    rig.run("suppliers odd");
+    assert!(seen.take() == [Ok(ODD_STRINGS.to_vec())]);
+}
+
 #[test]
 fn odd_strings_arrive_whole() {
     for builder in both() {

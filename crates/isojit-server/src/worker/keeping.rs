@@ -5,7 +5,7 @@ use isojit::{FailureKind, Stage, has_room_for};
 use isojit_cache::{Draft, Inputs, Place, hash_reply};
 use isojit_process::CodeBytes;
 use isojit_protocol::{
-    Failed, Query, Success, TierFinished, Violation, down, service, short_text, split, up,
+    Failed, Query, Success, TierFinished, Violation, service, short_text, split, up,
 };
 
 /// As many as a host's summary keeps.
@@ -16,13 +16,11 @@ pub struct Keeping {
     place: Place,
     draft: Draft,
     warnings: Vec<String>,
-    /// The host has asked for a lazy value, so queries are its supplier's.
-    is_supplying: bool,
 }
 
 impl Keeping {
     pub fn new(place: Place) -> Self {
-        Self { place, draft: Draft::default(), warnings: Vec::new(), is_supplying: false }
+        Self { place, draft: Draft::default(), warnings: Vec::new() }
     }
 
     /// Takes a message of the isolate's. `file` goes with a success.
@@ -73,7 +71,7 @@ impl Keeping {
         (tag, message): (u8, &[u8]),
         (reply_tag, reply): (u8, &[u8]),
     ) -> Result<(), Violation> {
-        if tag == up::QUERY && !self.is_supplying {
+        if tag == up::QUERY {
             let (query, question) = split::<Query>(message)?;
             match hash_reply(reply_tag, reply) {
                 Some(hash) if query.service == service::RUNTIME => {
@@ -82,7 +80,6 @@ impl Keeping {
                 _ => self.draft.rule_out(),
             }
         }
-        self.is_supplying = reply_tag == down::ASK || self.is_supplying && tag == up::QUERY;
         Ok(())
     }
 

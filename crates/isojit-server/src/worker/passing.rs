@@ -259,7 +259,9 @@ impl<'a> Passing<'a> {
             // The host has gone, so this is not its answer.
             self.keeping = None;
             match tag {
-                up::QUERY => (down::REFUSAL, bytes_of(&Refused::default()).to_vec()),
+                up::QUERY | up::SUPPLIER_QUERY => {
+                    (down::REFUSAL, bytes_of(&Refused::default()).to_vec())
+                }
                 _ => (down::RESUME, Vec::new()),
             }
         });

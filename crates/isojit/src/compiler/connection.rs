@@ -153,15 +153,33 @@ impl ClientConnection {
         self.ask(service::RUNTIME, kind, question)
     }
 
+    pub fn query_for_supplier(
+        &mut self,
+        kind: u32,
+        question: &[u8],
+    ) -> Result<Vec<u8>, CompileError> {
+        self.ask_with_tag(up::SUPPLIER_QUERY, service::RUNTIME, kind, question)
+    }
+
     pub fn ask(
         &mut self,
         service: u32,
         kind: u32,
         question: &[u8],
     ) -> Result<Vec<u8>, CompileError> {
+        self.ask_with_tag(up::QUERY, service, kind, question)
+    }
+
+    fn ask_with_tag(
+        &mut self,
+        tag: u8,
+        service: u32,
+        kind: u32,
+        question: &[u8],
+    ) -> Result<Vec<u8>, CompileError> {
         self.check_cancelled()?;
         let record = Query { stamp: self.stamp(), kind, service };
-        self.send(up::QUERY, bytes_of(&record), question, Wake::Now)?;
+        self.send(tag, bytes_of(&record), question, Wake::Now)?;
         let mut reply = Vec::new();
         let tag = self.receive(&mut reply)?;
         self.check_cancelled()?;

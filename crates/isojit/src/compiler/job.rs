@@ -7,7 +7,9 @@ use crate::{FailureKind, Fault, Stage};
 use bytemuck::bytes_of;
 use isojit_channel::{Wake, linux::sealed};
 use isojit_protocol::HandleKind;
-use isojit_protocol::{Failed, GraphRecord, Offer, ResultRecord, Success, TierFinished, up, wants};
+use isojit_protocol::{
+    Failed, GraphRecord, Offer, ResultRecord, Success, TierFinished, detail, up, wants,
+};
 use std::os::fd::{AsFd, BorrowedFd};
 
 /// With fewer offers left, a result wakes the client at once, so that more come in time.
@@ -130,6 +132,7 @@ impl<'a> Job<'a> {
             let waits = self.wants(wants::TIER_DETAILS);
             let mut lent = Lent::default();
             let graph = self.lend_graph(graph, &mut lent);
+            self.post_details(&mut lent, wants::TIER_DETAILS_SHIFT)?;
             let stamp =
                 if waits { self.client.timeless_stamp() } else { self.client.recent_stamp() };
             let record = TierFinished { stamp, graph, stage: stage as u64, waits: waits.into() };
@@ -190,6 +193,7 @@ impl<'a> Job<'a> {
                 ResultRecord { handle: self.handle(HandleKind::Result), figures: info.data().0 };
             lent.result = Some((result.handle, info));
         }
+        self.post_details(&mut lent, wants::SUCCESS_DETAILS_SHIFT)?;
         self.send_reads()?;
         if let Some(file) = file {
             sealed::seal(file);
@@ -252,6 +256,14 @@ impl<'a> Job<'a> {
             let _ = lent.serve(self.client);
         }
         Finished(())
+    }
+
+    #[inline]
+    fn post_details(&mut self, lent: &mut Lent<'_>, shift: u32) -> Result<(), CompileError> {
+        match self.offer.wants >> shift & detail::ALL {
+            0 => Ok(()),
+            details => lent.post(self.client, details),
+        }
     }
 
     fn send_reads(&mut self) -> Result<(), CompileError> {

@@ -4,9 +4,13 @@ use super::connection::ClientConnection;
 use super::error::TraceSupplier;
 use super::{CodeInfo, CompileError, Graph};
 use crate::{NameForm, panic_message};
+use bytemuck::bytes_of;
 use isojit_channel::Wake;
-use isojit_protocol::{Ask, Violation, down, push_string, split, up};
+use isojit_protocol::{Ask, Detail, Violation, detail, down, push_string, split, up};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+
+/// So that a value does not grow from nothing. The allocator is quickest below a KiB.
+const USUAL_BYTES: usize = 1000;
 
 /// Collects a lazy value for the listener that asked.
 pub struct Supply<'a> {
@@ -26,7 +30,7 @@ impl Supply<'_> {
 
     /// Asks the runtime, as [`Job::query`](super::Job::query) does.
     pub fn query(&mut self, kind: u32, question: &[u8]) -> Result<Vec<u8>, CompileError> {
-        self.client.query(kind, question)
+        self.client.query_for_supplier(kind, question)
     }
 }
 
@@ -54,27 +58,58 @@ impl Lent<'_> {
         Ok(())
     }
 
+    /// Posts those of a set of details that it has, unasked.
+    #[inline(never)]
+    pub fn post(
+        &mut self,
+        client: &mut ClientConnection,
+        details: u32,
+    ) -> Result<(), CompileError> {
+        let (graph, result) = (self.graph.map(|lent| lent.0), self.result.map(|lent| lent.0));
+        for (which, handle, form) in [
+            (detail::SIMPLE_NAMES, graph, NameForm::Simple as u32),
+            (detail::QUALIFIED_NAMES, graph, NameForm::Qualified as u32),
+            (detail::INFOPOINTS, result, 0),
+        ] {
+            let Some(handle) = handle.filter(|_| details & which != 0) else { continue };
+            let value = self.work_out(client, Ask { handle, form, value: 0 });
+            let record = Detail { which, is_supplied: value.is_ok().into() };
+            match value {
+                Ok(strings) => client.send(up::DETAIL, bytes_of(&record), &strings, Wake::Never),
+                Err(reason) => {
+                    client.send_reason(up::DETAIL, bytes_of(&record), &reason, Wake::Never)
+                }
+            }?;
+        }
+        Ok(())
+    }
+
     fn answer(
         &mut self,
         client: &mut ClientConnection,
         message: &[u8],
     ) -> Result<(), CompileError> {
         let (ask, _) = split::<Ask>(message).map_err(|violation| client.broken(violation))?;
-        let mut supply = Supply { client, encoded: Vec::new() };
+        match self.work_out(client, ask) {
+            Ok(strings) => client.send(up::SUPPLIED, &[], &strings, Wake::Now),
+            Err(reason) => client.send_reason(up::NOT_SUPPLIED, &[], &reason, Wake::Now),
+        }
+    }
+
+    /// Gives the encoded strings, or why there are none.
+    fn work_out(&mut self, client: &mut ClientConnection, ask: Ask) -> Result<Vec<u8>, String> {
+        let mut supply = Supply { client, encoded: Vec::with_capacity(USUAL_BYTES) };
         let outcome = catch_unwind(AssertUnwindSafe(|| self.supply(ask, &mut supply)));
         let Supply { client, encoded } = supply;
-        let reason = match outcome {
-            Ok(Ok(())) if encoded.len() <= client.limit => {
-                return client.send(up::SUPPLIED, &[], &encoded, Wake::Now);
-            }
-            Ok(Ok(())) => format!("the value is over the message limit of {}", client.limit),
-            Ok(Err(error)) => error.failure().reason().to_owned(),
+        match outcome {
+            Ok(Ok(())) if encoded.len() <= client.limit => Ok(encoded),
+            Ok(Ok(())) => Err(format!("the value is over the message limit of {}", client.limit)),
+            Ok(Err(error)) => Err(error.failure().reason().to_owned()),
             Err(payload) => {
                 client.leaving = true;
-                format!("the supplier panicked: {}", panic_message(&*payload))
+                Err(format!("the supplier panicked: {}", panic_message(&*payload)))
             }
-        };
-        client.send_reason(up::NOT_SUPPLIED, &[], &reason, Wake::Now)
+        }
     }
 
     fn supply(&mut self, ask: Ask, out: &mut Supply<'_>) -> Result<(), CompileError> {

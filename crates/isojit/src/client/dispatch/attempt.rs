@@ -90,6 +90,7 @@ impl Attempt {
             expansion: (retry.is_some() || task.wants & wants::EXPANSIONS != 0)
                 .then(Default::default),
             transcript: (retry.is_none() && shared.config.records()).then(Default::default),
+            details: Default::default(),
         };
         let dumps = retry.is_some() || shared.config.dumps.covers(task.name());
         let attempt = Self {
@@ -150,10 +151,12 @@ impl Attempt {
         let transcript = self.record.transcript.as_ref();
         let witness = self.record.witness.as_deref();
         match tag {
-            up::QUERY => {
+            up::QUERY | up::SUPPLIER_QUERY => {
+                let witness = witness.filter(|_| tag == up::QUERY);
                 answer_query(callbacks, transcript, witness, end, message)?;
                 return Ok(Heard::Call);
             }
+            up::DETAIL => self.record.details.hear(message, self.task.wants)?,
             up::SUCCESS => return self.on_success(shared, end, message),
             up::FAILURE => return self.on_failure(shared, end, message),
             up::PHASE => {

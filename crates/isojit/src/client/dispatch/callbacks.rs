@@ -153,7 +153,7 @@ impl<'a> Callbacks<'a> {
         for (listener, interest) in listeners.zip(&self.task.interests) {
             if interest.covers(kind) {
                 if let Some(lazy) = lazy {
-                    lazy.allow(interest.details);
+                    lazy.allow(interest.details());
                 }
                 self.guard("a listener", || listener.on_event(&compilation, event));
             }

@@ -1,6 +1,7 @@
 //! Calls that nest inside an attempt: the compiler's queries, and listeners' lazy calls.
 
 use super::callbacks::Callbacks;
+use super::details::{NO_MEMORY, Supplied, decode_supplied};
 use super::outcome::AttemptRecord;
 use super::services;
 use crate::client::model::{Fetched, Refusal, Value};
@@ -9,12 +10,9 @@ use crate::diagnostics::Transcript;
 use crate::{Error, ErrorKind};
 use bytemuck::bytes_of;
 use isojit_channel::{ChannelError, ClientEnd, Wake};
-use isojit_protocol::{
-    Ask, Query, Refused, Violation, decode_strings, down, service, short_text, split, up,
-};
+use isojit_protocol::{Ask, Query, Refused, Violation, down, service, short_text, split, up};
 use std::cell::RefCell;
 
-const NO_MEMORY: &str = "the host has no memory for the value";
 const HAS_DIED: &str = "the isolate died before it gave the value";
 
 /// Sends to an isolate that waits. If it has died instead, dispatch soon learns that by itself.
@@ -90,11 +88,12 @@ impl<'a> LazyCalls<'a> {
     }
 
     pub fn fetch(&mut self, handle: u64, value: Value) -> Fetched {
-        let supplied = match self.waits && self.violation.is_none() {
-            true => self
+        let supplied = match self.record.details.take(value) {
+            Some(sent) => sent,
+            None if self.waits && self.violation.is_none() => self
                 .ask(handle, value)
                 .unwrap_or_else(|violation| Err(self.violation.insert(violation).to_string())),
-            false => Err(self.callbacks.task.info.why_no_details().into()),
+            None => Err(self.callbacks.task.info.why_no_details().into()),
         };
         let strings = supplied.map_err(|reason| Error::new(ErrorKind::SupplierFailed, reason))?;
         if !matches!(value, Value::Trace) || strings.len() == 1 {
@@ -109,20 +108,18 @@ impl<'a> LazyCalls<'a> {
         Ok(vec![text])
     }
 
-    fn ask(&mut self, handle: u64, value: Value) -> Result<Result<Vec<String>, String>, Violation> {
+    fn ask(&mut self, handle: u64, value: Value) -> Result<Supplied, Violation> {
         let form = if let Value::NodeTypes(form) = value { form as u32 } else { 0 };
         reply(self.end, down::ASK, bytes_of(&Ask { handle, form, value: 0 }), &[]);
         let mut message = Vec::new();
         loop {
             match self.end.receive(&mut message) {
-                Ok(up::SUPPLIED) => {
-                    return Ok(decode_strings(&message)?.ok_or_else(|| NO_MEMORY.into()));
-                }
+                Ok(up::SUPPLIED) => return decode_supplied(&message),
                 Ok(up::NOT_SUPPLIED) => {
                     return Ok(Err(short_text(&message).into_owned()));
                 }
                 // What a supplier asks has no part in the code, so no witness needs it.
-                Ok(up::QUERY) => {
+                Ok(up::SUPPLIER_QUERY) => {
                     let transcript = self.record.transcript.as_ref();
                     answer_query(self.callbacks, transcript, None, self.end, &message)?
                 }
@@ -140,6 +137,7 @@ impl<'a> LazyCalls<'a> {
     /// Lets the compiler go on.
     #[inline]
     pub fn resume(self) -> Result<(), Violation> {
+        self.record.details.clear();
         if let Some(violation) = self.violation {
             return Err(violation);
         }

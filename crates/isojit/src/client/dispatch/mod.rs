@@ -4,6 +4,7 @@ mod attempt;
 mod callbacks;
 mod calls;
 mod connection;
+mod details;
 mod diagnostics;
 mod dispatcher;
 mod driver;

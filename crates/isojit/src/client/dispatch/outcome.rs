@@ -2,6 +2,7 @@
 //! stage, or a queue that has no isolate for a retry.
 
 use super::callbacks::{Callbacks, as_hosts_time, warn};
+use super::details::SentDetails;
 use super::diagnostics::{begin_bundle, note_trace};
 use crate::client::model::{Code, Event, Lazy, RemoteGraph, RemoteResult, RemoteTrace, Retry};
 use crate::client::state::{IsolateHandle, Witness};
@@ -36,6 +37,7 @@ pub struct AttemptRecord {
     pub transcript: Option<RefCell<Transcript>>,
     /// Set if the task has come through the front stage.
     pub witness: Option<Box<dyn Witness>>,
+    pub details: SentDetails,
 }
 
 /// Makes the outcome, and delivers the attempt's last event. `retry` is set in a second attempt.

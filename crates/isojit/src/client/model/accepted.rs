@@ -168,14 +168,25 @@ impl AcceptedTask {
 }
 
 fn wants_of(interest: Interest) -> u32 {
-    let bits = |event, plain, details| match (interest.covers(event), interest.details) {
-        (false, _) => 0,
-        (true, false) => plain,
-        (true, true) => plain | details,
+    let bits = |event, plain, waits, shift: u32| match interest.covers(event) {
+        false => 0,
+        true if interest.is_lazy => plain | waits,
+        true => plain | interest.eager << shift,
     };
+    let phases = if interest.covers(EventKind::Phase) { wants::PHASES } else { 0 };
     let expansions = if interest.expansions { wants::EXPANSIONS } else { 0 };
     expansions
-        | bits(EventKind::Phase, wants::PHASES, 0)
-        | bits(EventKind::TierFinished, wants::TIERS, wants::TIER_DETAILS)
-        | bits(EventKind::Success, wants::FIGURES, wants::SUCCESS_DETAILS)
+        | phases
+        | bits(
+            EventKind::TierFinished,
+            wants::TIERS,
+            wants::TIER_DETAILS,
+            wants::TIER_DETAILS_SHIFT,
+        )
+        | bits(
+            EventKind::Success,
+            wants::FIGURES,
+            wants::SUCCESS_DETAILS,
+            wants::SUCCESS_DETAILS_SHIFT,
+        )
 }

@@ -1,6 +1,7 @@
 //! Objects that the compiler has lent for one event, and the lazy values behind them.
 
 use crate::{CompilerHandle, Error, ErrorKind, NameForm, ResultData};
+use isojit_protocol::detail;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::fmt;
 
@@ -13,17 +14,29 @@ pub(crate) enum Value {
     Trace,
 }
 
+impl Value {
+    /// Its bit in a set of details. A trace is in none.
+    pub fn detail(self) -> u32 {
+        match self {
+            Self::NodeTypes(NameForm::Simple) => detail::SIMPLE_NAMES,
+            Self::NodeTypes(NameForm::Qualified) => detail::QUALIFIED_NAMES,
+            Self::Infopoints => detail::INFOPOINTS,
+            Self::Trace => 0,
+        }
+    }
+}
+
 /// Hides [`Details`]' own lifetime from the types that listeners see.
 pub(crate) trait Lazy {
     fn get(&self, handle: u64, value: Value) -> Result<&[String], Error>;
-    /// Says whether the listener about to run has asked for details.
-    fn allow(&self, details: bool);
+    /// Says which set of details the listener about to run has asked for.
+    fn allow(&self, details: u32);
 }
 
 /// One event's lazy values. Each is fetched once, however many listeners ask.
 pub(crate) struct Details<F> {
     fetch: RefCell<F>,
-    allowed: Cell<bool>,
+    allowed: Cell<u32>,
     /// Boxed, so that an event of which nobody asks anything has nothing to set up or drop.
     fetched: OnceCell<Box<[OnceCell<Fetched>; 4]>>,
 }
@@ -31,7 +44,11 @@ pub(crate) struct Details<F> {
 impl<F: FnMut(u64, Value) -> Fetched> Details<F> {
     #[inline]
     pub fn new(fetch: F) -> Self {
-        Self { fetch: RefCell::new(fetch), allowed: Cell::new(true), fetched: OnceCell::new() }
+        Self {
+            fetch: RefCell::new(fetch),
+            allowed: Cell::new(detail::ALL),
+            fetched: OnceCell::new(),
+        }
     }
 }
 
@@ -39,11 +56,12 @@ impl<F: FnMut(u64, Value) -> Fetched> Lazy for Details<F> {
     fn get(&self, handle: u64, value: Value) -> Result<&[String], Error> {
         let index = match value {
             Value::Trace => 0,
-            _ if !self.allowed.get() => {
-                return Err(Error::new(
-                    ErrorKind::NotRequested,
-                    "this listener asked for counts only",
-                ));
+            _ if self.allowed.get() & value.detail() == 0 => {
+                let message = match self.allowed.get() {
+                    0 => "this listener asked for counts only",
+                    _ => "this listener asked for node types in the other form",
+                };
+                return Err(Error::new(ErrorKind::NotRequested, message));
             }
             Value::Infopoints => 1,
             Value::NodeTypes(NameForm::Simple) => 2,
@@ -61,7 +79,7 @@ impl<F: FnMut(u64, Value) -> Fetched> Lazy for Details<F> {
     }
 
     #[inline]
-    fn allow(&self, details: bool) {
+    fn allow(&self, details: u32) {
         self.allowed.set(details);
     }
 }
