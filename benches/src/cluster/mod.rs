@@ -82,6 +82,8 @@ fn against_own(functions: &[Function], rounds: &mut Rounds) -> Outcome<()> {
         Contender::of("remote_corpus_ms", Hears::Counts, CHUNK, cluster.client()?)?,
         Contender::new("local_details_ms", Hears::Details, CHUNK, |client| client)?,
         Contender::of("remote_details_ms", Hears::Details, CHUNK, cluster.client()?)?,
+        Contender::new("local_eager_ms", Hears::EagerDetails, CHUNK, |client| client)?,
+        Contender::of("remote_eager_ms", Hears::EagerDetails, CHUNK, cluster.client()?)?,
     ];
     let [mut own, mut remote] = [Vec::new(), Vec::new()];
     queued[0].compile(&target, functions, |code| own.push(code))?;
@@ -189,6 +191,7 @@ pub fn measure(path: &Path) -> Outcome<Report> {
         ("remote_over_local_large", "remote_large_ms", "local_large_ms"),
         ("remote_over_local_corpus", "remote_corpus_ms", "local_corpus_ms"),
         ("remote_over_local_details", "remote_details_ms", "local_details_ms"),
+        ("remote_over_local_eager", "remote_eager_ms", "local_eager_ms"),
         ("scaling_efficiency", "one_worker_ms", "many_workers_ms"),
     ] {
         report.ratio(name, &rounds, over, under);

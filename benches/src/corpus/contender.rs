@@ -18,11 +18,17 @@ pub enum Hears {
     Counts,
     /// Every node type and infopoint too.
     Details,
+    /// The same, which are sent with their events.
+    EagerDetails,
 }
 
 impl Listener for Hears {
     fn interest(&self) -> Interest {
-        if *self == Self::Details { Interest::default() } else { Interest::default().counts_only() }
+        match self {
+            Self::Nothing | Self::Counts => Interest::default().counts_only(),
+            Self::Details => Interest::default(),
+            Self::EagerDetails => Interest::default().eager_details(NameForm::Simple),
+        }
     }
 
     fn on_event(&self, _: &Compilation<'_>, event: &Event<'_>) {
@@ -32,7 +38,7 @@ impl Listener for Hears {
             _ => return,
         };
         black_box((graph.map(|graph| graph.node_count()), result.map(|result| result.data())));
-        if *self == Self::Details {
+        if *self != Self::Counts {
             black_box((
                 graph.map(|graph| graph.node_types(NameForm::Simple)),
                 result.map(|result| result.infopoints()),

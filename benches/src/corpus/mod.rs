@@ -22,13 +22,16 @@ pub const CHUNK: usize = 200;
 const ROUNDS: usize = 7;
 
 /// A key, and the ways whose wall times it compares. The key with `_cpu` before `_over_` compares CPU times.
-const RATIOS: [(&str, &str, &str); 15] = [
+const RATIOS: [(&str, &str, &str); 18] = [
+    ("pipelined_module_over_in_process", "pipelined", "front_end_in_process"),
+    ("pipelined_on_one_over_in_process", "pipelined_on_one", "front_end_in_process"),
     ("module_over_in_process", "module", "module_in_process"),
     ("module_details_over_in_process", "module_details", "module_in_process"),
     ("module_spinning_over_in_process", "module_spinning", "module_in_process"),
     ("one_at_a_time_over_in_process", "one_at_a_time", "in_process"),
     ("wall_over_in_process", "wall", "in_process"),
     ("all_details_over_in_process", "all_details", "in_process"),
+    ("eager_details_over_in_process", "eager_details", "in_process"),
     ("manual_over_in_process", "manual", "in_process"),
     ("two_isolates_over_two_threads", "two_isolates", "two_threads"),
     ("two_isolates_over_in_process", "two_isolates", "in_process"),
@@ -102,7 +105,14 @@ fn ways(bundles: &Path) -> Outcome<Vec<Way>> {
     let queued = |name, options: &dyn Fn(isojit::ClientBuilder) -> _| {
         Contender::new(name, Hears::Counts, CHUNK, options).map(Way::Tasks)
     };
+    let pipelined = |name, isolates| {
+        let contender = Contender::new(name, Hears::Nothing, 1, |client| client.isolates(isolates));
+        contender.map(|it| Way::FrontEnd(name, Context::new().into(), Some(it)))
+    };
     Ok(vec![
+        Way::FrontEnd("front_end_in_process", Context::new().into(), None),
+        pipelined("pipelined", std::thread::available_parallelism()?.get())?,
+        pipelined("pipelined_on_one", 1)?,
         Way::in_process("in_process", 1),
         Way::in_process("two_threads", 2),
         Way::Module("module_in_process", Context::new().into(), None),
@@ -111,6 +121,7 @@ fn ways(bundles: &Path) -> Outcome<Vec<Way>> {
         module("module_spinning", Hears::Nothing, Some(crate::LONG_SPIN))?,
         Way::Tasks(Contender::new("one_at_a_time", Hears::Counts, 1, |client| client)?),
         Way::Tasks(Contender::new("all_details", Hears::Details, CHUNK, |client| client)?),
+        Way::Tasks(Contender::new("eager_details", Hears::EagerDetails, CHUNK, |client| client)?),
         queued("wall", &|client| client)?,
         queued("two_isolates", &|client| client.isolates(2))?,
         queued("manual", &|client| client.manual_dispatch(true))?,
@@ -135,14 +146,16 @@ pub fn measure(path: &Path, only: &[String]) -> Outcome<Report> {
     let mut turns = 0..;
     for _ in 0..ROUNDS {
         let mut sums = BTreeMap::<_, [f64; 2]>::new();
-        for (chunk, turn) in functions.chunks(CHUNK).zip(&mut turns) {
+        let parts = functions.chunks(CHUNK).chain([&functions[..]]);
+        for ((part, index), turn) in parts.zip(0..).zip(&mut turns) {
+            let is_last = index == functions.len().div_ceil(CHUNK);
             rounds.shuffle(&mut ways);
-            for way in &mut ways {
+            for way in ways.iter_mut().filter(|way| way.needs_whole_corpus() == is_last) {
                 // A virtual machine's CPUs can differ in speed for seconds, and an isolate tends to get
                 // the one that this thread is not on.
                 machine::move_to(turn)?;
                 let ([wall, cpu], sum) =
-                    (way.time(&isa, chunk)?, sums.entry(way.name()).or_default());
+                    (way.time(&isa, part)?, sums.entry(way.name()).or_default());
                 *sum = [sum[0] + wall, sum[1] + cpu];
             }
         }

@@ -2,10 +2,10 @@
 
 use super::Contender;
 use crate::{Outcome, machine};
-use isojit_cranelift::codegen::ir::Function;
+use isojit_cranelift::codegen::ir::{Function, UserExternalName};
 use isojit_cranelift::codegen::isa::{OwnedTargetIsa, TargetIsa};
 use isojit_cranelift::codegen::{CodegenResult, CompiledCode, Context};
-use isojit_cranelift::jit::{JITBuilder, JITModule};
+use isojit_cranelift::jit::{ArenaMemoryProvider, JITBuilder, JITModule};
 use isojit_cranelift::module::{FuncId, Module, default_libcall_names};
 use isojit_cranelift::{IsolatedModule, Target};
 use std::hint::black_box;
@@ -19,6 +19,8 @@ pub enum Way {
     Tasks(Contender),
     /// `define_function` of a `JITModule`, which with a contender is wrapped in an `IsolatedModule`.
     Module(&'static str, Box<Context>, Option<Contender>),
+    /// The same, and then `finalize_definitions`. The `IsolatedModule` is pipelined.
+    FrontEnd(&'static str, Box<Context>, Option<Contender>),
 }
 
 impl Way {
@@ -32,7 +34,7 @@ impl Way {
 
     pub fn name(&self) -> &'static str {
         match self {
-            Self::InProcess(name, _) | Self::Module(name, ..) => name,
+            Self::InProcess(name, _) | Self::Module(name, ..) | Self::FrontEnd(name, ..) => name,
             Self::Tasks(contender) => contender.name,
         }
     }
@@ -41,8 +43,13 @@ impl Way {
         match self {
             Self::InProcess(..) => None,
             Self::Tasks(contender) => Some(contender),
-            Self::Module(.., contender) => contender.as_ref(),
+            Self::Module(.., contender) | Self::FrontEnd(.., contender) => contender.as_ref(),
         }
+    }
+
+    /// A part of it does not link.
+    pub fn needs_whole_corpus(&self) -> bool {
+        matches!(self, Self::FrontEnd(..))
     }
 
     /// Wall and CPU time, in milliseconds.
@@ -59,26 +66,72 @@ impl Way {
                     contender.compile(&target, &copies, |code| _ = black_box(code))
                 })
             }
-            Self::Module(_, context, contender) => {
-                let mut module =
-                    JITModule::new(JITBuilder::with_isa(isa.clone(), default_libcall_names()));
-                for function in functions {
-                    module.declare_anonymous_function(&function.signature)?;
-                }
-                let (times, module) = match contender {
-                    None => (timed(None, || define(&mut module, context, &mut copies)), module),
-                    Some(contender) => {
-                        let mut module = IsolatedModule::new(module, contender.client.clone());
-                        let work = || define(&mut module, context, &mut copies);
-                        (timed(Some(contender), work), module.into_inner())
-                    }
-                };
-                // SAFETY: no address was taken from it.
-                unsafe { module.free_memory() };
-                times
+            Self::Module(_, context, None) => {
+                let builder = JITBuilder::with_isa(isa.clone(), default_libcall_names());
+                with_module(builder, functions, |mut module| {
+                    (timed(None, || define(&mut module, context, &mut copies)), module)
+                })
+            }
+            Self::Module(_, context, Some(contender)) => {
+                let builder = JITBuilder::with_isa(isa.clone(), default_libcall_names());
+                with_module(builder, functions, |module| {
+                    let mut module = IsolatedModule::new(module, contender.client.clone());
+                    let work = || define(&mut module, context, &mut copies);
+                    (timed(Some(contender), work), module.into_inner())
+                })
+            }
+            Self::FrontEnd(_, context, None) => {
+                with_module(prepare_link(isa, &mut copies)?, functions, |mut module| {
+                    let work = || {
+                        define(&mut module, context, &mut copies)?;
+                        Ok(module.finalize_definitions()?)
+                    };
+                    (timed(None, work), module)
+                })
+            }
+            Self::FrontEnd(_, context, Some(contender)) => {
+                with_module(prepare_link(isa, &mut copies)?, functions, |module| {
+                    let mut module =
+                        IsolatedModule::new(module, contender.client.clone()).pipelined();
+                    let work = || {
+                        define(&mut module, context, &mut copies)?;
+                        Ok(module.finalize_definitions()?)
+                    };
+                    (timed(Some(contender), work), module.into_inner())
+                })
             }
         }
     }
+}
+
+/// The code is never run, so calls of Wasmtime's own functions can go to the first one of the corpus.
+fn prepare_link(isa: &OwnedTargetIsa, functions: &mut [Function]) -> Outcome<JITBuilder> {
+    for Function { params, .. } in functions {
+        let foreign = params.user_named_funcs().iter().filter(|(_, name)| name.namespace != 0);
+        for reference in foreign.map(|(reference, _)| reference).collect::<Vec<_>>() {
+            params.reset_user_func_name(reference, UserExternalName::new(0, 0));
+        }
+    }
+    let mut builder = JITBuilder::with_isa(isa.clone(), default_libcall_names());
+    // The functions' calls reach only so far.
+    builder.memory_provider(Box::new(ArenaMemoryProvider::new_with_size(1 << 30)?));
+    Ok(builder)
+}
+
+/// Gives `work` a module in which `functions` are declared, and frees that afterwards.
+fn with_module<T>(
+    builder: JITBuilder,
+    functions: &[Function],
+    work: impl FnOnce(JITModule) -> (Outcome<T>, JITModule),
+) -> Outcome<T> {
+    let mut module = JITModule::new(builder);
+    for function in functions {
+        module.declare_anonymous_function(&function.signature)?;
+    }
+    let (result, module) = work(module);
+    // SAFETY: no address was taken from it.
+    unsafe { module.free_memory() };
+    result
 }
 
 fn timed(contender: Option<&Contender>, work: impl FnOnce() -> Outcome<()>) -> Outcome<[f64; 2]> {
