@@ -5,7 +5,7 @@
 //! side gets the offer. The client fills a slot again only after the isolate has said, through the
 //! ring, that it has copied the bytes.
 
-use crate::atomic::{AtomicU64, Ordering};
+use crate::atomic::{AtomicU64, Ordering, fence};
 use crate::ring::{LINE_BYTES, Line, Source, append_bytes, store_bytes};
 
 /// The offers that an isolate can have at once.
@@ -36,6 +36,8 @@ impl<const COUNT: usize, const LINES: usize> OfferSlots<COUNT, LINES> {
     /// Copies an offer into a slot that is not open.
     pub fn fill(&self, slot: usize, mut source: Source<'_>) {
         let (lines, length) = (&self.slots[slot], source.remaining());
+        // Pairs with the fence in `copy_open`: whoever sees any of these bytes sees that the last offer has gone.
+        fence(Ordering::Release);
         // Relaxed: the state publishes it.
         lines[0].words[0].store(length as u64, Ordering::Relaxed);
         for line in &lines[..length.div_ceil(LINE_BYTES)] {
@@ -100,18 +102,32 @@ impl<const COUNT: usize, const LINES: usize> OfferSlots<COUNT, LINES> {
             if state.compare_exchange(serial, 0, Ordering::Acquire, Ordering::Relaxed).is_err() {
                 continue;
             }
-            let lines = &self.slots[slot];
-            // Relaxed: acquired with the state.
-            let length =
-                (lines[0].words[0].load(Ordering::Relaxed) as usize).min(LINES * LINE_BYTES);
-            out.clear();
-            out.reserve(length + LINE_BYTES);
-            for line in &lines[..length.div_ceil(LINE_BYTES)] {
-                append_bytes(line, out);
-            }
-            out.truncate(length);
+            self.copy(slot, out);
             return Some((serial, slot));
         }
+    }
+
+    /// Copies the oldest open offer and its terms, and leaves it open. It gives `None` if the offer was
+    /// withdrawn meanwhile, since the copy may then be torn.
+    pub fn copy_open(&self, out: &mut Vec<u8>) -> Option<(u64, usize, TermWords)> {
+        let (serial, slot) = self.oldest()?;
+        self.copy(slot, out);
+        let terms = self.terms(slot);
+        // Pairs with the fence in `fill`.
+        fence(Ordering::Acquire);
+        self.is_open(slot, serial).then_some((serial, slot, terms))
+    }
+
+    fn copy(&self, slot: usize, out: &mut Vec<u8>) {
+        let lines = &self.slots[slot];
+        // Relaxed: acquired with the state.
+        let length = (lines[0].words[0].load(Ordering::Relaxed) as usize).min(LINES * LINE_BYTES);
+        out.clear();
+        out.reserve(length + LINE_BYTES);
+        for line in &lines[..length.div_ceil(LINE_BYTES)] {
+            append_bytes(line, out);
+        }
+        out.truncate(length);
     }
 
     /// The serial and the slot of the oldest open offer.

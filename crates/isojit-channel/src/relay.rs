@@ -14,7 +14,7 @@ use std::time::Instant;
 pub struct SeenOffer {
     /// Its serial.
     pub serial: u64,
-    /// They may be torn unless it is claimed.
+    /// They may be torn unless it is claimed or copied.
     pub terms: TermWords,
     slot: usize,
 }
@@ -27,6 +27,12 @@ impl IsolateEnd {
     /// The oldest open offer.
     pub fn peek(&self) -> Option<SeenOffer> {
         self.side.region.offers.oldest().map(|it| self.see(it))
+    }
+
+    /// Copies the oldest open offer to `out`, whole and with its terms, and leaves it open.
+    pub fn copy_next(&self, out: &mut Vec<u8>) -> Option<SeenOffer> {
+        let (serial, slot, terms) = self.side.region.offers.copy_open(out)?;
+        Some(SeenOffer { serial, terms, slot })
     }
 
     /// Waits as [`IsolateEnd::claim`] does, but at most until `until`, and leaves the offer open.

@@ -180,3 +180,28 @@ fn an_offer_is_claimed_whole_and_in_order_or_withdrawn_but_never_both() {
         assert_eq!(claimed, expected);
     });
 }
+
+#[test]
+fn a_copy_of_an_open_offer_is_whole_or_refused() {
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound = Some(2);
+    model.check(|| {
+        let slots = Arc::new(OfferSlots::<1, 9>::default());
+        let offer = |serial: u8| {
+            slots.fill(0, Source(&[serial; 9], &[]));
+            slots.fill_terms(0, [serial.into(), 0, 0, 0, 0, 0, 0, 0]);
+            slots.open(0, serial.into());
+        };
+        offer(1);
+        let copying = slots.clone();
+        let thread = loom::thread::spawn(move || {
+            let mut out = Vec::new();
+            if let Some((serial, _, terms)) = copying.copy_open(&mut out) {
+                assert_eq!((out, terms[0]), (vec![serial as u8; 9], serial));
+            }
+        });
+        assert!(slots.withdraw(0, 1));
+        offer(2);
+        thread.join().unwrap();
+    });
+}

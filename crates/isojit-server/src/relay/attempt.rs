@@ -1,5 +1,6 @@
 //! One attempt, between the host's shared memory and a worker's stream.
 
+use super::sending::{Sender, Sent};
 use super::stream::{Broken, Stream};
 use bytemuck::bytes_of;
 use isojit::{FailureKind, ProfileId};
@@ -11,11 +12,11 @@ use isojit_channel::{ChannelError, SeenOffer, Wake};
 use isojit_process::inside::Host;
 use isojit_protocol::relay::{Turns, decode_death, encode_death, handle_offsets, restamp};
 use isojit_protocol::{
-    Failed, Offer, Query, Stamp, Success, Terms, Violation, down, service, split, up, wants,
+    Failed, Offer, Query, Stamp, Success, Violation, down, service, split, up, wants,
 };
 use isojit_server::messages::end::Cause;
 use isojit_server::messages::message::Kind;
-use isojit_server::messages::{Choice, Empty, Entries, Frame, Task};
+use isojit_server::messages::{Cancel, Choice, Entries, Frame};
 use prost::Message;
 use std::collections::{HashMap, hash_map};
 use std::fs::File;
@@ -55,8 +56,10 @@ struct Attempt<'a> {
     host: &'a mut Host,
     offer: Offer,
     serial: u64,
-    /// The worker's times count from when it got the task. The two clocks need not agree.
-    sent_at: u64,
+    /// The worker's times count from this.
+    began_at: u64,
+    /// The time of the worker's last message that had one.
+    heard_at: u64,
     has_started: bool,
     /// The host may have stopped watching closely, and so must be woken when the task starts.
     may_have_waited: bool,
@@ -66,23 +69,29 @@ struct Attempt<'a> {
     file_bytes: u64,
 }
 
+/// How a claimed offer is to be run.
+pub struct Claimed {
+    pub seen: SeenOffer,
+    /// The stream is a new one.
+    pub may_have_waited: bool,
+    /// The stream will last for another task.
+    pub may_send_ahead: bool,
+}
+
 /// Runs a claimed offer. If the stream breaks once the task has started, this process ends as its isolate has.
 pub fn run(
     host: &mut Host,
-    stream: Option<&mut Stream>,
-    seen: SeenOffer,
+    sender: Option<&mut Sender>,
+    Claimed { seen, may_have_waited, may_send_ahead }: Claimed,
     offered: &mut Vec<u8>,
-    most_memory: u64,
-    may_have_waited: bool,
 ) -> Result<(), Stop> {
     let serial = seen.serial;
-    let mut offer: Offer = split(offered)?.0;
-    offer.memory_limit = isojit_protocol::lower_limit(offer.memory_limit, most_memory);
     let mut attempt = Attempt {
         host,
-        offer,
+        offer: split(offered)?.0,
         serial,
-        sent_at: now(),
+        began_at: 0,
+        heard_at: 0,
         has_started: false,
         may_have_waited,
         has_sent_cancel: false,
@@ -94,9 +103,17 @@ pub fn run(
     if attempt.host.end.is_cancelled(serial) {
         return attempt.end_as_cancelled();
     }
-    let stream = stream.ok_or_else(|| Broken::lost("the offer has changed"))?;
-    let sent = attempt.send_task(stream, bytemuck::cast(seen.terms), offered);
-    match sent.and_then(|()| attempt.follow(stream)) {
+    let sender = sender.ok_or_else(|| Broken::lost("the offer has changed"))?;
+    attempt.began_at = match sender.ahead.take() {
+        Some(ahead) => ahead.begins_at,
+        None => attempt.send_task(sender, seen, offered)?.begins_at,
+    };
+    if may_send_ahead {
+        sender.send_ahead(&attempt.host.end)?;
+    }
+    let followed = attempt.follow(&mut sender.stream);
+    sender.note_end(attempt.began_at, attempt.heard_at);
+    match followed {
         Err(Stop::Broken(Broken { cause, reason })) if attempt.has_started => match cause {
             None => attempt.die(
                 FailureKind::Crashed as u32,
@@ -125,10 +142,10 @@ impl Attempt<'_> {
 
     fn send_task(
         &mut self,
-        stream: &mut Stream,
-        terms: Terms,
+        sender: &mut Sender,
+        seen: SeenOffer,
         offered: &mut Vec<u8>,
-    ) -> Result<(), Stop> {
+    ) -> Result<Sent, Stop> {
         let (offer, mut start) = (self.offer, size_of::<Offer>());
         if !offer.is_whole() {
             self.host.end.send(up::FETCH, &[], &[], Wake::Now)?;
@@ -137,25 +154,7 @@ impl Attempt<'_> {
                 tag => return Err(Violation::unexpected(tag).into()),
             }
         }
-        // In a replay the host has the profiles, and otherwise this process does.
-        let asks_relay = wants::RECORDED_PROFILES | wants::NAMED_REASONS;
-        let is_replay = offer.wants & wants::RECORDED_PROFILES != 0;
-        let task = Task {
-            id: offer.id,
-            name_length: offer.name_length,
-            tier: offer.tier,
-            attempt: offer.attempt,
-            wants: offer.wants | if is_replay { 0 } else { asks_relay },
-            fault: offer.fault,
-            memory_limit: offer.memory_limit,
-            deadline_ns: terms.deadline_ns,
-            cpu_limit_ns: terms.cpu_ns,
-            cache_use: terms.cache_use,
-            cache_salt: terms.salt.into(),
-        };
-        self.tell_worker(stream, Kind::Task(task), &offered[start..])?;
-        self.sent_at = now();
-        Ok(())
+        Ok(sender.send(&self.host.end, seen, offer, &offered[start..])?)
     }
 
     fn follow(&mut self, stream: &mut Stream) -> Result<(), Stop> {
@@ -182,7 +181,7 @@ impl Attempt<'_> {
     fn pass_on_cancel(&mut self, stream: &mut Stream) -> Result<(), Stop> {
         if !self.has_sent_cancel && self.host.end.is_cancelled(self.serial) {
             self.has_sent_cancel = true;
-            self.tell_worker(stream, Kind::Cancel(Empty {}), &[])?;
+            self.tell_worker(stream, Kind::Cancel(Cancel { id: self.offer.id }), &[])?;
         }
         Ok(())
     }
@@ -198,10 +197,10 @@ impl Attempt<'_> {
             return Err(Violation::unexpected(tag).into());
         }
         frame.phase.iter().for_each(|phase| self.host.end.set_phase(phase));
-        let (Stamp { context, time }, sent_at) = (self.stamp(), self.sent_at);
-        restamp(tag, &mut message, |it| Stamp {
-            context,
-            time: sent_at.saturating_add(it.time).min(time),
+        let Stamp { context, time } = self.stamp();
+        restamp(tag, &mut message, |it| {
+            self.heard_at = self.began_at.saturating_add(it.time).min(time);
+            Stamp { context, time: self.heard_at }
         });
         handle_offsets(tag).iter().for_each(|&offset| self.rename_handle(&mut message, offset));
         let waits = match tag {

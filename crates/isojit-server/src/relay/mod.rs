@@ -5,6 +5,7 @@ mod cluster;
 mod dial;
 mod loopback;
 mod offers;
+mod sending;
 mod stream;
 
 use crate::Trouble;

@@ -1,9 +1,10 @@
 //! Finding a worker for each of a host's offers. An offer stays open until a worker has an isolate for it, so
 //! the wait is time in the queue, and the host can still cancel the task or run it elsewhere.
 
-use super::attempt::{self, Stop};
+use super::attempt::{self, Claimed, Stop};
 use super::cluster::{Cluster, LONGEST_LOOK};
-use super::stream::{Broken, Stream};
+use super::sending::Sender;
+use super::stream::Broken;
 use isojit_channel::SeenOffer;
 use isojit_channel::linux::process::exit_now;
 use isojit_dump::Escaped;
@@ -22,9 +23,22 @@ pub struct Relaying {
 
 /// A stream that has an isolate.
 struct Held {
-    stream: Stream,
+    sender: Sender,
     since: Instant,
     slice: Duration,
+}
+
+impl Held {
+    fn is_in_slice(&self) -> bool {
+        self.since.elapsed() < self.slice
+    }
+
+    fn can_run(&self, offer: SeenOffer) -> bool {
+        match self.sender.ahead {
+            Some(ahead) => ahead.serial == offer.serial,
+            None => self.is_in_slice(),
+        }
+    }
 }
 
 fn priority_of(offer: SeenOffer) -> i32 {
@@ -51,7 +65,7 @@ impl Work for Relaying {
             .end
             .await_offer(held.as_ref().and_then(|_| Instant::now().checked_add(self.linger)))
         {
-            held.take_if(|held| seen.is_none() || held.since.elapsed() >= held.slice);
+            held.take_if(|held| !seen.is_some_and(|seen| held.can_run(seen)));
             let Some(seen) = seen else { continue };
             // To a pool, the wait for a worker is work.
             host.end.set_job(seen.serial, false);
@@ -99,22 +113,21 @@ impl Relaying {
             end.set_job(seen.serial, true);
             let Some((stream, ready)) = joined? else { return Ok(()) };
             let (since, slice) = (Instant::now(), Duration::from_nanos(ready.slice_ns));
-            *held = Some(Held { stream, since, slice });
+            let sender = Sender::new(stream, self.cluster.owner.memory_limit);
+            *held = Some(Held { sender, since, slice });
         }
         end.set_job(seen.serial, true);
         let Some(offer) = (!end.is_dismissed()).then(|| end.claim_now(offered)).flatten() else {
             return Ok(());
         };
+        if held.take_if(|held| held.sender.has_other_than(offer.serial)).is_some() {
+            end.reopen(offer);
+            return Ok(());
+        }
         end.set_job(offer.serial, false);
-        let stream = held.as_mut().map(|it| &mut it.stream);
-        let outcome = attempt::run(
-            host,
-            stream,
-            offer,
-            offered,
-            self.cluster.owner.memory_limit,
-            may_have_waited,
-        );
+        let may_send_ahead = held.as_ref().is_some_and(Held::is_in_slice);
+        let claimed = Claimed { seen: offer, may_have_waited, may_send_ahead };
+        let outcome = attempt::run(host, held.as_mut().map(|it| &mut it.sender), claimed, offered);
         host.end.set_job(offer.serial, true);
         match outcome {
             Ok(()) => self.cluster.note_success(),

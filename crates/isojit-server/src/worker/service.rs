@@ -34,7 +34,7 @@ impl Service {
             ended: Default::default(),
             held: Default::default(),
         });
-        let mut session = Session { worker, inbox, host };
+        let mut session = Session { worker, inbox, host, ahead: None };
         tokio::spawn(async move {
             let served = match priority {
                 Some(priority) => session.compile(priority).await,

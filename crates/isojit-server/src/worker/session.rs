@@ -17,7 +17,7 @@ use isojit_protocol::handshake::{VERSION, other_version};
 use isojit_protocol::pool::SETUP_LIMIT;
 use isojit_server::messages::end::Cause;
 use isojit_server::messages::message::Kind;
-use isojit_server::messages::{Empty, End, Join, Message, Ready, Settings};
+use isojit_server::messages::{self, Cancel, Empty, End, Join, Message, Ready, Settings};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -34,6 +34,14 @@ pub struct Session {
     pub worker: Arc<Worker>,
     pub inbox: Inbox,
     pub host: Arc<ToHost>,
+    /// A task that has come while another was running.
+    pub ahead: Option<Unbegun>,
+}
+
+pub struct Unbegun {
+    task: messages::Task,
+    payload: Vec<u8>,
+    is_cancelled: bool,
 }
 
 /// `None` if the relay has gone, which is how a stream usually ends.
@@ -159,7 +167,9 @@ impl Session {
         let mut first_at = None;
         while served.is_ok() {
             match self.next_task(&mut first_at).await {
-                Ok(task) => (compiler, served) = self.run_task(compiler, task).await,
+                Ok((task, is_cancelled)) => {
+                    (compiler, served) = self.run_task(compiler, task, is_cancelled).await
+                }
                 Err(ended) => served = Err(ended),
             }
         }
@@ -173,11 +183,16 @@ impl Session {
         served
     }
 
-    /// `first_at` is when the stream's first task came.
-    async fn next_task(&mut self, first_at: &mut Option<Instant>) -> Result<Task, Ended> {
-        let (task, payload) = loop {
+    /// It also says whether the task has been cancelled. `first_at` is when the stream's first task came.
+    async fn next_task(&mut self, first_at: &mut Option<Instant>) -> Result<(Task, bool), Ended> {
+        let Unbegun { task, payload, is_cancelled } = loop {
+            if let Some(ahead) = self.ahead.take() {
+                break ahead;
+            }
             match self.expect().await? {
-                (Kind::Task(task), payload) => break (task, payload),
+                (Kind::Task(task), payload) => {
+                    break Unbegun { task, payload, is_cancelled: false };
+                }
                 // It has crossed the last task's end.
                 (Kind::Cancel(_), _) if first_at.is_some() => {}
                 _ => return Err(out_of_turn()),
@@ -191,7 +206,7 @@ impl Session {
         if used > options.time_slice.saturating_add(SLICE_SLACK) {
             return Err(Some(declined("the stream's time is over")));
         }
-        Ok(Task::new(task, payload, compilers.spec.limits)?)
+        Ok((Task::new(task, payload, compilers.spec.limits)?, is_cancelled))
     }
 
     /// It gives the compiler back, once that has no more to do for the task.
@@ -199,10 +214,14 @@ impl Session {
         &mut self,
         mut compiler: Compiler,
         task: Task,
+        is_cancelled: bool,
     ) -> (Compiler, Result<(), Ended>) {
         let (replies, replied) = bounded(1);
         let forwarded = Arc::new(Forwarded::new(self.host.clone(), replied));
-        let stop = compiler.stop();
+        let (id, stop) = (task.offer.id, compiler.stop());
+        if is_cancelled {
+            stop.cancel();
+        }
         let mut running = pin!(blocking({
             let forwarded = forwarded.clone();
             let stop = stop.clone();
@@ -211,7 +230,7 @@ impl Session {
                 (compiler, ran)
             }
         }));
-        let followed = self.follow(running.as_mut(), replies, &forwarded, &stop).await;
+        let followed = self.follow(id, running.as_mut(), replies, &forwarded, &stop).await;
         let ((compiler, ran), followed) = match followed {
             Ok(finished) => (finished, Ok(())),
             Err(ended) => (self.abandon(running, &forwarded, &stop).await, Err(ended)),
@@ -224,6 +243,7 @@ impl Session {
     /// Passes the host's replies on until the task has ended.
     async fn follow(
         &mut self,
+        id: u64,
         mut running: Pin<&mut impl Future<Output = Finished>>,
         replies: Sender<Whole>,
         forwarded: &Forwarded,
@@ -241,10 +261,20 @@ impl Session {
                 message = self.inbox.receive() => message?.ok_or(None)?,
             };
             match message {
-                (Kind::Cancel(_), _) => stop.cancel(),
+                (Kind::Cancel(cancel), _) if cancel.id == id => stop.cancel(),
+                // It is for the next task, or has crossed the last one's end.
+                (Kind::Cancel(Cancel { id }), _) => {
+                    if let Some(ahead) = self.ahead.as_mut().filter(|it| it.task.id == id) {
+                        ahead.is_cancelled = true;
+                    }
+                }
                 (Kind::Frame(_) | Kind::Choice(_), _) => {
                     replies.try_send(message).map_err(|_| out_of_turn())?
                 }
+                (Kind::Task(task), payload) if self.ahead.is_none() => {
+                    self.ahead = Some(Unbegun { task, payload, is_cancelled: false });
+                }
+                // The relay has gone on to the one that it had sent ahead.
                 (Kind::Task(_), _) if forwarded.has_outcome() => {
                     self.inbox.next = Some(message);
                     drop(replies);

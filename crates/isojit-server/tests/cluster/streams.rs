@@ -68,7 +68,7 @@ fn a_bad_or_oversized_message_ends_one_stream_with_its_cause() {
         (good(), vec![piece(), piece()], "over the limit of 100256 bytes"),
         (good(), vec![task("", 9)], "name is cut short"),
         (good(), vec![frame(1, "")], "out of turn"),
-        (good(), vec![task("sleep", 0), task("", 0)], "out of turn"),
+        (good(), vec![task("sleep", 0), task("", 0), task("", 0)], "out of turn"),
         (good(), vec![task("sleep", 0), frame(1, ""), frame(1, "")], "out of turn"),
         (good(), vec![task("query", 0), frame(999, "")], "of the wrong kind"),
     ] {
