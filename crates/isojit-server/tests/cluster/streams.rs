@@ -1,13 +1,17 @@
 //! Peers that speak gRPC, and not what they should.
 
 use crate::{host, relay, worker};
-use isojit::{Client, FailureKind};
+use isojit::{Client, Compilable, Compilation, FailureKind, Refusal};
+use isojit_protocol::{Query, Success, down, up};
 use isojit_server::VERSION;
 use isojit_server::messages::end::Cause;
 use isojit_server::messages::message::Kind;
 use isojit_server::messages::worker_client::WorkerClient;
-use isojit_server::messages::{Empty, Frame, Join, Message, Ready, Settings, Task, worker_server};
+use isojit_server::messages::{
+    Cancel, Empty, Frame, Join, Message, Ready, Settings, Task, worker_server,
+};
 use isojit_tests::{Gate, Rig, failure, text};
+use std::sync::{Arc, Barrier};
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::codegen::BoxStream;
@@ -24,6 +28,17 @@ fn frame(tag: u32, payload: impl Into<Vec<u8>>) -> Message {
 
 fn task(script: &str, name_length: u64) -> Message {
     message(Kind::Task(Task { name_length, ..Task::default() }), script)
+}
+
+fn join(setup_hash: &[u8]) -> Message {
+    let settings =
+        Settings { setup_hash: setup_hash.into(), message_limit: 100_000, ..Settings::default() };
+    let join = Join { version: VERSION, settings: Some(settings), ..Join::default() };
+    message(Kind::Join(join), "")
+}
+
+fn good() -> Message {
+    join(&isojit_cache::Hasher::default().add("").finish())
 }
 
 /// Sends `first`, and `then` once the worker is ready. Gives the worker's reason for ending the stream.
@@ -48,15 +63,6 @@ fn a_bad_or_oversized_message_ends_one_stream_with_its_cause() {
     let (worker, gate) = (worker("--isolates=2"), Gate::default());
     let bystander = host(&worker);
     let held = gate.hold(&bystander);
-    let join = |hash: &[u8]| {
-        let settings =
-            Settings { setup_hash: hash.into(), message_limit: 100_000, ..Settings::default() };
-        message(
-            Kind::Join(Join { version: VERSION, settings: Some(settings), ..Join::default() }),
-            "",
-        )
-    };
-    let good = || join(&isojit_cache::Hasher::default().add("").finish());
     let piece = || message(Kind::Piece(Empty {}), vec![0; 60_000]);
     let runtime = tokio::runtime::Runtime::new().unwrap();
     for (first, then, cause) in [
@@ -81,6 +87,48 @@ fn a_bad_or_oversized_message_ends_one_stream_with_its_cause() {
 }
 
 #[tokio::test]
+async fn a_task_that_is_sent_ahead_runs_next_and_a_cancel_reaches_only_the_task_that_it_names() {
+    let worker = worker("");
+    let task = |id, script| message(Kind::Task(Task { id, ..Task::default() }), script);
+    let cancel = |id| message(Kind::Cancel(Cancel { id }), "");
+    let (sender, messages) = tokio::sync::mpsc::unbounded_channel();
+    let send = |all: Vec<Message>| all.into_iter().for_each(|it| sender.send(it).unwrap());
+    send(vec![good()]);
+    let mut client = WorkerClient::connect(worker.url()).await.unwrap();
+    let answers = client.compile(UnboundedReceiverStream::new(messages)).await;
+    let (mut answers, mut outcomes) = (answers.unwrap().into_inner(), Vec::new());
+    while outcomes.len() < 3 {
+        let Message { kind, payload } = answers.message().await.unwrap().unwrap();
+        match kind.unwrap() {
+            Kind::WantsSetup(_) => send(vec![message(Kind::Setup(Empty {}), "")]),
+            Kind::Ready(_) => send(vec![task(1, "query q"), task(2, "emit two")]),
+            Kind::Frame(Frame { tag, .. }) => match (tag as u8, outcomes.len()) {
+                (up::QUERY, 0) => send(vec![cancel(7), frame(down::ANSWER.into(), "one")]),
+                (up::QUERY, _) => {
+                    send(vec![task(4, "emit four"), cancel(4), frame(down::ANSWER.into(), "three")])
+                }
+                (up::SUCCESS, count) => {
+                    outcomes
+                        .push(String::from_utf8(payload[size_of::<Success>()..].into()).unwrap());
+                    if count == 0 {
+                        send(vec![cancel(1), task(3, "query q")]);
+                    }
+                }
+                (tag, _) => assert_ne!(tag, up::FAILURE),
+            },
+            kind => assert!(!matches!(kind, Kind::End(_)), "{kind:?}"),
+        }
+    }
+    assert_eq!(outcomes, ["one", "two", "three"]);
+    loop {
+        match answers.message().await.unwrap().unwrap().kind.unwrap() {
+            Kind::End(end) => break assert_eq!(end.reason, "the task was cancelled"),
+            kind => assert!(!matches!(kind, Kind::Frame(_)), "{kind:?}"),
+        }
+    }
+}
+
+#[tokio::test]
 async fn grpc_health_and_the_metrics_port_answer() {
     let worker = worker("--metrics=127.0.0.1:0");
     let channel = tonic::transport::Channel::from_shared(worker.url()).unwrap().connect_lazy();
@@ -96,23 +144,36 @@ async fn grpc_health_and_the_metrics_port_answer() {
     assert_eq!(worker.metric("isolates"), 1);
 }
 
-/// A worker that says it is ready, and then plays the next of its parts for each task.
-struct Player(std::sync::Mutex<Vec<Vec<Message>>>);
+/// What a stream answers to each task that it gets, in turn.
+type Part = Vec<Vec<Message>>;
+
+/// A worker that says it is ready, and then plays the next of its parts for each stream.
+struct Player(std::sync::Mutex<Vec<Part>>);
 
 type Reply = Result<Response<BoxStream<Message>>, Status>;
 
-fn play(request: Request<Streaming<Message>>, part: Vec<Message>) -> Reply {
+fn play(request: Request<Streaming<Message>>, part: Part) -> Reply {
     let (sender, messages) = tokio::sync::mpsc::unbounded_channel();
-    sender.send(message(Kind::Ready(Ready { version: VERSION, ..Ready::default() }), "")).unwrap();
+    let slice_ns = if part.len() > 1 { u64::MAX } else { 0 };
+    let ready = Ready { version: VERSION, slice_ns, ..Ready::default() };
+    sender.send(message(Kind::Ready(ready), "")).unwrap();
     tokio::spawn(async move {
-        let mut incoming = request.into_inner();
+        let (mut incoming, mut part) = (request.into_inner(), part.into_iter());
         while let Ok(Some(message)) = incoming.message().await {
             if let Some(Kind::Task(_)) = message.kind {
-                part.iter().for_each(|it| _ = sender.send(it.clone()));
+                part.next().into_iter().flatten().for_each(|it| _ = sender.send(it));
             }
         }
     });
     Ok(Response::new(Box::pin(UnboundedReceiverStream::new(messages).map(Ok))))
+}
+
+fn started() -> Message {
+    frame(up::STARTED.into(), [0; 16])
+}
+
+fn success(code: &str) -> Message {
+    frame(up::SUCCESS.into(), [&[0; size_of::<Success>()][..], code.as_bytes()].concat())
 }
 
 #[tonic::async_trait]
@@ -131,7 +192,6 @@ impl worker_server::Worker for Player {
 
 #[test]
 fn a_workers_nonsense_fails_one_task_and_one_that_never_started_is_tried_again() {
-    let started = || frame(1, [0; 16]);
     let nonsense = [
         started(),
         frame(200, ""),
@@ -145,8 +205,9 @@ fn a_workers_nonsense_fails_one_task_and_one_that_never_started_is_tried_again()
     ];
     let mut parts = Vec::from_iter(nonsense.iter().map(|it| vec![started(), it.clone()]));
     let declines = vec![message(Kind::End(Default::default()), "")];
-    parts.extend([declines, vec![started(), frame(5, [&[0; 184][..], b"code"].concat())]]);
-    let (_runtime, url) = crate::serve(Player(parts.into()));
+    parts.extend([declines, vec![started(), success("code")]]);
+    let (_runtime, url) =
+        crate::serve(Player(Vec::from_iter(parts.into_iter().map(|it| vec![it])).into()));
     let rig =
         Rig::start(Client::builder(relay(&url, "")).message_limit(1000).code_file_limit(4096));
     for message in nonsense {
@@ -158,4 +219,38 @@ fn a_workers_nonsense_fails_one_task_and_one_that_never_started_is_tried_again()
         (text(&ticket), rig.history.of(&ticket)),
         ("code".into(), "queued, started, success".into())
     );
+}
+
+#[test]
+fn a_relay_sends_a_task_ahead_and_gives_the_stream_up_if_the_host_takes_that_back() {
+    /// It holds a task's query until the test has done its part.
+    struct Meets(Arc<Barrier>);
+    impl Compilable for Meets {
+        fn query(&self, _: &Compilation<'_>, _: u32, _: &[u8]) -> Result<Vec<u8>, Refusal> {
+            self.0.wait();
+            self.0.wait();
+            Ok(Vec::new())
+        }
+    }
+    let asks =
+        |code| vec![started(), frame(up::QUERY.into(), [0; size_of::<Query>()]), success(code)];
+    let plain = |code| vec![started(), success(code)];
+    // The second task is answered only once the third has come.
+    let first_stream = vec![asks("0"), vec![], [asks("1"), plain("taken back")].concat()];
+    let later = ["3", "4"].map(plain).into();
+    let (_runtime, url) = crate::serve(Player(vec![first_stream, later].into()));
+    let (rig, barrier) =
+        (Rig::start(Client::builder(relay(&url, "--linger=1h"))), Arc::new(Barrier::new(2)));
+    let submit =
+        || rig.submit(isojit::Task::new("t", "").compilable(Meets(barrier.clone()))).unwrap();
+
+    let mut tickets = vec![submit()];
+    barrier.wait();
+    tickets.extend([(); 4].map(|()| submit()));
+    barrier.wait();
+    barrier.wait();
+    assert!(tickets[2].cancel());
+    barrier.wait();
+    assert_eq!([0, 1, 3, 4].map(|index| text(&tickets[index])), ["0", "1", "3", "4"]);
+    assert_eq!(rig.history.of(&tickets[2]), "queued, dequeued cancelled");
 }

@@ -45,6 +45,24 @@ fn whichever_isolate_comes_free_gets_the_most_urgent_task() {
 }
 
 #[test]
+fn among_short_tasks_the_next_one_can_still_be_overtaken_and_a_crash_costs_only_its_own() {
+    let (rig, gates) = (Rig::start(process()), [Gate::default(), Gate::default()]);
+    gates[0].hold(&rig);
+    let scripts = ["", &gates[1].step(), "emit a", "emit b", "abort", "emit c", "emit d", "", ""];
+    let tickets = scripts.map(|script| rig.submit(Task::new(script, script)).unwrap());
+    gates[0].open();
+    rig.history.await_event(&tickets[1], "started");
+    rig.submit(Task::new("urgent", "").priority(1)).unwrap();
+    gates[1].open();
+    assert_eq!([2, 3, 5, 6].map(|index| text(&tickets[index])), ["a", "b", "c", "d"]);
+    assert_eq!(failure(&tickets[4]).kind(), FailureKind::Crashed);
+    assert_eq!(
+        rig.history.starts()[3..9],
+        ["urgent", "emit a", "emit b", "abort", "emit c", "emit d"]
+    );
+}
+
+#[test]
 fn a_full_queue_hands_the_task_back() {
     let (rig, gate) = (Rig::start(process().queue_capacity(2)), Gate::default());
     gate.hold(&rig);
