@@ -53,6 +53,13 @@
 // In `isojit_listener.flags`: have the expansion tree collected.
 #define ISOJIT_LISTENER_EXPANSIONS 2
 
+// In `isojit_listener.flags`: it always asks for short node types and for infopoints. They are then sent with
+// each event, and the compiler does not wait. Asking for qualified node types is an error, without the next flag.
+#define ISOJIT_LISTENER_EAGER_SIMPLE 4
+
+// In `isojit_listener.flags`: the same with qualified node types.
+#define ISOJIT_LISTENER_EAGER_QUALIFIED 8
+
 // A flag of `isojit_cache`: compile every hit again, and log and count each that ends differently.
 #define ISOJIT_CACHE_CHECK_HITS 1
 

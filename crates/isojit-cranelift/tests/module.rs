@@ -47,7 +47,7 @@ fn main() {
 fn a_pipelined_module_reports_every_failure_when_it_is_finalised() {
     let client = Client::builder(Isolate::current_exe()).isolates(2).queue_capacity(3);
     let mut module = IsolatedModule::new(jit(), client.start().unwrap()).pipelined();
-    let (signature, mut context) = (parse(DIVIDE).signature, Context::new());
+    let (signature, mut context) = (parse(DIVIDE).signature.clone(), Context::new());
     let mut define = |module: &mut IsolatedModule<JITModule>, id, text| {
         context.func = parse(text);
         module.define_function(id, &mut context).unwrap();
