@@ -37,6 +37,13 @@ add_executable(isojit-llvm src/isolate/main.cpp src/isolate/compiler.cpp src/iso
   src/isolate/graphs.cpp src/request.cpp)
 target_include_directories(isojit-llvm PRIVATE include)
 target_include_directories(isojit-llvm SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+# LLVM allocates so much that this makes up for most of what isolation costs. It must come before the C library.
+find_library(ISOJIT_LLVM_MIMALLOC mimalloc DOC "The isolate's allocator. Set it to OFF for the C library's.")
+if(ISOJIT_LLVM_MIMALLOC)
+  target_link_libraries(isojit-llvm PRIVATE -Wl,--push-state,--no-as-needed ${ISOJIT_LLVM_MIMALLOC} -Wl,--pop-state)
+else()
+  message(STATUS "isojit-llvm is built without mimalloc, and so compiles a few percent more slowly")
+endif()
 target_link_libraries(isojit-llvm PRIVATE isojit::static ${llvm_libraries})
 
 install(TARGETS host EXPORT targets ARCHIVE DESTINATION lib)
