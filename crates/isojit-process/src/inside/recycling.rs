@@ -2,7 +2,11 @@
 
 use super::refusal::Refusal;
 use isojit_channel::linux::gauge::{MemoryGauge, own_page_faults};
+use isojit_channel::linux::os::now;
 use isojit_protocol::{Settings, lower_limit};
+
+/// In less time a process gains only a few pages, and a look would add a third to the shortest tasks.
+const LOOK_INTERVAL_NS: u64 = 50_000;
 
 /// How much an isolate may have behind it. 0 is no limit.
 #[derive(Clone, Copy)]
@@ -31,6 +35,7 @@ pub struct Usage {
     gauge: Option<MemoryGauge>,
     /// The page faults at the last reading, and that reading.
     last: (Option<i64>, Option<u64>),
+    looked_at: u64,
 }
 
 impl Usage {
@@ -38,7 +43,7 @@ impl Usage {
     pub(super) fn new(measures_memory: bool) -> Result<Self, Refusal> {
         let gauge = measures_memory.then(MemoryGauge::own).transpose();
         let gauge = gauge.map_err(Refusal::as_it_cannot("measure its memory"))?;
-        Ok(Self { tasks: 0, gauge, last: (None, None) })
+        Ok(Self { tasks: 0, gauge, last: (None, None), looked_at: 0 })
     }
 
     /// A fresh isolate never is, or none would ever work.
@@ -48,6 +53,11 @@ impl Usage {
     }
 
     fn held(&mut self) -> Option<u64> {
+        let now = now();
+        if now - self.looked_at < LOOK_INTERVAL_NS {
+            return self.last.1;
+        }
+        self.looked_at = now;
         // Far cheaper than the gauge.
         let faults = own_page_faults();
         if faults.is_none() || faults != self.last.0 {
