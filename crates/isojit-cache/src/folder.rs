@@ -105,6 +105,11 @@ impl Folder {
         }
     }
 
+    /// A compiler has just been given a task, so this is a good time to write what has been added.
+    pub fn write_meanwhile(&self) {
+        self.writer.hurry();
+    }
+
     /// An outcome is not kept, because of what its compiler has read.
     pub fn note_uncovered(&self, why: &Uncovered) {
         // Relaxed: it guards no data.

@@ -1,4 +1,7 @@
 //! Writing and evicting, on a thread that no task waits for.
+//!
+//! An entry comes just when the host has its result and goes on. Writing it then would take the host's core,
+//! and the folder's lock from its next lookup. So the work waits for a moment, or until a compiler is busy.
 
 use crate::patience::Progress;
 use crate::upkeep::on_disk;
@@ -17,25 +20,31 @@ use std::time::Duration;
 const BACKLOG_BYTES: u64 = 256 << 20;
 /// While so many uses wait, another goes unnoted.
 const BACKLOG_USES: usize = 1 << 16;
-/// Uses are collected for this long, since waking the thread for each would add a quarter to a hit.
-const USE_DELAY: Duration = Duration::from_millis(20);
+/// The longest that work waits.
+const DELAY: Duration = Duration::from_millis(20);
+/// So much is written without waiting.
+const PROMPT_BYTES: u64 = 4 << 20;
 
 enum Order {
-    Write(Place, Arc<Kept>),
-    /// The backlog has got its first use.
-    CollectUses,
-    /// It is answered once all before it is done.
+    /// The backlog has work, after a time without.
+    StartTimer,
+    Work,
+    /// It is answered once the backlog is done.
     Flush(Sender<()>),
     Close,
 }
 
-/// The entries that are on their way to the disk.
+/// What is on its way to the disk.
 #[derive(Default)]
 struct Backlog {
     /// An entry stays here until its file is in place.
     latest: HashMap<Place, Arc<Kept>>,
+    queued: Vec<(Place, Arc<Kept>)>,
     bytes: u64,
     used: Vec<Place>,
+    /// The thread will look again without being told.
+    has_timer: bool,
+    is_closed: bool,
 }
 
 pub struct Writer {
@@ -58,24 +67,23 @@ impl Writer {
         let backlog = writer.backlog.clone();
         let mut eviction = Eviction { size, written: 0, has_run: false };
         let thread = spawn_thread("isojit-cache".into(), move || {
-            let mut is_collecting = false;
+            let mut timeout = Duration::MAX;
             loop {
-                let order = received.receive(if is_collecting { USE_DELAY } else { Duration::MAX });
-                if !matches!(order, Some(Order::CollectUses)) {
-                    note_uses(&store, &backlog);
+                let order = received.receive(timeout);
+                if let Some(Order::StartTimer) = order {
+                    timeout = DELAY;
+                    continue;
                 }
-                match order {
-                    Some(Order::Write(place, entry)) => {
-                        write(&store, place, &entry, &mut eviction).unwrap_or_else(&report);
-                        lock(&backlog).remove(place, &entry);
-                    }
-                    Some(Order::CollectUses) => {}
-                    Some(Order::Flush(answer)) => _ = answer.send(()),
-                    None if is_collecting => {}
-                    Some(Order::Close) | None => return,
-                }
-                is_collecting = !lock(&backlog).used.is_empty();
+                let has_worked = work_off(&store, &backlog, &mut eviction, &report);
                 store.progress.step();
+                match order {
+                    Some(Order::Flush(answer)) => _ = answer.send(()),
+                    Some(Order::Close) => return,
+                    // The sender has gone.
+                    None if timeout == Duration::MAX => return,
+                    None if !has_worked && lock(&backlog).stop_timer() => timeout = Duration::MAX,
+                    _ => {}
+                }
             }
         })?;
         Ok((writer, thread))
@@ -95,21 +103,38 @@ impl Writer {
         if backlog.bytes >= BACKLOG_BYTES {
             return Err(io::Error::other("entries come faster than the disk takes them"));
         }
+        if backlog.is_closed {
+            return Err(io::Error::other("it is closed"));
+        }
         backlog.bytes += bytes;
         backlog.latest.insert(place, entry.clone());
-        drop(backlog);
-        let is_sent = self.orders.send(Order::Write(place, entry));
-        if is_sent { Ok(()) } else { Err(io::Error::other("it is closed")) }
+        backlog.queued.push((place, entry));
+        self.start_timer(&mut backlog);
+        if backlog.bytes >= PROMPT_BYTES {
+            self.orders.send(Order::Work);
+        }
+        Ok(())
     }
 
     /// Puts off an entry's eviction.
     pub fn note_use(&self, place: Place) {
-        let used = &mut lock(&self.backlog).used;
-        if used.len() < BACKLOG_USES {
-            used.push(place);
+        let mut backlog = lock(&self.backlog);
+        if backlog.used.len() < BACKLOG_USES {
+            backlog.used.push(place);
         }
-        if used.len() == 1 {
-            self.orders.send(Order::CollectUses);
+        self.start_timer(&mut backlog);
+    }
+
+    fn start_timer(&self, backlog: &mut Backlog) {
+        if !std::mem::replace(&mut backlog.has_timer, true) {
+            self.orders.send(Order::StartTimer);
+        }
+    }
+
+    /// Has the queued entries written now.
+    pub fn hurry(&self) {
+        if self.orders.waiting() == 0 && !lock(&self.backlog).queued.is_empty() {
+            self.orders.send(Order::Work);
         }
     }
 
@@ -130,11 +155,18 @@ impl Writer {
 
     /// The thread ends once it has written what is queued.
     pub fn close(&self) {
+        lock(&self.backlog).is_closed = true;
         self.orders.send(Order::Close);
     }
 }
 
 impl Backlog {
+    /// It is false if there is work.
+    fn stop_timer(&mut self) -> bool {
+        self.has_timer = !self.queued.is_empty() || !self.used.is_empty();
+        !self.has_timer
+    }
+
     fn remove(&mut self, place: Place, entry: &Arc<Kept>) {
         self.bytes -= entry.bytes();
         if self.latest.get(&place).is_some_and(|latest| Arc::ptr_eq(latest, entry)) {
@@ -143,12 +175,28 @@ impl Backlog {
     }
 }
 
-fn note_uses(store: &Store, backlog: &Mutex<Backlog>) {
-    let used = std::mem::take(&mut lock(backlog).used);
+/// Says whether there was anything to do.
+fn work_off(
+    store: &Store,
+    backlog: &Mutex<Backlog>,
+    eviction: &mut Eviction,
+    report: impl Fn(io::Error),
+) -> bool {
+    let (used, queued) = {
+        let Backlog { used, queued, .. } = &mut *lock(backlog);
+        (std::mem::take(used), std::mem::take(queued))
+    };
+    let has_work = !used.is_empty() || !queued.is_empty();
     for place in used {
         store.note_use(place);
         store.progress.step();
     }
+    for (place, entry) in queued {
+        write(store, place, &entry, eviction).unwrap_or_else(&report);
+        lock(backlog).remove(place, &entry);
+        store.progress.step();
+    }
+    has_work
 }
 
 fn write(store: &Store, place: Place, entry: &Kept, eviction: &mut Eviction) -> io::Result<()> {

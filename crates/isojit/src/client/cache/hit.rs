@@ -66,6 +66,7 @@ pub fn look_up(store: &Store, shared: &Shared, id: u64) {
     // First, since the ticket resolves only when the last holder has let go.
     let_go(shared, task);
     shared.change(|state| lock(&store.tasks).release(state, id, miss));
+    store.folder.write_meanwhile();
 }
 
 /// Whoever holds a task last runs the host's finalisers.
