@@ -12,6 +12,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
 
 /// The reader is handling a message. Smaller values are twice the position at which it rests,
 /// plus one if it holds the shared line.
@@ -100,6 +101,9 @@ impl Control {
     pub fn close(&self) {
         // Release pairs with the Acquire in `is_closed`: whatever told us of the death precedes it.
         self.closed.store(true, Ordering::Release);
+        if self.region.client.sleep.take(Sleep::ForResult) {
+            futex::wake(&self.region.client.sleep.0);
+        }
     }
 
     /// Whether [`Control::close`] was called.
@@ -185,7 +189,7 @@ impl Side for ClientSide {
         self.control.set_reader(WORKING);
     }
 
-    fn wake_peer(&self) {
+    fn wake_peer(&self, _: u32) {
         futex::wake(&self.control.region.isolate.sleep.0);
     }
 
@@ -227,6 +231,16 @@ impl ClientEnd {
         self.side.control.set_reader(self.reader.position() << 1 | u64::from(self.holds_line));
         self.side.own_and_peer().0.sleep.announce(sleep);
         !self.news_check()(&self.side)
+    }
+
+    /// Sleeps until the isolate has a result, is about to have one, or is gone. It may return early. Only
+    /// `timeout` is sure to end it, since the isolate can write the word that it sleeps on.
+    pub fn sleep_for_result(&mut self, timeout: Duration) {
+        if self.rest(Sleep::ForResult) && !self.side.is_closed() {
+            let flag = &self.side.own_and_peer().0.sleep;
+            futex::wait(&flag.0, Sleep::ForResult as u32, Some(timeout));
+        }
+        self.resume();
     }
 
     /// Undoes [`ClientEnd::rest`].

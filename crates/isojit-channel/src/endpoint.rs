@@ -73,8 +73,9 @@ pub trait Side {
     /// Blocks, having announced `sleep`. It may return early.
     #[doc(hidden)]
     fn block(&self, sleep: Sleep);
+    /// `sleep` is the number that the peer has announced.
     #[doc(hidden)]
-    fn wake_peer(&self);
+    fn wake_peer(&self, sleep: u32);
     #[doc(hidden)]
     fn is_closed(&self) -> bool;
 }
@@ -185,8 +186,8 @@ impl<S: Side> Endpoint<S> {
 
     #[inline]
     pub(crate) fn wake(&mut self, least: Sleep) {
-        if self.side.own_and_peer().1.sleep.take(least) {
-            self.side.wake_peer();
+        if let sleep @ 1.. = self.side.own_and_peer().1.sleep.take_word(least) {
+            self.side.wake_peer(sleep);
             self.peer_is_waking = true;
         }
     }

@@ -56,8 +56,12 @@ impl Side for IsolateSide {
         futex::wait(&self.region.isolate.sleep.0, sleep as u32, None);
     }
 
-    fn wake_peer(&self) {
-        self.notifier.notify();
+    fn wake_peer(&self, sleep: u32) {
+        if sleep == Sleep::ForResult as u32 {
+            futex::wake(&self.region.client.sleep.0);
+        } else {
+            self.notifier.notify();
+        }
     }
 
     #[inline]
@@ -124,6 +128,12 @@ impl IsolateEnd {
             .isolate
             .job
             .store(serial << 1 | u64::from(has_returned), Ordering::Relaxed);
+    }
+
+    /// Wakes a thread that sleeps until the result, so that it is running by the time that comes.
+    #[inline]
+    pub fn announce_result(&mut self) {
+        self.wake(Sleep::ForResult);
     }
 
     /// The number of offers that wait.

@@ -17,6 +17,9 @@ pub enum Sleep {
     Asleep = 2,
     /// It also wants to know of room in the ring that it writes.
     Stalled = 3,
+    /// A thread of the host that waits for a result. It wants to know when one is near, and sleeps on the
+    /// flag itself, so that no thread of the library has to wake first.
+    ForResult = 4,
 }
 
 /// One side's announcement.
@@ -45,11 +48,19 @@ impl SleepFlag {
     /// above. It says so once a sleep.
     #[inline]
     pub fn take(&self, least: Sleep) -> bool {
+        self.take_word(least) != AWAKE
+    }
+
+    /// The same, but it gives the number of the sleep, or 0.
+    #[inline]
+    pub(crate) fn take_word(&self, least: Sleep) -> u32 {
         // Pairs with the fence in `announce`.
         fence(Ordering::SeqCst);
         // Relaxed: the fence orders both, and the news has its own Release.
-        self.0.load(Ordering::Relaxed) >= least as u32
-            && self.0.swap(AWAKE, Ordering::Relaxed) != AWAKE
+        match self.0.load(Ordering::Relaxed) >= least as u32 {
+            true => self.0.swap(AWAKE, Ordering::Relaxed),
+            false => AWAKE,
+        }
     }
 
     /// Whether the side has announced sleep, and nobody has woken it.

@@ -128,3 +128,31 @@ fn it_runs_no_waker() {
     eventually(|| seen.0.lock().unwrap().len() == pending);
     assert!(pending > 0 && seen.take() == vec![true; pending]);
 }
+
+#[test]
+fn a_sleeping_one_gets_its_result_or_the_crash() {
+    for builder in [process().spin(Duration::ZERO), process()] {
+        let client = builder.start().unwrap();
+        for _ in 0..5 {
+            assert_eq!(text(&go(&client, "burn-ms 1; backend 1; emit a")), "a");
+            assert_eq!(text(&go(&client, "backend 1; burn-ms 5; emit b")), "b");
+        }
+        assert_eq!(failure(&go(&client, "backend 1; abort")).kind(), FailureKind::Crashed);
+    }
+}
+
+#[test]
+fn a_cache_still_serves_a_task_that_nobody_waits_for_after_many_that_somebody_did() {
+    let folder = tempfile::tempdir().unwrap();
+    let client = start(process().cache(Cache::new(folder.path().join("cache")).build_name("1")));
+    for script in ["emit a", "emit b"] {
+        for _ in 0..50 {
+            go(&client, "emit a").wait().unwrap();
+        }
+        let ticket = go(&client, script);
+        eventually(|| ticket.check().is_some());
+        assert_eq!(text(&ticket), script[5..]);
+    }
+    // Nothing flushes them.
+    eventually(|| std::fs::read_dir(folder.path().join("cache")).unwrap().count() == 2);
+}

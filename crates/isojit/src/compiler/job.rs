@@ -146,6 +146,8 @@ impl<'a> Job<'a> {
                 let wake = if is_last { Wake::Now } else { Wake::Never };
                 self.client.send(up::TIER_FINISHED, bytes_of(&record), &[], wake)?;
             }
+        } else if stage == Stage::Backend {
+            self.client.host.end.announce_result();
         }
         match Fault::from_number(self.offer.fault) {
             Some(fault) if stage == Stage::Frontend => {

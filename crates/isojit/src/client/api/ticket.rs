@@ -64,6 +64,7 @@ impl Ticket {
         self.driver.shared.check_process()?;
         refuse_in_callback("wait")?;
         self.hurry();
+        self.driver.leave_to_dispatchers();
         let until = timeout.into().and_then(instant_after);
         let is_done = || self.status.outcome().is_some();
         let was_undisturbed = match self.driver.shared.config.manual {
@@ -80,7 +81,10 @@ impl Ticket {
     /// ticket has already resolved, this call runs it.
     pub fn on_resolved(&self, callback: impl FnOnce(Result<Code, Error>) + Send + 'static) {
         match self.driver.shared.check_process() {
-            Ok(()) => self.status.on_resolved(callback),
+            Ok(()) => {
+                self.driver.leave_to_dispatchers();
+                self.status.on_resolved(callback);
+            }
             Err(error) => callback(Err(error)),
         }
     }
@@ -161,6 +165,7 @@ impl Future for Ticket {
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         self.driver.shared.check_process()?;
+        self.driver.leave_to_dispatchers();
         self.status.outcome_or_wake(context.waker()).map_or(Poll::Pending, Poll::Ready)
     }
 }

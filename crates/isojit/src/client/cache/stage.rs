@@ -6,7 +6,7 @@ use super::store::{Count, Store};
 use super::tasks::Known;
 use crate::cache::unusable;
 use crate::client::model::{Config, Interest, Status, Task};
-use crate::client::schedule::{PendingCallback, QueuedTask};
+use crate::client::schedule::QueuedTask;
 use crate::client::state::{FrontStage, IsolateHandle, Shared, State, Witness};
 use crate::{Cache, CacheUse, Error, lock};
 use isojit_cache::{Digest, Folder, Inputs, Keys, KeysError, Named, Options, SEARCH_PATHS};
@@ -86,7 +86,9 @@ impl CacheStage {
         let id = task.status.id;
         lock(&self.store.tasks).known.insert(id, Known { key, may_wait: true, miss: None });
         state.scheduler.held.insert(id, task);
-        state.pending.push(PendingCallback::Examine(id));
+        if state.pending.push_examination(id) {
+            state.note_work();
+        }
     }
 
     fn inputs_of(&self, isolate: &Arc<IsolateHandle>) -> Arc<Mutex<Inputs>> {

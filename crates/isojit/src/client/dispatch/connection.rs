@@ -8,7 +8,7 @@ use crate::{ClientHandle, FailureKind};
 use isojit_channel::linux::os::now;
 use isojit_channel::{ChannelError, ClientEnd};
 use isojit_process::Verdict;
-use isojit_protocol::{Stamp, Success, Violation, down, split, trim, up};
+use isojit_protocol::{Stamp, Success, TierFinished, Violation, down, split, trim, up};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -58,7 +58,7 @@ impl IsolateConnection {
         })
     }
 
-    /// Like [`hear`](Self::hear), but only for this task's start, and for a success that needs no reply.
+    /// Like [`hear`](Self::hear), but only for this task's start, and its events that need no reply.
     /// It is `None` if something else is next.
     pub fn hear_for_waiter(
         &mut self,
@@ -79,6 +79,9 @@ impl IsolateConnection {
             // A reply could have to wait for room, on a poller whose wake-ups another thread takes.
             (Some(Ok(up::SUCCESS)), Some(attempt)) if attempt.task().context == task => {
                 split::<Success>(message).is_ok_and(|(it, _)| it.waits == 0 && it.in_file == 0)
+            }
+            (Some(Ok(up::TIER_FINISHED)), Some(attempt)) if attempt.task().context == task => {
+                split::<TierFinished>(message).is_ok_and(|(it, _)| it.waits == 0)
             }
             _ => false,
         };

@@ -19,6 +19,8 @@ const BATCHING_DELAY: Duration = Duration::from_millis(2);
 const OFFERS_FOR_BATCHING: usize = 4;
 /// A compiler that has made this many calls does more than report its two stages, and will soon call again.
 const MANY_CALLS: u64 = 3;
+/// How long a waiting thread keeps the ring, and so at most how long the library's thread is held up.
+const WAITERS_TIME: Duration = Duration::from_millis(2);
 /// In manual dispatch, a turn begins no message after this, so that it does not hold the host's event loop.
 const TURN_TIME: Duration = Duration::from_millis(2);
 /// A turn also ends after this many, since a client that a callback has dropped is closed only then.
@@ -71,25 +73,37 @@ impl Dispatcher {
         })
     }
 
-    /// Hears only `task`, without sleeping, and wakes the library's thread for anything else.
+    /// Hears only `task`, for a short while, and wakes the library's thread for anything else.
     pub fn turn_for_waiter(&mut self, shared: &Shared, task: ClientHandle, until: Option<Instant>) {
         let (Some(connection), None) = (&mut self.connection, &self.panic) else { return };
         let waker = &shared.dispatchers[self.index];
         let must_stop = || waker.was_woken() || time_left(until) == Some(Duration::ZERO);
         let watch = || {
             connection.end.resume();
+            // Set at its first sleep, which spares the shortest tasks a reading of the clock.
+            let mut leaves_at = None;
             loop {
                 match connection.hear_for_waiter(shared, task, &mut self.message) {
                     None => return false,
-                    Some(Heard::Nothing)
-                        if !must_stop() && connection.end.spin_for(Awaited::Outcome, must_stop) => {
-                    }
-                    Some(Heard::Nothing | Heard::Outcome) => {
-                        return connection.end.rest(Sleep::Asleep);
-                    }
-                    Some(_) => {}
+                    Some(Heard::Outcome) => break,
+                    Some(Heard::Nothing) if must_stop() => break,
+                    Some(Heard::Nothing) => {}
+                    Some(_) => continue,
                 }
+                // After a sleep, the result has been announced.
+                let awaited = if leaves_at.is_some() { Awaited::Answer } else { Awaited::Outcome };
+                if connection.end.spin_for(awaited, must_stop) {
+                    continue;
+                }
+                let now = Instant::now();
+                let leaves_at = *leaves_at.get_or_insert(now + WAITERS_TIME);
+                let left = until.map_or(leaves_at, |until| until.min(leaves_at)) - now;
+                if left.is_zero() || connection.isolate.control().is_closed() {
+                    break;
+                }
+                connection.end.sleep_for_result(left);
             }
+            connection.end.rest(Sleep::Asleep)
         };
         let is_at_rest = catch_unwind(AssertUnwindSafe(watch)).unwrap_or_else(|panic| {
             self.panic = Some(panic);

@@ -73,9 +73,18 @@ impl Driver {
         // A disk could keep it past a time-out.
         if until.is_none() && self.shared.front_stage.get().is_some() {
             waiter::examine(&self.shared, status);
+        } else {
+            self.leave_to_dispatchers();
         }
         waiter::watch_ring(&self.shared, &self.dispatchers, status, until);
         while !status.wait(until) {}
+    }
+
+    /// For a thread that wants an outcome, and will not have the front stage examine the task itself.
+    pub fn leave_to_dispatchers(&self) {
+        if self.shared.front_stage.get().is_some() {
+            self.shared.change(|state| state.pending.hand_over());
+        }
     }
 
     /// In manual dispatch, it is readable when `poll` is due.

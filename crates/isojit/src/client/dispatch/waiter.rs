@@ -18,6 +18,11 @@ pub fn examine(shared: &Shared, status: &Arc<Status>) {
     let task = state.scheduler.held.get(&status.id).filter(|it| it.payload.task.is_unwatched());
     let Some(batch) = task.is_some().then(|| state.pending.take_examination(status.id)).flatten()
     else {
+        let are_due = state.pending.are_due();
+        drop(state);
+        if are_due {
+            shared.wake_any_dispatcher();
+        }
         return;
     };
     state.is_waiter_examining = true;
@@ -34,29 +39,34 @@ pub fn examine(shared: &Shared, status: &Arc<Status>) {
     });
 }
 
-/// Spins on the ring of an isolate that has only this task, and takes its result if that comes in time.
+/// Watches the ring of an isolate that has only this task, and takes its result if that comes in time.
 pub fn watch_ring(
     shared: &Shared,
     dispatchers: &[Arc<Mutex<Dispatcher>>],
     status: &Arc<Status>,
     until: Option<Instant>,
 ) {
-    let Some((index, _)) = find_alone(shared, status) else { return };
+    let Some((index, _)) = find_alone(shared, status, until) else { return };
     // While this lock is held, the library's thread cannot end. So if the task is still there, that thread
     // will run whatever is deferred.
     if let Ok(mut dispatcher) = dispatchers[index].try_lock()
-        && let Some((_, context)) = find_alone(shared, status).filter(|now| now.0 == index)
+        && let Some((_, context)) = find_alone(shared, status, until).filter(|now| now.0 == index)
     {
         standing_in(shared, status, || dispatcher.turn_for_waiter(shared, context, until));
     }
 }
 
 /// The isolate that is offered only this task, and the task's handle, if a waiter may end the task.
-fn find_alone(shared: &Shared, status: &Status) -> Option<(usize, ClientHandle)> {
+fn find_alone(
+    shared: &Shared,
+    status: &Status,
+    until: Option<Instant>,
+) -> Option<(usize, ClientHandle)> {
     shared.lock().scheduler.isolates.iter().enumerate().find_map(|(index, isolate)| {
         let TaskPayload { task, retry } = &isolate.offers.front()?.task.payload;
-        // A bundle or a witness can wait for the disk.
-        let is_simple = || retry.is_none() && !task.is_staged && task.is_unwatched();
+        // A bundle or a witness can wait for the disk, which could keep the waiter past a time-out.
+        let may_use_disk = retry.is_some() || task.is_staged && until.is_some();
+        let is_simple = || !may_use_disk && task.is_unwatched();
         (task.info.id == status.id && isolate.load() == 1 && is_simple())
             .then_some((index, task.context))
     })

@@ -8,6 +8,8 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 
 const OUTPUT_BACKLOG: usize = 4 << 20;
+/// A host that has at once waited for so many tasks will most likely do so for the next.
+const HABIT: u32 = 4;
 
 /// What a client's scheduler carries for a task.
 pub struct TaskPayload {
@@ -38,6 +40,8 @@ pub struct PendingCallbacks {
     being_delivered: bool,
     /// One has come that is worth waking a dispatcher for.
     is_urgent: bool,
+    /// So many tasks in a row were examined by a thread that waited for them.
+    examined_by_waiters: u32,
     /// Tasks that have left the queue, and hold their requests until this is delivered.
     pub dequeued: usize,
     output_bytes: usize,
@@ -49,6 +53,15 @@ impl PendingCallbacks {
         self.is_urgent |= !matches!(callback, PendingCallback::Queued(_));
         self.dequeued += usize::from(matches!(callback, PendingCallback::Dequeued(..)));
         self.list.push_back(callback);
+    }
+
+    /// Adds a new task's examination. Waking a dispatcher takes about as long as a hit, so that is left out
+    /// while the host's threads examine their tasks themselves. It is true if so, and a tick must follow.
+    pub fn push_examination(&mut self, task: u64) -> bool {
+        let is_left_to_waiter = self.examined_by_waiters >= HABIT && self.list.is_empty();
+        self.is_urgent |= !is_left_to_waiter;
+        self.list.push_back(PendingCallback::Examine(task));
+        is_left_to_waiter
     }
 
     pub fn push_output(&mut self, bytes: &[u8]) {
@@ -74,6 +87,7 @@ impl PendingCallbacks {
     /// The oldest ones, unless another dispatcher is delivering. `end_batch` must follow.
     pub fn take_batch(&mut self, most: usize) -> Option<Vec<PendingCallback>> {
         self.are_due().then(|| {
+            self.examined_by_waiters = 0;
             self.being_delivered = true;
             self.list.drain(..self.list.len().min(most)).collect()
         })
@@ -81,12 +95,15 @@ impl PendingCallbacks {
 
     /// Takes a held task's examination as a batch of its own, if that is next.
     pub fn take_examination(&mut self, task: u64) -> Option<Vec<PendingCallback>> {
-        let next = self.list.front();
-        matches!(next, Some(&PendingCallback::Examine(id)) if id == task)
-            .then(|| self.take_batch(1))?
+        let is_next =
+            matches!(self.list.front(), Some(&PendingCallback::Examine(id)) if id == task);
+        let in_a_row = self.examined_by_waiters.saturating_add(1);
+        let batch = is_next.then(|| self.take_batch(1))??;
+        self.examined_by_waiters = in_a_row;
+        Some(batch)
     }
 
-    /// For one who has ended a batch, and will not look for the next.
+    /// For one who will not look for the next batch.
     pub fn hand_over(&mut self) {
         self.is_urgent |= !self.list.is_empty();
     }
