@@ -1,9 +1,9 @@
 //! A thread that waits for a task without listeners reads the ring itself. These clients spin for long, so
 //! that it gets to.
 
-use crate::suite::{Seen, both, process};
+use crate::suite::{Seen, both, own_process, process};
 use isojit::{Cache, Client, ClientBuilder, ErrorKind, FailureKind, Task, Ticket};
-use isojit_tests::{Gate, eventually, failure, text};
+use isojit_tests::{Gate, eventually, failure, is_gone, text};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Wake, Waker};
@@ -155,4 +155,13 @@ fn a_cache_still_serves_a_task_that_nobody_waits_for_after_many_that_somebody_di
     }
     // Nothing flushes them.
     eventually(|| std::fs::read_dir(folder.path().join("cache")).unwrap().count() == 2);
+}
+
+#[test]
+fn hits_keep_no_idle_isolate_alive() {
+    let folder = tempfile::tempdir().unwrap();
+    let cache = Cache::new(folder.path().join("cache")).build_name("1");
+    let client = start(own_process().cache(cache).idle_timeout(Duration::from_millis(200)));
+    let pid = text(&go(&client, "pid"));
+    eventually(|| go(&client, "pid").wait().is_ok() && is_gone(pid.parse().unwrap()));
 }

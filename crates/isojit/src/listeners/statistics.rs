@@ -53,7 +53,7 @@ impl StatisticsListener {
         Self::default()
     }
 
-    /// Also keeps histograms of node types and infopoints, which the compiler sends with every event.
+    /// Also keeps histograms of node types and infopoints, which it fetches for every event.
     pub fn detailed() -> Self {
         Self { detailed: true, ..Self::default() }
     }
@@ -100,17 +100,13 @@ impl Tier {
 
 impl Listener for StatisticsListener {
     fn interest(&self) -> Interest {
-        let interest = Interest::default();
-        if self.detailed {
-            interest.eager_details(NameForm::Simple)
-        } else {
-            interest.counts_only()
-        }
+        if self.detailed { Interest::default() } else { Interest::default().counts_only() }
     }
 
     fn on_event(&self, compilation: &Compilation<'_>, event: &Event<'_>) {
         let mut figures = Vec::new();
         let (mut reason, mut listed) = (None, None);
+        // Lazy calls come first, so that no lock is held while an isolate works.
         match *event {
             Event::Started { waited } => figures.push(("queue_time_us", waited.as_micros() as u64)),
             Event::Dequeued { reason: why } => reason = Some(("dequeued", why.name())),

@@ -237,6 +237,7 @@ impl Client {
         refuse_in_callback("shutdown")?;
         if let Shutdown::Drain(time) = how {
             shared.change(|state| state.phase = state.phase.max(Phase::Draining));
+            self.driver.leave_to_dispatchers();
             self.driver.wait_until(instant_after(time), State::is_drained);
         }
         self.cancel_all();

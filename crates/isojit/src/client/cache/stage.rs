@@ -87,7 +87,7 @@ impl CacheStage {
         lock(&self.store.tasks).known.insert(id, Known { key, may_wait: true, miss: None });
         state.scheduler.held.insert(id, task);
         if state.pending.push_examination(id) {
-            state.note_work();
+            state.ask_for_tick();
         }
     }
 

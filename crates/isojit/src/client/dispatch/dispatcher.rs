@@ -86,7 +86,8 @@ impl Dispatcher {
                 match connection.hear_for_waiter(shared, task, &mut self.message) {
                     None => return false,
                     Some(Heard::Outcome) => break,
-                    Some(Heard::Nothing) if must_stop() => break,
+                    // The isolate may send events without end.
+                    Some(_) if must_stop() => break,
                     Some(Heard::Nothing) => {}
                     Some(_) => continue,
                 }

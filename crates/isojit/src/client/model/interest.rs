@@ -51,7 +51,8 @@ impl Interest {
     /// Has node types in `form`, and infopoints, sent with each event that has them. The compiler then
     /// works them out every time, but does not wait. It is for a listener that always asks for them.
     ///
-    /// Asking for the other form is an error, unless this is called for that too.
+    /// Asking for the other form is an error, unless this is called for that too. The suppliers run before
+    /// the success is reported, so one that crashes fails the task.
     #[must_use]
     pub fn eager_details(mut self, form: NameForm) -> Self {
         self.is_lazy = false;

@@ -136,8 +136,13 @@ impl State {
 
     /// Has the supervisor tick, from now until it finds every isolate at rest.
     pub fn note_work(&mut self) {
-        self.wakeups.supervisor |= !self.is_ticking;
         self.had_work = true;
+        self.ask_for_tick();
+    }
+
+    /// Unlike work, this keeps no idle isolate from being let go.
+    pub fn ask_for_tick(&mut self) {
+        self.wakeups.supervisor |= !self.is_ticking;
         self.is_ticking = true;
     }
 
