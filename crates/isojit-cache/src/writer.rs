@@ -24,6 +24,8 @@ const BACKLOG_USES: usize = 1 << 16;
 const DELAY: Duration = Duration::from_millis(20);
 /// So much is written without waiting.
 const PROMPT_BYTES: u64 = 4 << 20;
+/// So many uses are worth a wake-up, and a flush or a shutdown then has few left to wait for.
+const PROMPT_USES: usize = 32;
 
 enum Order {
     /// The backlog has work, after a time without.
@@ -123,6 +125,9 @@ impl Writer {
             backlog.used.push(place);
         }
         self.start_timer(&mut backlog);
+        if backlog.used.len() == PROMPT_USES {
+            self.orders.send(Order::Work);
+        }
     }
 
     fn start_timer(&self, backlog: &mut Backlog) {
