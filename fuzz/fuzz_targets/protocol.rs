@@ -93,6 +93,17 @@ impl Listener for Curious {
     }
 }
 
+/// Has details sent ahead of their events, which the other listeners then read.
+struct Eager;
+
+impl Listener for Eager {
+    fn interest(&self) -> Interest {
+        Interest::default().eager_details(NameForm::Simple)
+    }
+
+    fn on_event(&self, _: &Compilation<'_>, _: &Event<'_>) {}
+}
+
 impl Compilable for Curious {
     fn query(&self, _: &Compilation<'_>, kind: u32, question: &[u8]) -> Result<Vec<u8>, Refusal> {
         if kind == 0 { Ok(question.to_vec()) } else { Err(Refusal::temporary("no")) }
@@ -108,6 +119,7 @@ libfuzzer_sys::fuzz_target!(|case: Case| {
         .profiles(&ProfileStore::new(8 << 10).unwrap())
         .listener(grammar.clone())
         .listener(Curious)
+        .listener(Eager)
         .listener(StatisticsListener::detailed())
         .listener(TraceListener::new(std::io::sink()))
         .listener(isojit::EventLog::new(std::io::sink()));

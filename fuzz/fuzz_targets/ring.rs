@@ -43,6 +43,7 @@ enum Step {
         length: u16,
     },
     Claim,
+    CopyNext,
 }
 
 static POLLER: LazyLock<Arc<Poller>> = LazyLock::new(|| Poller::new().unwrap().into());
@@ -102,6 +103,9 @@ libfuzzer_sys::fuzz_target!(|steps: Vec<Step>| {
                 assert!(message.len() <= SLOT_BYTES);
             }
             Step::Claim => {}
+            Step::CopyNext => {
+                assert!(isolate.copy_next(&mut message).is_none() || message.len() <= SLOT_BYTES);
+            }
         }
     }
 });
