@@ -197,7 +197,10 @@ test("names and reasons stay text", async () => {
   write("c.json", dump.map((line) => JSON.stringify(line)).join("\n"));
   isojit("report", "c.jsonl", "c.json", "-o", "c.html");
   await visit("c.html", async (page) => {
-    await page.goto(`${page.url()}#${new URLSearchParams(Object.fromEntries(["compilation", "graph", "find", "sort", "time"].map((key) => [key, hostile])))}`);
+    const [url, hash] = [page.url(), (...keys) => new URLSearchParams(Object.fromEntries(keys.map((key) => [key, hostile])))];
+    await page.goto(`${url}#${hash("compilation")}`);
+    assert.deepEqual([await page.innerText("h2"), await page.locator("img").count()], ["Not in this report", 0]);
+    await page.goto(`${url}#${hash("graph", "find", "sort", "time")}`);
     for (const part of ["h2", "svg g title", ".passes td"]) assert.equal(await page.textContent(part), hostile);
     assert.equal(await page.locator("img").count(), 0);
   });

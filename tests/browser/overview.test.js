@@ -4,7 +4,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
 import { test } from "node:test";
-import { beside, choose, example, folder, graphShown, isojit, log, reportOfLlvm, visit, write } from "./support.js";
+import { beside, choose, example, folder, graphShown, inSight, isojit, isPainted, log, reportOfLlvm, texts, visit, write } from "./support.js";
 
 /** Writes NAME.html, of tasks that take turns on so many isolates, each for 90 of 100 microseconds. */
 function reportOfMany(file, count, isolates, name = (id) => `f${id}`) {
@@ -13,13 +13,7 @@ function reportOfMany(file, count, isolates, name = (id) => `f${id}`) {
   isojit("report", `${file}.jsonl`, "-o", `${file}.html`);
 }
 
-const texts = (page) => page.evaluate(() => painted.texts.map(({ text }) => text));
-const isPainted = (page, wanted) => page.waitForFunction((text) => painted.texts.some((each) => each.text === text), wanted);
 const names = (page) => page.locator("#table td.name").allInnerTexts();
-const inSight = (page, selector) => page.evaluate((it) => {
-  const { x, y, height } = document.querySelector(it).getBoundingClientRect();
-  return document.querySelector(it).contains(document.elementFromPoint(x + 5, y + height / 2));
-}, selector);
 
 /** Moves the mouse to a text on the canvas. */
 async function pointAt(page, wanted) {

@@ -79,3 +79,9 @@ export async function graphShown(page) {
 }
 
 export const choose = (page, name) => page.locator("#table td.name").getByText(name, { exact: true }).first().click();
+export const texts = (page) => page.evaluate(() => painted.texts.map(({ text }) => text));
+export const isPainted = (page, wanted) => page.waitForFunction((text) => painted.texts.some((each) => each.text === text), wanted);
+export const inSight = (page, selector) => page.evaluate((it) => {
+  const { x, y, height } = document.querySelector(it).getBoundingClientRect();
+  return document.querySelector(it).contains(document.elementFromPoint(x + 5, y + height / 2));
+}, selector);

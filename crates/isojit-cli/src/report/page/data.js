@@ -38,6 +38,9 @@ function make(tag, className, ...children) {
 /** @param {number | null} count */
 const showCount = (count) => count?.toLocaleString("en") ?? "";
 
+/** @param {number} count @param {string} one @param {string} many */
+const counted = (count, one, many = `${one}s`) => [showCount(count), count === 1 ? one : many];
+
 /** @param {number} nanoseconds */
 function showTime(nanoseconds) {
   if (nanoseconds < 1e5) return `${(nanoseconds / 1e3).toFixed(1)} µs`;
@@ -79,6 +82,7 @@ function rowOf(compilation) {
   const outcome = attempts.map((attempt) => attempt.outcome).join(" → ") || unstarted;
   const [client, via] = [report.clients[compilation.client], attempts.at(-1)?.via ?? ""];
   const [cached, host, dump] = [via === "cache", hostOf(client), total(attempts, (attempt) => attempt.dump)];
+  const hasFailure = outcome.split(" → ").some((each) => severity(each) === "bad");
   const where = [cached ? "cached" : via, report.clients.length > 1 ? host : ""];
   return {
     compilation,
@@ -92,7 +96,7 @@ function rowOf(compilation) {
     size: number("target_code_size"),
     outcome,
     failed: bundle !== undefined || events.some(([name]) => name === "failure"),
-    words: [compilation.name, outcome, ...where, ...events.map((event) => event[2].reason ?? "")].join(" ").toLowerCase(),
+    words: [compilation.name, outcome, hasFailure ? "failure" : "", ...where, ...events.map((event) => event[2].reason ?? "")].join(" ").toLowerCase(),
   };
 }
 

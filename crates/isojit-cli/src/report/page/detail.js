@@ -84,9 +84,11 @@ function showDetail() {
     const hadFocus = detail.contains(document.activeElement);
     [follow, toggle.ariaPressed, detail.scrollTop] = [() => {}, String(view.pane !== ""), 0];
     if (view.pane) {
-      const which = `${showCount(matching.size)} compilations${matching.size < rows.length ? " that match the filter" : ""}, without dumps`;
-      detail.replaceChildren(make("h2", "", "Time by pass"), make("p", "faint", which), showPasses([...matching], 50));
+      const which = `${counted(matching.size, "compilation").join(" ")}${matching.size < rows.length ? " that the filter shows" : ""}, without dumps`;
+      const parts = matching.size || !rows.length ? [make("p", "faint", which), showPasses([...matching], 50)] : [make("p", "why faint", "Nothing matches the filter.")];
+      detail.replaceChildren(make("h2", "", "Time by pass"), ...parts);
     } else if (row) follow = showCompilation(row);
+    else if (view.compilation) detail.replaceChildren(make("h2", "", "Not in this report"), make("p", "why faint", "The link names a compilation of another report. Choose one in the table."));
     else detail.replaceChildren(make("p", "faint", "The inputs have no compilations."));
     if (hadFocus) detail.focus();
     return follow();

@@ -51,7 +51,7 @@ function makeFinder() {
 async function showGraph(graph, earlier) {
   const [body, before] = await Promise.all([unpack(graph), unpack(earlier)]);
   /** @type {(string | HTMLElement)[]} */
-  const summary = [`${showCount(graph.size)} nodes `];
+  const summary = [`${counted(graph.size, "node").join(" ")} `];
   if (!body) {
     const why = "This graph is left out, to keep the report small. Give `isojit report` a larger --graph-budget, or dump fewer with --dump-filter.";
     return { summary, shown: /** @type {Shown} */ ({ element: make("p", "soft", why), entries: [], reveal() {} }) };
@@ -88,7 +88,7 @@ function showGraphs(row) {
       phases.replaceChildren();
       for (const member of own) phases.append(make("option", "", graphs[member].title));
     }
-    const place = own.indexOf(index);
+    const [place, isFirst] = [own.indexOf(index), current < 0];
     [current, phases.selectedIndex, holder.ariaBusy] = [index, place, "true"];
     enable(back, place > 0);
     enable(next, place < own.length - 1);
@@ -97,6 +97,8 @@ function showGraphs(row) {
     changes.replaceChildren(...summary);
     holder.replaceChildren(shown.element);
     holder.ariaBusy = "false";
+    // A link or Back has named this phase.
+    if (given && (isFirst || bar.getBoundingClientRect().bottom > innerHeight)) heading.scrollIntoView();
     finder.restart(shown);
   };
   /** @param {number | undefined} index */
@@ -107,5 +109,6 @@ function showGraphs(row) {
   scopes.onchange = () => open(series[scopes.selectedIndex][0]);
   const ofRetry = make("p", "faint", "The first attempt made no dumps. These were made after it had failed, in a fresh isolate.");
   const bar = make("div", "steps", scopes, back, next, phases, changes, make("div", "finder", ...finder.controls));
-  return { parts: [make("h3", "", isRetry ? "Graphs of the retry" : "Graphs"), ...(isRetry ? [ofRetry] : []), bar, holder], follow };
+  const heading = make("h3", "", isRetry ? "Graphs of the retry" : "Graphs");
+  return { parts: [heading, ...(isRetry ? [ofRetry] : []), bar, holder], follow };
 }

@@ -20,7 +20,7 @@ function showPasses(chosen, first) {
   const add = (some) => some.forEach(([name, { time, runs, slowest }]) => {
     const [share, link] = [make("td", "share", `${((100 * time) / whole).toFixed(1)}%`), make("button", "link", slowest.compilation.name)];
     share.style.backgroundSize = `${(100 * time) / whole}% 70%`;
-    link.onclick = () => go(choosing(slowest));
+    link.onclick = () => choose(slowest);
     const cells = [make("td", "", report.passes[name]), make("td", "number", showTime(time)), share, make("td", "number", showCount(runs)), make("td", "", link)];
     table.append(make("tr", "", ...cells.slice(0, titles.length)));
   });

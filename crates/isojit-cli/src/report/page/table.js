@@ -23,7 +23,7 @@ function lineOf(row) {
     const style = show ? "number" : title === "Outcome" ? severity(row.outcome) : title.toLowerCase();
     return make("td", style, value === null ? "" : show ? show(Number(value)) : String(value));
   }));
-  line.onclick = () => go(choosing(row));
+  line.onclick = () => choose(row);
   return line;
 }
 
@@ -76,7 +76,8 @@ function showTable() {
     const wanted = { Enter: at, ArrowUp: at - 1, ArrowDown: at + 1, PageUp: at - 20, PageDown: at + 20, Home: 0, End: Infinity }[event.key];
     if (wanted === undefined) return;
     event.preventDefault();
-    (event.key === "Enter" ? go : adjust)(choosing(listed[Math.max(0, Math.min(wanted, listed.length - 1))]));
+    // A key that is held down makes one entry of the history.
+    choose(listed[Math.max(0, Math.min(wanted, listed.length - 1))], event.repeat ? adjust : go);
   };
   filter.oninput = () => adjust({ filter: filter.value });
   failed.onchange = () => go({ failed: failed.checked ? "1" : "" });
@@ -87,14 +88,17 @@ function showTable() {
     if (changed("sort", "filter", "failed")) {
       listed = sorted.filter((row) => matching.has(row));
       find("#count").textContent = `${showCount(listed.length)} of ${showCount(rows.length)}`;
+      find("#nothing").hidden = listed.length > 0 || !rows.length;
       turnTo(0);
     }
-    const row = chosenRow();
-    if (changed("compilation") && row && matching.has(row)) {
-      if (!lines.has(row)) turnTo(listed.indexOf(row));
-      lines.get(row)?.scrollIntoView({ block: "nearest" });
-    }
     mark();
+    if (hadFocus) lines.get(chosenRow())?.focus({ preventScroll: true });
+  });
+  revealers.push(() => {
+    const [row, hadFocus] = [chosenRow(), body.contains(document.activeElement)];
+    if (!row || !matching.has(row)) return;
+    if (!lines.has(row)) turnTo(listed.indexOf(row));
+    lines.get(row)?.scrollIntoView({ block: "nearest" });
     if (hadFocus) lines.get(row)?.focus({ preventScroll: true });
   });
   showHeadings();

@@ -3,6 +3,8 @@
 const LANES_IN_SIGHT = 16;
 const LANE = lanes.length > 6 ? 17 : 26;
 const AXIS = 16;
+/** The least width of an attempt that went wrong, so that it is never too thin to see. */
+const MARK = 3;
 const FONT = "11px system-ui, sans-serif";
 const TIER_HUES = [172, 215, 268, 305];
 const [BAD, SOFT, INK, OTHER, DUMPS] = ["#d92d20", "#e5a50a", "#1d2430", "#98a2b3", "#d9d2c3"];
@@ -21,6 +23,31 @@ function looking(start, length) {
   const shown = Math.max(1e4, length);
   const from = Math.max(0, Math.min(start, span * 1.01 - shown));
   return { time: shown >= span * 1.01 ? "" : `${Math.round(from)}-${Math.round(from + shown)}` };
+}
+
+/** The times to show, unless an attempt of `row` is in sight already. @param {Row} row @returns {Partial<View>} */
+function panningTo({ compilation: { attempts } }) {
+  const [from, to] = timesInSight();
+  const isInSight = !attempts.length || attempts.some(({ start, end }) => end >= from && start <= to);
+  return isInSight ? {} : looking(attempts[0].start - (to - from) / 4, to - from);
+}
+
+/** What matches the filter goes on top, above that bailouts, and above those failures. @param {Bar} bar */
+const layerOf = ({ row, attempt }) => (matching.has(row) ? { "": 1, soft: 2, bad: 3 }[severity(attempt.outcome)] : 0);
+
+/**
+ * The bar that a click means. What went wrong is easier to hit than what did not.
+ * @param {Bar[]} bars @param {number} time @param {number} pixel Its nanoseconds.
+ */
+function barAt(bars, time, pixel) {
+  const near = bars.flatMap((bar) => {
+    const { start, end, outcome } = bar.attempt;
+    const drawnEnd = Math.max(end, start + (outcome === "success" ? 1 : MARK) * pixel);
+    const [layer, distance] = [layerOf(bar), Math.max(0, start - time, time - drawnEnd)];
+    return distance <= MARK * pixel ? [{ bar, layer, distance, offCentre: Math.abs((start + drawnEnd) / 2 - time) }] : [];
+  });
+  near.sort((a, b) => Math.min(b.layer, 2) - Math.min(a.layer, 2) || a.distance - b.distance || b.layer - a.layer || a.offCentre - b.offCentre);
+  return near.at(0)?.bar;
 }
 
 /** A name that was only cut would look like another. @param {CanvasRenderingContext2D} pen @param {string} name @param {number} room */
@@ -42,7 +69,7 @@ function paintBars(pen, bars, top, x) {
   const paint = ({ row, attempt: { start, end, front, back, dump, outcome } }) => {
     const { tier, name } = row.compilation;
     const trouble = outcome === "success" ? "" : severity(outcome) === "bad" ? BAD : SOFT;
-    if (trouble) box(trouble, start, end, 3);
+    if (trouble) box(trouble, start, end, MARK);
     else if (x(end) - x(start) < 3) box(front + back ? tierColour(tier, false) : OTHER, start, end, 1);
     else {
       // Dumps are spread over the attempt, and shown together at its end.
@@ -55,9 +82,8 @@ function paintBars(pen, bars, top, x) {
     pen.fillStyle = trouble === BAD ? "#fff" : INK;
     pen.fillText(fitted(pen, name, x(end) - x(start) - 6), x(start) + 3, top + tall / 2 + 4);
   };
-  // What matches the filter goes on top, and above that what went wrong, which is never too thin to see.
-  const layers = grouped(bars, ({ row, attempt }) => (matching.has(row) ? (attempt.outcome === "success" ? 1 : 2) : 0));
-  for (const layer of /** @type {const} */ ([0, 1, 2])) {
+  const layers = grouped(bars, layerOf);
+  for (const layer of [0, 1, 2, 3]) {
     let painted = 0;
     pen.globalAlpha = layer ? 1 : 0.15;
     for (const bar of layers.get(layer) ?? []) {
@@ -116,10 +142,8 @@ function showTimeline() {
   };
   /** @param {MouseEvent} event */
   const under = (event) => {
-    const [time, slack, lane] = [timeAt(event), 3 / scale(), Math.round(scroller.scrollTop / LANE) + Math.floor((event.offsetY - AXIS) / LANE)];
-    const all = lanes[lane]?.[1].filter(({ attempt }) => attempt.start - slack <= time && time <= attempt.end + slack) ?? [];
-    const near = all.some((bar) => matching.has(bar.row)) ? all.filter((bar) => matching.has(bar.row)) : all;
-    return (near.find((bar) => bar.row.failed) ?? near.find(({ attempt }) => attempt.start <= time && time <= attempt.end) ?? near[0])?.row;
+    const lane = Math.round(scroller.scrollTop / LANE) + Math.floor((event.offsetY - AXIS) / LANE);
+    return barAt(lanes[lane]?.[1] ?? [], timeAt(event), 1 / scale())?.row;
   };
   /** @param {number} pixels */
   const pan = (pixels) => {
@@ -155,25 +179,27 @@ function showTimeline() {
   };
   canvas.onclick = (event) => {
     const row = under(event);
-    if (row && dragged < 4) go(choosing(row));
+    if (row && dragged < 4) choose(row);
   };
   find("#reset").onclick = () => go({ time: "" });
+  /** Scrolls to the lanes of the chosen row's attempts, or to its first if they do not all fit. */
+  const showLanes = () => {
+    const row = chosenRow();
+    const own = lanes.flatMap(([, bars], lane) => (bars.some((bar) => bar.row === row) ? [lane] : []));
+    if (own.length) scroller.scrollTop = Math.min(own[0] * LANE, Math.max(scroller.scrollTop, (Math.max(...own) + 1 - LANES_IN_SIGHT) * LANE));
+  };
   find("#close").onclick = () => {
     const attempts = chosenRow()?.compilation.attempts ?? [];
     const length = (attempts.at(-1)?.end ?? 0) - attempts[0]?.start;
-    if (attempts.length) go(looking(attempts[0].start - length, 3 * length));
+    // One attempt is shown with its neighbours. Two may lie far apart, and need the room themselves.
+    const margin = attempts.length > 1 ? length / 10 : length;
+    if (attempts.length) go(looking(attempts[0].start - margin, length + 2 * margin));
+    showLanes();
   };
   scroller.onscroll = paint;
   new ResizeObserver(paint).observe(canvas);
+  revealers.push(showLanes);
   watchers.push((changed) => {
-    const [row, [from, to]] = [chosenRow(), timesInSight()];
-    const lane = changed("compilation") ? lanes.findIndex(([, bars]) => bars.some((bar) => bar.row === row)) : -1;
-    if (row && lane >= 0) {
-      const { start, end } = row.compilation.attempts[0];
-      scroller.scrollTop = Math.min(lane * LANE, Math.max(scroller.scrollTop, (lane + 1 - LANES_IN_SIGHT) * LANE));
-      // A link or Back brings its own times.
-      if (!changed("time") && (end < from || start > to)) Object.assign(view, looking(start - (to - from) / 4, to - from));
-    }
     enable(find("#reset"), view.time !== "");
     if (changed("compilation", "time", "filter", "failed")) paint();
   });

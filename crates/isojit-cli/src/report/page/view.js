@@ -9,6 +9,8 @@ const SAVE_DELAY_MS = 100;
 const view = { ...PLAIN_VIEW };
 /** Each is told which keys have changed. @type {((changed: (...keys: (keyof View)[]) => boolean) => void)[]} */
 const watchers = [];
+/** Each scrolls to the chosen row. @type {(() => void)[]} */
+const revealers = [];
 /** @type {number | undefined} */
 let pendingSave;
 
@@ -16,7 +18,8 @@ const rowsByKey = new Map(rows.map((row) => [row.key, row]));
 const slowest = rows.reduce((best, row) => ((row.time ?? 0) > (best.time ?? 0) ? row : best), rows[0]);
 /** The page opens on a failure if there is one, and otherwise on the slowest. @type {Row | undefined} */
 const firstRow = rows.find((row) => row.failed && severity(row.outcome) === "bad") ?? slowest;
-const chosenRow = () => rowsByKey.get(view.compilation) ?? firstRow;
+/** There is none if a link was made for another report. */
+const chosenRow = () => (view.compilation ? rowsByKey.get(view.compilation) : firstRow);
 
 /** The rows that pass the filter. */
 let matching = new Set(rows);
@@ -29,7 +32,9 @@ function applyView(changes, isFirst = false) {
   const changed = (...keys) => isFirst || keys.some((key) => view[key] !== before[key]);
   if (changed("filter", "failed")) {
     const words = view.filter.toLowerCase().split(" ").filter(Boolean);
-    matching = new Set(rows.filter((row) => (row.failed || !view.failed) && words.every((word) => row.words.includes(word))));
+    /** @param {Row} row */
+    const hasWords = (row) => words.every((word) => row.words.includes(word) || word === String(row.compilation.id));
+    matching = new Set(rows.filter((row) => (row.failed || !view.failed) && hasWords(row)));
   }
   for (const watcher of watchers) watcher(changed);
 }
@@ -55,17 +60,24 @@ function adjust(changes) {
   pendingSave ??= setTimeout(saveView, SAVE_DELAY_MS);
 }
 
-/** What changes when a row is chosen. If the filter hides it, that goes. @param {Row} row @returns {Partial<View>} */
-const choosing = (row) => ({
-  compilation: row.key,
-  pane: "",
-  ...(row === chosenRow() ? {} : { graph: "", find: "" }),
-  ...(matching.has(row) ? {} : { filter: "", failed: "" }),
-});
+/** Shows a row everywhere, even if it was chosen already. If the filter hides it, that goes. @param {Row} row */
+function choose(row, change = go) {
+  change({
+    compilation: row.key,
+    pane: "",
+    ...(row === chosenRow() ? {} : { graph: "", find: "" }),
+    ...(matching.has(row) ? {} : { filter: "", failed: "" }),
+    ...panningTo(row),
+  });
+  reveal();
+}
+
+const reveal = () => revealers.forEach((revealer) => revealer());
 
 /** @param {boolean} isFirst */
 function readView(isFirst) {
-  const given = new URLSearchParams(location.hash.slice(1));
+  const [given, before] = [new URLSearchParams(location.hash.slice(1)), view.compilation];
   pendingSave = void clearTimeout(pendingSave);
   applyView(Object.fromEntries(Object.entries(PLAIN_VIEW).map(([key, plain]) => [key, given.get(key) ?? plain])), isFirst);
+  if (isFirst || view.compilation !== before) reveal();
 }
