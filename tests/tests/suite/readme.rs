@@ -3,6 +3,7 @@
 use crate::suite::c_abi::{Program, cargo, succeeds};
 
 const README: &str = include_str!("../../../README.md");
+const C_GUIDE: &str = include_str!("../../../docs/c.md");
 
 #[test]
 fn the_rust_embedding_is_the_example() {
@@ -11,7 +12,7 @@ fn the_rust_embedding_is_the_example() {
 
 #[test]
 fn the_c_embedding_is_the_example() {
-    assert!(README.contains(include_str!("../../../ffi/examples/embed.c")));
+    assert!(C_GUIDE.contains(include_str!("../../../ffi/examples/embed.c")));
 }
 
 #[test]
@@ -38,7 +39,7 @@ fn the_rust_guide_builds_its_example_and_prints_what_it_says() {
 
 #[test]
 fn the_c_guide_builds_its_example_and_prints_what_it_says() {
-    let guide = include_str!("../../../docs/c.md");
+    let (guide, _) = C_GUIDE.split_once("## A whole program").unwrap();
     let example = include_str!("../../../ffi/examples/guide.c");
     assert_eq!(blocks(guide, "c"), example.split_once('\n').unwrap().1);
     assert_eq!(Program::build(&["../../ffi/examples/guide"]).run(&[]), blocks(guide, "text"));
