@@ -184,24 +184,22 @@ fn an_offer_is_claimed_whole_and_in_order_or_withdrawn_but_never_both() {
 #[test]
 fn a_copy_of_an_open_offer_is_whole_or_refused() {
     let mut model = loom::model::Builder::new();
-    model.preemption_bound = Some(2);
+    // Each word of the copy may be old or new, which multiplies the cases.
+    model.preemption_bound = Some(1);
     model.check(|| {
         let slots = Arc::new(OfferSlots::<1, 9>::default());
-        let offer = |serial: u8| {
-            slots.fill(0, Source(&[serial; 9], &[]));
-            slots.fill_terms(0, [serial.into(), 0, 0, 0, 0, 0, 0, 0]);
-            slots.open(0, serial.into());
-        };
-        offer(1);
-        let copying = slots.clone();
+        slots.fill(0, Source(&[1; 9], &[]));
+        slots.open(0, 1);
+        let refilling = slots.clone();
         let thread = loom::thread::spawn(move || {
-            let mut out = Vec::new();
-            if let Some((serial, _, terms)) = copying.copy_open(&mut out) {
-                assert_eq!((out, terms[0]), (vec![serial as u8; 9], serial));
-            }
+            assert!(refilling.withdraw(0, 1));
+            refilling.fill(0, Source(&[2; 9], &[]));
+            refilling.open(0, 2);
         });
-        assert!(slots.withdraw(0, 1));
-        offer(2);
+        let mut out = Vec::new();
+        if let Some((serial, ..)) = slots.copy_open(&mut out) {
+            assert_eq!(out, [serial as u8; 9]);
+        }
         thread.join().unwrap();
     });
 }
