@@ -104,13 +104,22 @@ impl Servers {
         }
     }
 
+    /// Prints how each has ended, if it has, and counts those. A child keeps its status once it has been asked.
+    pub fn count_dead(&mut self) -> Outcome<u64> {
+        let mut dead = 0;
+        for (name, child) in [("pool", &mut self.pool.child), ("worker", &mut self.worker.child)] {
+            if let Some(status) = child.try_wait()? {
+                eprintln!("the {name} has ended by itself: {status}");
+                dead += 1;
+            }
+        }
+        Ok(dead)
+    }
+
     /// What the pool has counted, and whether either has ended by itself.
     pub fn finish(mut self) -> Outcome<pool::Counts> {
         let mut counts = pool::read_counts(&self.folder)?;
-        for child in [&mut self.pool.child, &mut self.worker.child] {
-            *counts.entry("died_by_itself".into()).or_default() +=
-                u64::from(!matches!(child.try_wait(), Ok(None)));
-        }
+        *counts.entry("died_by_itself".into()).or_default() += self.count_dead()?;
         Ok(counts)
     }
 

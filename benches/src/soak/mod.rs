@@ -125,7 +125,7 @@ pub fn run(seconds: u64, seed: u64) -> Outcome<Report> {
     let (bundles, before) = (scratch.path().join("bundles"), machine::descriptors()?);
     // So that a wrapper's orphans come here, and count as leaks.
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
-    let servers = Servers::start(scratch.path(), seed)?;
+    let mut servers = Servers::start(scratch.path(), seed)?;
     let subjects = KINDS.iter().map(|&kind| servers.client(kind, &grammar, &bundles));
     let subjects = subjects.collect::<Outcome<Vec<_>>>()?;
     let (running, mut memory, mut live_handles) = (machine::descriptors()?, Vec::new(), 0);
@@ -134,6 +134,8 @@ pub fn run(seconds: u64, seed: u64) -> Outcome<Report> {
         round(&subjects, &servers, Duration::from_secs(seconds) / ROUNDS, &mut random, &tally);
         pooled.push(std::mem::take(tally.pooled.get_mut()));
         let _ = std::fs::remove_dir_all(&bundles);
+        // First, or a server's status would be lost with the orphans'.
+        servers.count_dead()?;
         chaos::reap_orphans();
         subjects.iter().for_each(|subject| subject.client.flush_cache());
         live_handles += subjects.iter().map(|it| it.client.stats().live_handles).sum::<usize>();
