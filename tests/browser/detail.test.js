@@ -45,7 +45,7 @@ test("a crash has its backtrace, and its graphs are the retry's", async () => {
   reportOfLlvm("crash", "bundles", "crash.ll");
   await visit("crash.html", async (page) => {
     assert.match(await page.innerText("#detail"), /SIGABRT in phase TriggerCrash[^]*llvm::PassManager<[^]*GRAPHS OF THE RETRY/);
-    assert.equal(await graphShown(page), "1 nodes +1 −2");
+    assert.equal(await graphShown(page), "1 node +1 −2");
     assert.equal(await page.inputValue(".phases"), "after InstCombinePass");
   });
 });
