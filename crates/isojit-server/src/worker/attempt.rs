@@ -34,12 +34,12 @@ pub fn run(
         compiler.end_isolate();
     }
     for _ in 0..MOST_ISOLATES {
+        if stop.is_cancelled() {
+            return Err(declined("the task was cancelled"));
+        }
         compiler.await_isolate(Purpose::Work(None), stop)?;
         if let Some(outcome) = Passing::offer(compiler, task, place, to, stop).follow() {
             return Ok(Ran { outcome, is_cached: false });
-        }
-        if stop.is_cancelled() {
-            return Err(declined("the task was cancelled"));
         }
     }
     let last = compiler.dismiss().expect("it has been offered the task");
