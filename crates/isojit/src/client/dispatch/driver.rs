@@ -71,9 +71,8 @@ impl Driver {
             return self.wait_until(until, |_| status.outcome().is_some());
         }
         // A disk could keep it past a time-out.
-        if until.is_none() && self.shared.front_stage.get().is_some() {
-            waiter::examine(&self.shared, status);
-        } else {
+        let may_examine = until.is_none() && self.shared.front_stage.get().is_some();
+        if !(may_examine && waiter::examine(&self.shared, status)) {
             self.leave_to_dispatchers();
         }
         waiter::watch_ring(&self.shared, &self.dispatchers, status, until);

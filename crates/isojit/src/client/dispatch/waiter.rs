@@ -12,18 +12,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-/// Has the front stage examine the task, if that is next.
-pub fn examine(shared: &Shared, status: &Arc<Status>) {
+/// Has the front stage examine the task, if that is next, and says whether it has.
+pub fn examine(shared: &Shared, status: &Arc<Status>) -> bool {
     let mut state = shared.lock();
     let task = state.scheduler.held.get(&status.id).filter(|it| it.payload.task.is_unwatched());
     let Some(batch) = task.is_some().then(|| state.pending.take_examination(status.id)).flatten()
     else {
-        let are_due = state.pending.are_due();
-        drop(state);
-        if are_due {
-            shared.wake_any_dispatcher();
-        }
-        return;
+        return false;
     };
     state.is_waiter_examining = true;
     drop(state);
@@ -37,6 +32,7 @@ pub fn examine(shared: &Shared, status: &Arc<Status>) {
         state.pending.end_batch(0, 0);
         state.pending.hand_over();
     });
+    true
 }
 
 /// Watches the ring of an isolate that has only this task, and takes its result if that comes in time.
