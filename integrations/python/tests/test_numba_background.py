@@ -179,12 +179,17 @@ def test_a_first_call_and_a_fork_do_not_wait_for_another_threads_front_end(scrip
     assert script(EAGER + source) == "6 6\n"
 
 
-def test_a_failure_to_save_is_raised_by_the_function_that_it_concerns(script):
-    source = """
+# Numba warns that it cannot save a function that calls `absolute`.
+UNSAVABLE = """
     import ctypes, warnings
     warnings.simplefilter("error", numba.NumbaWarning)
     absolute = ctypes.CDLL(None).labs
     absolute.argtypes, absolute.restype = [ctypes.c_long], ctypes.c_long
+"""
+
+
+def test_a_failure_to_save_is_raised_by_the_function_that_it_concerns(script):
+    source = """
     try:
         @numba.njit("int64()", cache=True)
         def unsaved():
@@ -195,16 +200,13 @@ def test_a_failure_to_save_is_raised_by_the_function_that_it_concerns(script):
     except numba.NumbaWarning as warning:
         print("unsaved" in str(warning), eager(4))
     """
-    assert script(EAGER + source) == "True 6\n"
+    assert script(EAGER + UNSAVABLE + source) == "True 6\n"
 
 
 def test_a_failure_to_save_a_function_that_is_never_called_is_reported_at_the_exit(script):
     source = """
-    import ctypes, sys, warnings
-    warnings.simplefilter("error", numba.NumbaWarning)
+    import sys
     sys.unraisablehook = lambda it: print("unsaved" in str(it.exc_value))
-    absolute = ctypes.CDLL(None).labs
-    absolute.argtypes, absolute.restype = [ctypes.c_long], ctypes.c_long
     try:
         @numba.njit("int64()", cache=True)
         def unsaved():
@@ -212,7 +214,7 @@ def test_a_failure_to_save_a_function_that_is_never_called_is_reported_at_the_ex
     except numba.NumbaWarning:
         print("True")
     """
-    assert script(EAGER + source) == "True\n"
+    assert script(EAGER + UNSAVABLE + source) == "True\n"
 
 
 def test_a_symbol_means_what_it_did_when_the_function_was_defined(script):
