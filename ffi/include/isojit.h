@@ -1525,7 +1525,7 @@ isojit_status isojit_pool_shutdown(const struct isojit_pool *pool,
 // Shuts the pool down without draining, and frees it. In a forked child it only forgets the pool.
 void isojit_pool_free(struct isojit_pool *pool);
 
-// The library's version, such as "0.2.0", ending with a NUL.
+// The library's version, such as "0.3.0", ending with a NUL.
 const char *isojit_version(void);
 
 // The message of this thread's last error, valid until its next one. It ends with a NUL. Its

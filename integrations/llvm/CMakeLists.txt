@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(isojit-llvm VERSION 0.2.0 LANGUAGES C CXX)
+project(isojit-llvm VERSION 0.3.0 LANGUAGES C CXX)
 
 option(ISOJIT_LLVM_EXTRAS "Build the example, the tests and the benchmark" ${PROJECT_IS_TOP_LEVEL})
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -8,7 +8,7 @@ endif()
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
-find_package(isojit 0.2 REQUIRED)
+find_package(isojit 0.3 REQUIRED)
 find_package(LLVM REQUIRED CONFIG)
 if(NOT LLVM_VERSION_MAJOR MATCHES "^(14|19|22)$")
   message(WARNING "isojit-llvm is tested with LLVM 14, 19 and 22, and this is ${LLVM_VERSION}")

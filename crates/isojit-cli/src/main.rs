@@ -4,6 +4,7 @@ mod bundle;
 mod cache;
 mod compile;
 mod console;
+mod manuals;
 mod options;
 mod remote;
 mod replay;
@@ -36,8 +37,15 @@ fn program_beside(name: &str) -> PathBuf {
     beside.ok().filter(|path| path.is_file()).unwrap_or(name.into())
 }
 
-fn run(command: Command) -> Result<Verdict, Trouble> {
-    match command {
+fn run() -> Result<Verdict, Trouble> {
+    if let Some(is_same) = shrink::test_if_called_by_reducer() {
+        return Ok(if is_same? { Verdict::Well } else { Verdict::Failed });
+    }
+    if let Some(written) = manuals::write_if_asked::<Cli>() {
+        written?;
+        return Ok(Verdict::Well);
+    }
+    match Cli::parse().command {
         Command::Run(options) => run::run(&options),
         Command::Replay(options) => replay::replay(&options),
         Command::Shrink(options) => shrink::shrink(&options),
@@ -49,11 +57,7 @@ fn run(command: Command) -> Result<Verdict, Trouble> {
 
 fn main() -> ExitCode {
     isojit::serve_if_isolate(isojit_cranelift::Cranelift::from_setup);
-    let verdict = match shrink::test_if_called_by_reducer() {
-        Some(is_same) => is_same.map(|it| if it { Verdict::Well } else { Verdict::Failed }),
-        None => run(Cli::parse().command),
-    };
-    ExitCode::from(verdict.unwrap_or_else(|trouble| {
+    ExitCode::from(run().unwrap_or_else(|trouble| {
         console::complain(&trouble.to_string());
         Verdict::BadInput
     }) as u8)

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod log;
+mod manuals;
 mod options;
 mod pool;
 mod relay;
@@ -39,13 +40,20 @@ fn tell_systemd() {
     }
 }
 
-fn main() -> ExitCode {
-    let done = match Cli::parse().command {
+fn run() -> Result<(), Trouble> {
+    if let Some(written) = manuals::write_if_asked::<Cli>() {
+        return Ok(written?);
+    }
+    match Cli::parse().command {
         Command::Pool(options) => pool::run(*options),
         Command::Worker(options) => worker::run(*options),
         Command::Relay(options) => relay::run(&options),
         Command::Status(options) => status::print(&options),
-    };
+    }
+}
+
+fn main() -> ExitCode {
+    let done = run();
     if let Err(trouble) = &done {
         log::say(&trouble.to_string());
     }

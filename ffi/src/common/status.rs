@@ -129,7 +129,7 @@ fn report(problem: Problem) -> isojit_status {
     status
 }
 
-/// The library's version, such as "0.2.0", ending with a NUL.
+/// The library's version, such as "0.3.0", ending with a NUL.
 #[unsafe(no_mangle)]
 pub extern "C" fn isojit_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()

@@ -1,0 +1,1 @@
+../../isojit-cli/src/manuals.rs
