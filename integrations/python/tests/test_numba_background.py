@@ -203,18 +203,19 @@ def test_a_failure_to_save_is_raised_by_the_function_that_it_concerns(script):
     assert script(EAGER + UNSAVABLE + source) == "True 6\n"
 
 
-def test_a_failure_to_save_a_function_that_is_never_called_is_reported_at_the_exit(script):
+def test_each_failure_to_save_a_function_that_is_never_called_is_reported_at_the_exit(script):
     source = """
     import sys
-    sys.unraisablehook = lambda it: print("unsaved" in str(it.exc_value))
-    try:
-        @numba.njit("int64()", cache=True)
-        def unsaved():
-            return absolute(-1)
-    except numba.NumbaWarning:
-        print("True")
+    sys.excepthook = lambda _, error, __: print("unsaved" in str(error))
+    for signature in "int64()", "float64()":
+        try:
+            @numba.njit(signature, cache=True)
+            def unsaved():
+                return absolute(-1)
+        except numba.NumbaWarning:
+            print("True")
     """
-    assert script(EAGER + UNSAVABLE + source) == "True\n"
+    assert script(EAGER + UNSAVABLE + source) == "True\nTrue\n"
 
 
 def test_a_symbol_means_what_it_did_when_the_function_was_defined(script):

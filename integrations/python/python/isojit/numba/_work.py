@@ -182,7 +182,8 @@ class Backlog:
             self.finish_all()
         # A function that was never called has had no chance to raise it.
         for work in self._failed_saves:
-            work.raise_error()
+            if work.error:
+                sys.excepthook(type(work.error), work.error, work.error.__traceback__)
 
     def before_fork(self) -> None:
         """So children share their parent's code, as they do in Numba. A listener cannot wait."""
