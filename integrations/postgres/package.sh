@@ -18,7 +18,6 @@ cp "$ISOJIT_BUILD/libisojit.a" "$stage/built"
 cd "$root"
 cp -r --parents integrations/llvm/src integrations/postgres/{src,Makefile,*.sql,*.control} ffi/include "$stage"
 cp -r integrations/postgres/debian docs/postgres.md "$stage"
-release=$(sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 
 cd "$stage"
 cat >Makefile <<'END'
@@ -26,13 +25,7 @@ own := $(dir $(lastword $(MAKEFILE_LIST)))integrations/postgres
 all install clean:
 	$(MAKE) -f $(own)/Makefile $@
 END
-cat >debian/changelog <<END
-isojit-postgres ($release) unstable; urgency=medium
-
-  * See CHANGELOG.md in the sources.
-
- -- $(sed -n 's/^Maintainer: //p' debian/control.in)  $(date -R)
-END
+"$root/release/changelog.sh" debian/control.in >debian/changelog
 echo "$version" >debian/pgversions
 export PG_SUPPORTED_VERSIONS=$version
 pg_buildext updatecontrol
