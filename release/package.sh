@@ -18,5 +18,5 @@ install -t "$stage/debian/tmp/usr/bin" "$program"
 
 release/changelog.sh "$stage/debian/control" >"$stage/debian/changelog"
 cd "$stage"
-DEB_BUILD_OPTIONS=noautodbgsym dpkg-buildpackage --build=binary --no-sign --no-pre-clean
+dpkg-buildpackage --build=binary --no-sign --no-pre-clean
 cp "$scratch"/*.deb "$out"
