@@ -1,15 +1,20 @@
-//! The names that a release has promised, in `compat/0.2/names.txt`.
+//! The names that releases have promised, in each one's `names.txt`.
 
 use std::process::Command;
 
-/// The names on the line that begins with `heading`.
+const LISTS: [&str; 2] =
+    [include_str!("../compat/0.2/names.txt"), include_str!("../compat/0.3/names.txt")];
+
+/// The names on the lines that begin with `heading`.
 pub fn released_names(heading: &str) -> impl Iterator<Item = &'static str> {
-    let line = lines().find(|line| line.0 == heading).expect("it is a heading");
-    line.1.split(' ')
+    let names: Vec<_> =
+        lines().filter(|line| line.0 == heading).flat_map(|line| line.1.split(' ')).collect();
+    assert!(!names.is_empty(), "{heading} is no heading");
+    names.into_iter()
 }
 
 fn lines() -> impl Iterator<Item = (&'static str, &'static str)> {
-    include_str!("../compat/0.2/names.txt").lines().filter_map(|line| line.split_once(": "))
+    LISTS.into_iter().flat_map(str::lines).filter_map(|line| line.split_once(": "))
 }
 
 /// Holds the help of each of a program's commands to its released flags.

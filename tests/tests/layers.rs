@@ -1,5 +1,5 @@
 //! Imports run one way: from each folder only to those below it, and in no circle between files. Each part
-//! is also held to what `docs/architecture.md` says that it must not know.
+//! is also kept from what it must not know. `docs/architecture.md` has the map.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;

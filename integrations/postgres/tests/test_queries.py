@@ -197,17 +197,25 @@ def test_emptying_the_store_reaches_the_copies_of_backends(server):
     assert one(session, SUM) == 1002000 and server.view()["compiled"] == 6
 
 
-def test_the_extension_of_the_last_release_works_and_can_be_updated(server):
+def released_names(release):
+    lines = (
+        (Path(__file__).parents[3] / f"tests/compat/{release}/names.txt").read_text().splitlines()
+    )
+    return {heading: rest.split() for heading, _, rest in (it.partition(": ") for it in lines)}
+
+
+def test_the_extension_of_an_earlier_release_works_and_can_be_updated(server):
     server.watcher.execute("drop extension isojit; create extension isojit version '1.0'")
     server.watcher.execute("create view mine as select compiled from pg_stat_isojit")
-    lines = (Path(__file__).parents[3] / "tests/compat/0.2/names.txt").read_text().splitlines()
-    names = {heading: rest.split() for heading, _, rest in (it.partition(": ") for it in lines)}
-    assert list(server.view()) == names["pg_stat_isojit"]
+    first, added = released_names("0.2"), released_names("0.3")
+    assert list(server.view()) == first["pg_stat_isojit"]
     server.watcher.execute("alter extension isojit update")
-    assert list(server.view())[:9] == [*names["pg_stat_isojit"], "hits"]
+    assert list(server.view()) == first["pg_stat_isojit"] + added["pg_stat_isojit"]
+    shapes = server.watcher.execute("table pg_stat_isojit_shapes")
+    assert [column.name for column in shapes.description] == added["pg_stat_isojit_shapes"]
     assert one(server.watcher, "table mine") == 0
     settings = one(server.watcher, "select array_agg(name) from pg_settings")
-    assert set(names["postgres-settings"]) <= set(settings)
+    assert {*first["postgres-settings"], *added["postgres-settings"]} <= set(settings)
 
 
 def test_without_preloading_queries_are_interpreted_and_the_log_says_why():

@@ -2,7 +2,7 @@
 //! folder for each release, whose files never change.
 
 use crate::suite::c_abi::{Program, succeeds};
-use isojit_cache::{Place, Record, Store};
+use isojit_cache::{Outcome, Place, Record, Store, Subject};
 use isojit_tests::{decode, open_dump};
 use serde_json::Value;
 use std::path::Path;
@@ -12,7 +12,8 @@ const COMPAT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/compat");
 const CLIENT: &str = env!("CARGO_BIN_EXE_client-0-1");
 pub const PEER: &str = env!("CARGO_BIN_EXE_peer-0-1");
 const SECOND_CLIENT: &str = env!("CARGO_BIN_EXE_client-0-2");
-const RELEASES: [(&str, &str); 2] = [("0.1", CLIENT), ("0.2", SECOND_CLIENT)];
+const THIRD_CLIENT: &str = env!("CARGO_BIN_EXE_client-0-3");
+const RELEASES: [&str; 3] = ["0.1", "0.2", "0.3"];
 
 fn frozen(release: &str, name: &str) -> String {
     format!("{COMPAT}/{release}/{name}")
@@ -26,7 +27,7 @@ fn run(program: &str, arguments: &[&str]) -> tempfile::TempDir {
 
 #[test]
 fn the_released_files_are_unchanged() {
-    for (release, _) in RELEASES {
+    for release in RELEASES {
         let list = format!("../{release}.sha256");
         succeeds(
             Command::new("sha256sum").args(["--check", &list]).current_dir(frozen(release, "")),
@@ -68,22 +69,34 @@ fn the_rust_clients_work_and_their_logs_keep_every_field() {
         &folder.path().join("events.jsonl"),
         is_fixed,
     );
-    keeps_every_field(&frozen("0.2", "pool.json"), &folder.path().join("pool.json"), |key| {
-        key == "capacity"
-    });
-}
-
-#[test]
-fn the_c_clients_work_with_their_own_headers() {
-    for (release, _) in RELEASES {
-        Program::build(&[&format!("../compat/{release}/client")]).run(&[]);
+    for release in ["0.2", "0.3"] {
+        let status = folder.path().join("pool.json");
+        keeps_every_field(&frozen(release, "pool.json"), &status, |key| key == "capacity");
     }
 }
 
 #[test]
-fn the_cache_entry_opens_whole() {
+fn a_log_of_tasks_with_inputs_keeps_every_field() {
+    let folder = run(THIRD_CLIENT, &[]);
+    let is_fixed = |key: &str| ["event", "id", "name", "attempt", "kind", "reason"].contains(&key);
+    keeps_every_field(
+        &frozen("0.3", "events.jsonl"),
+        &folder.path().join("events.jsonl"),
+        is_fixed,
+    );
+}
+
+#[test]
+fn the_c_clients_work_with_their_own_headers() {
+    for release in RELEASES {
+        Program::build(&[&format!("../compat/{release}/client")]).run(&[]);
+    }
+}
+
+/// The record and the code of a release's one cache entry.
+fn cache_entry(release: &str) -> (Record, Vec<u8>) {
     // Its key is that of one CPU, so a client cannot be made to hit it.
-    let (stored, folder) = (frozen("0.2", "cache"), tempfile::tempdir().unwrap());
+    let (stored, folder) = (frozen(release, "cache"), tempfile::tempdir().unwrap());
     succeeds(Command::new("cp").args(["-r", &stored]).arg(folder.path()));
     succeeds(Command::new("chmod").args(["-R", "go-w"]).arg(folder.path()));
     let folder = folder.path().join("cache");
@@ -96,7 +109,22 @@ fn the_cache_entry_opens_whole() {
     let mut entry = Store::open(&folder).unwrap().read(place, false).unwrap().unwrap();
     let mut code = Vec::new();
     entry.copy_code(&mut code).unwrap();
-    let Record { queries, stages, warnings, .. } = entry.record;
+    (entry.record, code)
+}
+
+#[test]
+fn a_cache_entry_with_reads_opens_whole() {
+    let (Record { reads, outcome, .. }, code) = cache_entry("0.3");
+    assert_eq!(code, b"1");
+    assert_eq!(outcome, Outcome::Code { nodes: Some(1), figures: None, in_file: false });
+    let subjects: Vec<_> = reads.into_iter().map(|read| read.subject).collect();
+    let included = Subject::File(b"/missing/included".into());
+    assert_eq!(subjects, [Subject::Location, included, Subject::Command]);
+}
+
+#[test]
+fn the_first_cache_entry_opens_whole() {
+    let (Record { queries, stages, warnings, .. }, code) = cache_entry("0.2");
     assert_eq!(
         (&code[..], stages, warnings),
         (&b"CODE"[..], vec![(2, None)], vec!["unused".into()])
@@ -110,7 +138,7 @@ fn the_cache_entry_opens_whole() {
 
 #[test]
 fn the_header_has_only_grown() {
-    RELEASES.iter().for_each(|(release, _)| has_only_grown(&frozen(release, "isojit.h")));
+    RELEASES.iter().for_each(|release| has_only_grown(&frozen(release, "isojit.h")));
 }
 
 fn has_only_grown(header: &str) {
@@ -156,4 +184,9 @@ fn the_bundle_replays_and_its_graph_is_still_written_alike() {
 #[test]
 fn the_bundle_of_a_crash_replays() {
     run(SECOND_CLIENT, &["--replay", &frozen("0.2", "bundle")]);
+}
+
+#[test]
+fn the_bundle_of_a_task_with_inputs_replays() {
+    run(THIRD_CLIENT, &["--replay", &frozen("0.3", "bundle")]);
 }

@@ -23,11 +23,26 @@ fn released_commands_work_on_released_files() {
         assert!(page.contains(part), "the report lacks {part}");
     }
 
-    let (folder, mut copy) = (Folder::new(), Command::new("sh"));
-    copy.args(["-c", r#"umask 077; cp -r "$0/../0.2/cache" ."#, FROZEN])
-        .current_dir(folder.path(""));
-    assert!(copy.status().unwrap().success());
-    assert!(run_commands("0.2", &folder).contains("SIGABRT"));
+    for (release, parts) in [
+        ("0.2", &["SIGABRT"][..]),
+        ("0.3", &["SIGABRT", "Invalid register", "culprit", "out_of_memory"]),
+    ] {
+        let (folder, mut copy) = (Folder::new(), Command::new("sh"));
+        copy.args(["-c", r#"umask 077; cp -r "$0/../$1/cache" ."#, FROZEN, release])
+            .current_dir(folder.path(""));
+        assert!(copy.status().unwrap().success());
+        let page = run_commands(release, &folder);
+        parts.iter().for_each(|part| assert!(page.contains(part), "the report lacks {part}"));
+    }
+}
+
+#[test]
+#[ignore = "it needs ISOJIT_LLVM to name isojit-llvm"]
+fn llvm_replays_its_released_bundle() {
+    let (folder, compiler) = (Folder::new(), std::env::var("ISOJIT_LLVM").unwrap());
+    let bundle = format!("{FROZEN}/../0.3/llvm-bundle");
+    let ran = folder.run(Command::new(crate::ISOJIT).args(["replay", &bundle, "--", &compiler]));
+    assert_eq!(ran.status, 1, "{}{}", ran.out, ran.err);
 }
 
 #[test]
