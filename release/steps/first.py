@@ -1,4 +1,4 @@
-"""A Numba function is compiled in an isolate. It is run with ISOJIT_NUMBA=1."""
+"""A Numba function is compiled in an isolate. ISOJIT_NUMBA turns that on."""
 
 from pathlib import Path
 
