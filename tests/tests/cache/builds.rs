@@ -61,7 +61,7 @@ fn the_compilers_file_counts() {
     place.misses_once(&isolate);
     shell(
         place.0.path(),
-        "touch -r compiler then; echo | dd of=compiler bs=1 seek=$(grep -abom1 GNU compiler | head -1 | awk -F: '{print $1 + 4}') count=1 conv=notrunc status=none; touch -r then compiler",
+        "touch -r compiler then; echo | dd of=compiler bs=1 seek=$(($(grep -abom1 GNU compiler | head -1 | cut -d: -f1) + 4)) count=1 conv=notrunc status=none; touch -r then compiler",
     );
     place.misses_once(&isolate);
     shell(place.0.path(), "cp compiler new && echo >>new && touch -r then new && mv new compiler");
