@@ -68,9 +68,11 @@ int main(int argc, char **argv) {
     InitializeNativeTarget();
     InitializeNativeTargetAsmPrinter();
     isojit::orc::Options options;
-    options.program =
+    // In the build's folder it is not on the path yet.
+    const std::string beside =
         (sys::path::parent_path(sys::fs::getMainExecutable(argv[0], nullptr)) + "/isojit-llvm")
             .str();
+    if (sys::fs::can_execute(beside)) options.program = beside;
     auto jit = ExitOnError("run: ", 2)(isojit::orc::isolate(orc::LLJITBuilder(), options).create());
 
     // A lookup says only that it failed. The cause comes here first.
