@@ -1,5 +1,6 @@
 //! The names that releases have promised, in each one's `names.txt`.
 
+use std::collections::BTreeSet;
 use std::process::Command;
 
 const LISTS: [&str; 2] =
@@ -20,7 +21,7 @@ fn lines() -> impl Iterator<Item = (&'static str, &'static str)> {
 /// Holds the help of each of a program's commands to its released flags.
 pub fn has_released_flags(program: &str, name: &str) {
     let commands = lines().filter_map(|(heading, _)| heading.strip_prefix(name)?.strip_prefix(' '));
-    let commands: Vec<_> = commands.collect();
+    let commands: BTreeSet<_> = commands.collect();
     assert!(!commands.is_empty());
     for command in commands {
         let help = Command::new(program).args([command, "--help"]).output().unwrap().stdout;
