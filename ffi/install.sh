@@ -2,10 +2,10 @@
 # Builds libisojit, and installs it with its headers, a pkg-config file and a CMake package. It also
 # installs isojitd, with its systemd unit, manual pages and completions.
 # Usage: ffi/install.sh PREFIX   (DESTDIR is honoured; but for the unit, the installed tree can be moved)
-# LIBDIR names the library's folder within the prefix, by default lib.
+# ISOJIT_LIBDIR names the library's folder within the prefix, by default lib.
 set -euo pipefail
 prefix=${DESTDIR:-}${1:?usage: install.sh PREFIX}
-libdir=${LIBDIR:-lib}
+libdir=${ISOJIT_LIBDIR:-lib}
 here=$(cd "$(dirname "$0")" && pwd)
 target=${CARGO_TARGET_DIR:-$here/../target}
 

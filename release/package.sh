@@ -10,7 +10,7 @@ mkdir -p "$stage" "$out"
 cp -rL release/debian "$stage"
 cp -r --parents README.md CHANGELOG.md SECURITY.md docs examples ffi/examples "$stage"
 
-DESTDIR=$stage/debian/tmp LIBDIR=lib/$(dpkg-architecture -qDEB_HOST_MULTIARCH) ffi/install.sh /usr
+DESTDIR=$stage/debian/tmp ISOJIT_LIBDIR=lib/$(dpkg-architecture -qDEB_HOST_MULTIARCH) ffi/install.sh /usr
 cargo build --release --locked -p isojit-cli
 program=${CARGO_TARGET_DIR:-target}/release/isojit
 install -t "$stage/debian/tmp/usr/bin" "$program"
