@@ -8,7 +8,7 @@ trap 'rm -rf "$scratch"' EXIT
 stage=$scratch/isojit
 mkdir -p "$stage" "$out"
 cp -rL release/debian "$stage"
-cp -r --parents README.md CHANGELOG.md SECURITY.md docs examples ffi/examples "$stage"
+cp -r --parents README.md CHANGELOG.md CONTRIBUTING.md SECURITY.md docs examples ffi/examples "$stage"
 
 DESTDIR=$stage/debian/tmp ISOJIT_LIBDIR=lib/$(dpkg-architecture -qDEB_HOST_MULTIARCH) ffi/install.sh /usr
 cargo build --release --locked -p isojit-cli
