@@ -27,6 +27,8 @@ FOR_LATER_VERSIONS = [
     ("parallel_schedule", "ignore: random\n", ""),
     # There the table does not become a view, and these numbers differ from run to run.
     ("sql/rules.sql", "select reltoastrelid, relkind, relfrozenxid", "select relkind"),
+    # From 18 on partitions have NOT NULL constraints of one name, whose order would be chance.
+    ("sql/indexing.sql", "order by conname;", "order by conname, conrelid::regclass::text;"),
     # 19 joins this table to itself in a nested loop, and starts parallel workers for each row.
     (
         "sql/join_hash.sql",
